@@ -1,0 +1,1 @@
+"""Bayesian models fitted twice, with PyMC and exactly."""

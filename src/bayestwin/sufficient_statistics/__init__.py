@@ -1,0 +1,1 @@
+"""Rows become centred, mergeable statistics, which both twins read."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and files become typed columns. Bad input is refused here."""
