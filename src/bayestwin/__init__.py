@@ -1,1 +1,33 @@
-"""Bayesian models fitted twice, with PyMC and exactly."""
+"""Bayesian models fitted twice, with PyMC and exactly, and a verdict on whether the two agree."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names are imported on first use, so that the command line starts at once and an exact fit never
+# pays for PyMC.
+_HOMES = {
+    "BayesianGaussian": "estimators.gaussian",
+    "BayestwinWarning": "errors",
+    "InputError": "errors",
+}
+__all__ = [*_HOMES, "priors"]  # noqa: PLE0604
+
+if TYPE_CHECKING:
+    from bayestwin import priors as priors
+    from bayestwin.errors import BayestwinWarning as BayestwinWarning
+    from bayestwin.errors import InputError as InputError
+    from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name == "priors":
+        return import_module(f"{__name__}.priors")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

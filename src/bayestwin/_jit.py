@@ -1,0 +1,68 @@
+"""Numba kernels that are cached on disk and shared out among threads.
+
+Numba is imported by the first use of `kernel`, so keep kernels in modules of their own and import
+those only for inputs large enough to repay it.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import Any, cast
+
+
+@cache
+def forgiving_cache() -> Any:
+    """Return a Numba cache class for which an unreadable or unwritable file is only a miss."""
+    from numba.core.caching import FunctionCache
+
+    class ForgivingCache(FunctionCache):
+        def load_overload(self, sig: Any, target_context: Any) -> Any:
+            try:
+                return super().load_overload(sig, target_context)
+            except Exception:  # a damaged pickle can raise anything
+                with suppress(OSError):
+                    self.flush()
+                return None
+
+        def save_overload(self, sig: Any, data: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(sig, data)
+
+    return ForgivingCache
+
+
+def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
+    """Compile a function with ``numba.njit(**options)``, free of the GIL and cached on disk."""
+    import numba
+
+    def compile_lazily(function: F) -> F:
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        with suppress(RuntimeError):  # no folder is writable: compile in every process
+            compiled._cache = forgiving_cache()(function)
+        return cast("F", compiled)
+
+    return compile_lazily
+
+
+def thread_count() -> int:
+    """Return how many threads the CPU affinity, the environment and threadpoolctl allow."""
+    from threadpoolctl import threadpool_info
+
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    limits += [pool["num_threads"] for pool in threadpool_info()]
+    settings = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
+    limits += [int(setting) for setting in settings if setting.isdigit()]
+    return max(1, min(limits))
+
+
+def in_threads[T, R](function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
+    """Map a function over jobs, in order. Cut jobs by size, so that threads change no digit."""
+    jobs = list(jobs)
+    threads = min(len(jobs), thread_count()) if len(jobs) > 1 else 1
+    if threads == 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))

@@ -1,0 +1,43 @@
+"""Sizes past which bayestwin refuses at once, before memory or hours are spent."""
+
+from dataclasses import dataclass
+
+from bayestwin.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most of something that is accepted, and what to do when there is more."""
+
+    most: int
+    what: str
+    remedy: str
+
+    def check(self, count: int, where: str = "") -> None:
+        """Raise `InputError` if ``count`` is past the limit; ``where`` says whose count it is."""
+        if count > self.most:
+            raise InputError(
+                f"{where}{': ' if where else ''}{count:,} {self.what} is more than the limit of "
+                f"{self.most:,}; {self.remedy}"
+            )
+
+
+DENSE_COLUMNS = Limit(
+    5_000,
+    "columns (indicators included) in a model with a full covariance",
+    "drop identifier-like text columns, or select or compress the columns first",
+)
+CLASSES = Limit(10_000, "classes", "if the target is a measurement, use a regression")
+LEVELS = Limit(1_000_000, "levels", "drop the column if it is an identifier, or group its levels")
+COUNT_CELLS = Limit(
+    200_000_000, "cells in the table of classes by levels and words", "use fewer words or classes"
+)
+CORRELATED_PARAMETERS = Limit(
+    2_000, "correlated parameters to sample", "use fewer columns, or posterior_.sample(size)"
+)
+SAMPLED_PARAMETERS = Limit(
+    20_000, "parameters to sample", "use fewer columns or levels, or posterior_.sample(size)"
+)
+SAMPLED_VALUES = Limit(
+    250_000_000, "values in the draws", "ask for fewer draws or chains, or pass fewer rows"
+)

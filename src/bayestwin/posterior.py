@@ -1,0 +1,134 @@
+"""What every exact posterior offers. Audits, plots and reports know this and no model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayestwin._typing import Floats, Seed
+from bayestwin.layout import Layout
+from bayestwin.marginals import Joined, Marginals
+
+type Points = Mapping[str, ArrayLike] | ArrayLike
+
+
+class Density(ABC):
+    """A posterior of which the mode is known exactly, and the density up to a constant.
+
+    Methods take and return *points*: arrays whose last axis follows ``layout.labels``. Where they
+    take points, they also take values by parameter name.
+    """
+
+    layout: Layout
+
+    def logpdf(self, points: Points) -> Floats:
+        """Return the joint log density, in the parameters as named."""
+        return self._logpdf(self.layout.flatten(points))
+
+    @abstractmethod
+    def _logpdf(self, points: Floats) -> Floats: ...
+
+    @abstractmethod
+    def mode(self) -> Floats:
+        """Return the joint mode. A component is NaN where there is none, or more than one."""
+
+    @abstractmethod
+    def spread(self) -> Floats:
+        """Return a finite yardstick for each component: its sd, or something of that size."""
+
+    @abstractmethod
+    def probes(self, size: int, seed: Seed = None) -> Floats:
+        """Return typical points, at which it is worth comparing densities."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that explain an unusual mode: missing, not unique or on the boundary."""
+        return []
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {', '.join(self.layout.slices)}>"
+
+
+class Posterior(Density):
+    """A posterior known in full, whose `logpdf` is normalised."""
+
+    @property
+    @abstractmethod
+    def marginals(self) -> Marginals:
+        """The distribution of each component: mean, sd, density, CDF and quantiles."""
+
+    def sample(self, size: int | tuple[int, ...], seed: Seed = None) -> Floats:
+        """Return independent exact draws, as points. ``layout.unflatten`` names them."""
+        shape = size if isinstance(size, tuple) else (int(size),)
+        return self._sample(shape, np.random.default_rng(seed))
+
+    @abstractmethod
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats: ...
+
+    def normal_scores(self, points: Points) -> Floats:
+        """Map points to scores that are independent and standard normal under this posterior.
+
+        This is a Rosenblatt transform: each score is one component's, given those that come
+        earlier in some fixed order, variances first. Scores keep the order of the components. A
+        component that the others determine (the last cell of a simplex) has no score: see
+        `scored`.
+        """
+        return self._normal_scores(self.layout.flatten(points))
+
+    @abstractmethod
+    def _normal_scores(self, points: Floats) -> Floats: ...
+
+    def scored(self) -> np.ndarray:
+        """Return the position of the component behind each normal score."""
+        return np.arange(self.layout.size)
+
+    def spread(self) -> Floats:
+        """Return each sd or, where it does not exist, half the central 68% interval."""
+        sd = self.marginals.sd()
+        if np.isfinite(sd).all():
+            return sd
+        lower, upper = self.marginals.quantile(special.ndtr([[-1.0], [1.0]]))
+        return np.where(np.isfinite(sd), sd, (upper - lower) / 2)
+
+    def probes(self, size: int, seed: Seed = None) -> Floats:
+        """Return exact draws."""
+        return self.sample(size, seed)
+
+
+class Independent(Posterior):
+    """The joint distribution of independent posteriors over different parameters."""
+
+    def __init__(self, parts: Sequence[Posterior]) -> None:
+        self.parts = tuple(parts)
+        self.layout = Layout(tuple(each for part in parts for each in part.layout.parameters))
+        self._starts = np.cumsum([0, *(part.layout.size for part in parts)])[:-1]
+
+    def _split(self, points: Floats) -> list[tuple[Posterior, Floats]]:
+        return list(zip(self.parts, np.split(points, self._starts[1:], axis=-1), strict=True))
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return np.sum([part.logpdf(piece) for part, piece in self._split(points)], axis=0)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        return np.concatenate([part.sample(shape, rng) for part in self.parts], axis=-1)
+
+    def _normal_scores(self, points: Floats) -> Floats:
+        scores = [part.normal_scores(piece) for part, piece in self._split(points)]
+        return np.concatenate(scores, axis=-1)
+
+    def scored(self) -> np.ndarray:  # noqa: D102
+        shifted = zip(self.parts, self._starts, strict=True)
+        return np.concatenate([part.scored() + start for part, start in shifted])
+
+    def mode(self) -> Floats:  # noqa: D102
+        return np.concatenate([part.mode() for part in self.parts])
+
+    @property
+    def marginals(self) -> Marginals:  # noqa: D102
+        return Joined([part.marginals for part in self.parts])
+
+    @property
+    def notes(self) -> list[str]:  # noqa: D102
+        return [note for part in self.parts for note in part.notes]

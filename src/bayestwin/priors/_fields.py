@@ -1,0 +1,67 @@
+"""Validation shared by the prior records, which are frozen and check themselves when built."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from bayestwin.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Record:
+    """A prior. Subclasses are frozen dataclasses with ``eq=False``, equal when their fields are."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(getattr(self, field.name), getattr(other, field.name))
+            for field in fields(self)
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def _refuse(self, name: str, requirement: str) -> InputError:
+        return InputError(
+            f"{type(self).__name__}: {name} must be {requirement}, not {getattr(self, name)!r}"
+        )
+
+    def _array(self, name: str, ndims: tuple[int, ...], *, positive: bool = False) -> Any:
+        """Replace a field by a float, or a read-only float array, of an allowed dimension."""
+        kinds = " or ".join(("number", "vector", "matrix")[ndim] for ndim in ndims)
+        requirement = f"a {'positive, ' * positive}finite {kinds}"
+        value = getattr(self, name)
+        try:
+            array = np.array(value)
+        except ValueError:
+            raise self._refuse(name, requirement) from None
+        if array.dtype.kind not in "iuf" or array.ndim not in ndims:
+            raise self._refuse(name, requirement)
+        if not np.isfinite(array).all() or (positive and (array <= 0).any()):
+            raise self._refuse(name, requirement)
+        array = array.astype(float)
+        array.flags.writeable = False
+        object.__setattr__(self, name, array if array.ndim else float(array))
+        return getattr(self, name)
+
+    def _finite(self, *names: str) -> None:
+        for name in names:
+            self._array(name, (0,))
+
+    def _positive(self, *names: str) -> None:
+        for name in names:
+            self._array(name, (0,), positive=True)
+
+    def _positive_definite(self, name: str) -> None:
+        matrix = self._array(name, (2,))
+        requirement = "a symmetric, positive definite matrix"
+        if matrix.shape[0] != matrix.shape[1] or (np.diag(matrix) <= 0).any():
+            raise self._refuse(name, requirement)
+        sd = np.sqrt(np.diag(matrix))
+        correlation = matrix / sd / sd[:, None]
+        if np.abs(correlation - correlation.T).max(initial=0) > 1e-10:
+            raise self._refuse(name, requirement)
+        try:
+            np.linalg.cholesky(correlation)
+        except np.linalg.LinAlgError:
+            raise self._refuse(name, requirement) from None

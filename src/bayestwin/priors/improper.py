@@ -1,0 +1,20 @@
+"""Improper priors, for Gaussian estimation and for regression."""
+
+from dataclasses import dataclass
+
+from bayestwin.priors._fields import Record
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Improper(Record):
+    """A prior that is flat in location or coefficients, with density ``variance**-variance_power``.
+
+    Power 1 is the reference prior, which reproduces classical intervals. Power 0 is flat, so that
+    the MAP is the MLE. Power 0.5 is flat in the standard deviation. For a covariance matrix, the
+    determinant takes the place of the variance. An improper prior has no evidence.
+    """
+
+    variance_power: float
+
+    def __post_init__(self) -> None:
+        self._finite("variance_power")

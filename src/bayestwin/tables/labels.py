@@ -1,0 +1,69 @@
+"""Columns of labels, held as integer codes into sorted levels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._typing import Integers, Label
+
+
+def plain(value: Any) -> Label:
+    """Return a label as a built-in value. 2.0 becomes 2, since holes turn integers to floats."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def sorted_levels(*groups: Iterable[Label]) -> tuple[Label, ...]:
+    """Return the distinct labels of the groups, in an order that does not depend on theirs."""
+    distinct = {label for group in groups for label in group}
+    return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+
+def positions(labels: Iterable[Label], levels: Sequence[Label]) -> Integers:
+    """Return the position of each label among the levels, or -1 where it is not one of them."""
+    place = {level: index for index, level in enumerate(levels)}
+    return np.array([place.get(label, -1) for label in labels], dtype=np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of labels.
+
+    Attributes
+    ----------
+    codes
+        Each cell's position in ``levels``, or -1 for a missing cell.
+    levels
+        The distinct labels, sorted.
+    declared
+        Whether the levels come from a categorical dtype, and so count even if no cell has them.
+    """
+
+    codes: Integers
+    levels: tuple[Label, ...]
+    declared: bool = False
+
+    @classmethod
+    def of(cls, values: Any) -> "Labels":
+        """Encode a one-dimensional array or a pandas series."""
+        declared = isinstance(values.dtype, pd.CategoricalDtype)
+        if declared:
+            codes, found = values.cat.codes.to_numpy(), values.cat.categories
+        else:
+            codes, found = pd.factorize(values)
+        labels = tuple(plain(value) for value in found.tolist())
+        levels = sorted_levels(labels)
+        return cls(cls(codes, labels).recode(levels), levels, declared)
+
+    def recode(self, levels: Sequence[Label]) -> Integers:
+        """Return codes into other levels; -1 marks a missing cell or a label not among them."""
+        if tuple(levels) == self.levels:
+            return self.codes
+        lookup = np.append(positions(self.levels, levels), -1)
+        return lookup.astype(np.min_scalar_type(-len(levels) - 1))[self.codes]

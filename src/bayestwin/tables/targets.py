@@ -1,0 +1,110 @@
+"""The columns that go with a table: its target and its weights."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from bayestwin import limits
+from bayestwin._typing import Floats
+from bayestwin.errors import InputError
+from bayestwin.tables.labels import Labels
+from bayestwin.tables.table import Table, as_table, require_finite
+
+
+def _column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
+    """Return a one-column table of the right length, and how messages should refer to it."""
+    if values is None:
+        raise InputError("this model requires y to be passed, but the target y is None")
+    if issparse(values) or np.isscalar(values):
+        raise InputError(f"{what} must be a dense column with a value for each row")
+    try:
+        table = as_table(values, flat=True)
+    except InputError as error:
+        raise InputError(str(error).replace("X ", f"{what} ", 1)) from None
+    if len(table.names) != 1:
+        raise InputError(f"{what} must be one column, but has {len(table.names)}")
+    if table.n_rows != n_rows:
+        raise InputError(
+            f"X has {n_rows} rows but {what} has {table.n_rows}; give one value for each row"
+        )
+    return table, f"{what} (column {table.names[0]!r})" if table.schema.named else what
+
+
+def _target(y: Any, n_rows: int) -> tuple[Table, str]:
+    table, what = _column(y, "the target y", n_rows)
+    if not table.flat and not table.schema.named:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+    return table, what
+
+
+def _floats(table: Table, what: str) -> Floats:
+    if table.kinds[0] == "text":
+        raise InputError(f"{what} must hold numbers, but holds text")
+    values = table.numbers(0).astype(float, copy=False)
+    require_finite(values, what, missing="fill them or drop those rows")
+    return values
+
+
+def as_measurements(y: Any, n_rows: int) -> Floats:
+    """Return a regression target as finite floats."""
+    return _floats(*_target(y, n_rows))
+
+
+def as_classes(y: Any, n_rows: int) -> Labels:
+    """Return a classification target as labels, none of them missing."""
+    table, what = _target(y, n_rows)
+    if table.kinds[0] == "number":
+        require_finite(table.numbers(0), what, missing="drop those rows")
+    labels = table.labels(0)
+    if (holes := labels.codes < 0).any():
+        raise InputError(
+            f"{what} has {holes.sum()} missing cells, the first at position {holes.argmax()}; "
+            "drop those rows"
+        )
+    fractions = [level for level in labels.levels if isinstance(level, float)]
+    if fractions and not labels.declared:
+        raise InputError(
+            f"Unknown label type: continuous. {what} has values such as {fractions[0]}; use a "
+            "regression, or make the classes text"
+        )
+    if len({isinstance(level, str) for level in labels.levels}) > 1:
+        raise InputError(f"{what} mixes numbers with text; make the classes all text")
+    limits.CLASSES.check(len(labels.levels), what)
+    return labels
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Return weights as finite floats, none negative. A weight of k counts as k copies."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = _floats(*_column(sample_weight, "sample_weight", n_rows))
+    if (negative := weights < 0).any():
+        raise InputError(
+            f"sample_weight is negative at position {negative.argmax()}; a weight counts copies "
+            "of a row, so it must be 0 or more"
+        )
+    return weights
+
+
+def take_rows(values: Any, rows: np.ndarray) -> Any:
+    """Return some rows of a table, a target or weights, in a form that they could have come in."""
+    if values is None or np.isscalar(values):
+        return values
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values.iloc[rows]
+    table = as_table(values, flat=True, sparse=True)
+    if table.matrix is not None:
+        return table.matrix[rows, 0] if table.flat else table.matrix[rows]
+    frame = pd.concat([series.iloc[rows] for series in table.series], axis=1)
+    frame.columns = table.names if table.schema.named else range(len(table.names))
+    if table.flat:
+        return frame.iloc[:, 0].rename(table.names[0] if table.schema.named else None)
+    return frame
