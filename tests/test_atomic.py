@@ -1,0 +1,77 @@
+import errno
+import os
+import stat
+
+import pytest
+
+from bayestwin.atomic import atomic_path
+from bayestwin.errors import InputError
+
+
+@pytest.fixture
+def old(tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("old")
+    return path
+
+
+def write(path, then_raise=None):
+    with atomic_path(path) as temporary:
+        temporary.write_text("new")
+        if then_raise is not None:
+            raise then_raise
+
+
+def test_the_file_changes_only_when_the_block_ends(old):
+    with atomic_path(old) as temporary:
+        temporary.write_text("new")
+        assert (temporary.parent, temporary.suffix) == (old.parent, ".html")
+        assert old.read_text() == "old"
+    assert old.read_text() == "new"
+    assert list(old.parent.iterdir()) == [old]
+
+
+@pytest.mark.parametrize(
+    ("failure", "seen"),
+    [
+        (KeyboardInterrupt(), KeyboardInterrupt),
+        (FileNotFoundError(errno.ENOENT, "a font"), FileNotFoundError),
+        (OSError(errno.ENOSPC, "No space left on device"), InputError),
+    ],
+)
+def test_a_failure_leaves_the_old_file_and_no_litter(old, failure, seen):
+    with pytest.raises(seen):
+        write(old, then_raise=failure)
+    assert old.read_text() == "old"
+    assert list(old.parent.iterdir()) == [old]
+
+
+def test_permissions_are_those_of_an_ordinary_write(old, tmp_path):
+    write(tmp_path / "fresh")
+    assert (tmp_path / "fresh").stat().st_mode == old.stat().st_mode
+    old.chmod(0o660)
+    write(old)
+    assert stat.S_IMODE(old.stat().st_mode) == 0o660
+
+
+def test_a_link_is_written_through(old, tmp_path):
+    link = tmp_path / "latest.html"
+    link.symlink_to(old)
+    write(link)
+    assert link.is_symlink()
+    assert old.read_text() == "new"
+
+
+def test_unwritable_places_are_named(old, tmp_path):
+    old.chmod(0o444)
+    os.mkfifo(tmp_path / "pipe")
+    for place, cause in [
+        (tmp_path / "absent" / "file", "folder does not exist"),
+        (tmp_path, "is a folder"),
+        (old, "read-only"),
+        (old / "file", "Not a directory"),
+        (tmp_path / "pipe", "not an ordinary file"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            write(place)
+    assert old.read_text() == "old"
