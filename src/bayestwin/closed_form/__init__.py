@@ -1,0 +1,1 @@
+"""Exact posteriors, predictives and evidence. Nothing here knows of PyMC."""

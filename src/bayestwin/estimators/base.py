@@ -1,0 +1,234 @@
+"""What every estimator offers once it has supplied its two twins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from bayestwin import summaries
+from bayestwin._typing import Floats, Seed
+from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import ImproperPosteriorError, InputError
+from bayestwin.layout import Layout
+from bayestwin.marginals import Marginals
+from bayestwin.posterior import Density, Points, Posterior
+from bayestwin.tables.table import Schema, Table, as_table
+from bayestwin.target import Target
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from xarray import DataTree
+
+
+class TwinEstimator(BaseEstimator, ABC):
+    """An estimator with an exact twin, which `fit` solves, and a PyMC twin, which `sample` runs.
+
+    A subclass's ``fit`` sets ``_schema`` and ``_solution`` only after everything has succeeded.
+    The fitted attributes are properties that read them.
+    """
+
+    _schema: Schema
+    _solution: Solution[Any] | ImproperPosteriorError
+
+    # What a subclass supplies. The two PyMC hooks import `pymc_models` inside the method.
+
+    @abstractmethod
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "TwinEstimator":
+        """Solve the exact twin."""
+
+    @abstractmethod
+    def _mle(self) -> Estimate:
+        """Return the maximum likelihood estimate."""
+
+    @abstractmethod
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        """Return the model on raw rows, with the fitted prior, columns, classes and levels."""
+
+    @abstractmethod
+    def _collapsed(self) -> Target | None:
+        """Return the model on statistics, or None if it has no sufficient statistics."""
+
+    @abstractmethod
+    def _describe(self) -> Description:
+        """Put the fitted model in words and formulas."""
+
+    @abstractmethod
+    def _log_likelihood(self, points: Floats) -> Floats:
+        """Return the log density of the fitted rows at each point."""
+
+    def _prior_distribution(self) -> Posterior | None:
+        """Return the prior as a distribution, if it is proper."""
+        return None
+
+    def _confidence_distribution(self) -> Marginals | None:
+        """Return distributions whose quantiles are classical confidence limits, if there are any."""
+        return None
+
+    def _layout(self) -> Layout:
+        """Return the parameters. Override this if a fit can lack a posterior."""
+        return self.posterior_.layout
+
+    # Fitted state.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_solution" in vars(self)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    @property
+    def _solved(self) -> Solution[Any]:
+        self._require_fit()
+        if isinstance(self._solution, ImproperPosteriorError):
+            raise ImproperPosteriorError(*self._solution.args)
+        return self._solution
+
+    def _rows(self, X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
+        """View new rows as a table with the fitted columns, in the fitted order."""
+        self._require_fit()
+        return as_table(X, flat=flat, sparse=sparse).aligned(self._schema, type(self).__name__)
+
+    @property
+    def posterior_(self) -> Any:
+        """The exact posterior: a `bayestwin.posterior.Posterior`, or at least a `Density`."""
+        if self._solved.posterior is None:
+            raise ImproperPosteriorError(self._solved.notes[-1])
+        return self._solved.posterior
+
+    @property
+    def prior_(self) -> Any:
+        """The prior record in force, with ``"auto"`` and ``"reference"`` worked out."""
+        return self._solved.prior
+
+    @property
+    def notes_(self) -> list[str]:
+        """Sentences on anything that the fit assumed, left out or could not give."""
+        return list(self._solved.notes)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        self._require_fit()
+        return len(self._schema.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns, if they came with names."""
+        self._require_fit()
+        if not self._schema.named:
+            raise AttributeError("the fitted columns had no names")
+        return np.array(self._schema.names, dtype=object)
+
+    # The exact twin.
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate each parameter's MLE, MAP, posterior mean, sd and equal-tailed interval.
+
+        A quantity that does not exist is NaN, and ``.attrs["notes"]`` says why.
+        """
+        mle = self._mle()
+        table = summaries.summarise(self._layout(), self._solved.posterior, mle.point, level)
+        table.attrs["notes"] = [*self.notes_, *mle.notes, *table.attrs["notes"]]
+        return table
+
+    def intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate equal-tailed and highest-density credible intervals beside classical ones."""
+        return summaries.intervals(self._exact(), self._confidence_distribution(), level)
+
+    def bayes_estimate(
+        self,
+        loss: Literal["squared", "absolute", "linear"] | Callable[..., Floats] = "squared",
+        *,
+        under: float = 1.0,
+        over: float = 1.0,
+    ) -> pd.Series:
+        """Return each parameter's estimate of least posterior expected loss.
+
+        Parameters
+        ----------
+        loss
+            ``"squared"`` gives the mean, ``"absolute"`` the median and ``"linear"`` a quantile. A
+            function is called as ``loss(estimate, truth)``, with an array of true values.
+        under, over
+            For the linear loss, the cost of each unit by which the estimate is too low or too high.
+        """
+        return summaries.bayes_estimate(self._exact(), loss, under=under, over=over)
+
+    def negative_log_likelihood(self, parameters: Points) -> Floats:
+        """Return minus the log density of the fitted rows at any parameter values.
+
+        ``parameters`` holds values by name, or is a column of `summary`, such as its ``mle``.
+        """
+        points = self._layout().flatten(parameters)
+        with np.errstate(all="ignore"):
+            values = -self._log_likelihood(points)
+        if np.isnan(values).any():
+            raise InputError(
+                "the parameters are NaN or out of range, as a variance of 0 or less is"
+            )
+        return values
+
+    def _exact(self) -> Posterior:
+        posterior: Density = self.posterior_
+        if not isinstance(posterior, Posterior):
+            raise InputError("this model has no exact marginals; summarise the draws of sample()")
+        return posterior
+
+    # The PyMC twin.
+
+    def pymc_model(self, X: Any, y: Any = None, sample_weight: Any = None) -> "pm.Model":
+        """Return the textbook PyMC model on these rows, for you to sample or extend.
+
+        A fitted estimator lends its prior, classes and levels; otherwise they come from the rows.
+        """
+        if self.__sklearn_is_fitted__():
+            return self._textbook(X, y, sample_weight).model
+        fitted = self.__sklearn_clone__().fit(X, y, sample_weight)
+        return fitted._textbook(X, y, sample_weight).model
+
+    def sample(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        tune: int | None = None,
+        sampler: Literal["nutpie", "pymc", "smc"] = "nutpie",
+        seed: Seed = None,
+    ) -> "DataTree":
+        """Sample the PyMC twin. Nothing from the exact twin goes into the draws.
+
+        Parameters
+        ----------
+        X, y
+            The fitted rows, if the result is to carry the groups ``observed_data``,
+            ``log_likelihood``, ``posterior_predictive`` and (for a proper prior) ``prior``.
+        draws, chains, tune
+            Draws to keep in each chain, chains, and draws to discard first.
+        sampler
+            nutpie's NUTS, PyMC's own NUTS, or PyMC's sequential Monte Carlo, which is the one to
+            use where the posterior has several modes.
+
+        Returns
+        -------
+        xarray.DataTree
+            With groups ``posterior`` and ``sample_stats``, as ArviZ reads them. Chains that have
+            not converged raise a `BayestwinWarning`.
+        """
+        from bayestwin.inference import draw
+
+        self.posterior_  # noqa: B018 (an improper posterior cannot be sampled either)
+        textbook = None if X is None else self._textbook(X, y, None)
+        target = self._collapsed() or textbook
+        if target is None:
+            raise InputError(f"{type(self).__name__} keeps no rows; pass X and y to sample")
+        return draw(
+            target, textbook, draws=draws, chains=chains, tune=tune, sampler=sampler, seed=seed
+        )

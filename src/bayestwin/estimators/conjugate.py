@@ -1,0 +1,128 @@
+"""Estimators that keep sufficient statistics, and so learn in batches and merge."""
+
+from abc import abstractmethod
+from typing import Any, Protocol, Self
+
+from bayestwin.closed_form.solution import Solution
+from bayestwin.errors import ImproperPosteriorError, InputError
+from bayestwin.estimators.base import TwinEstimator
+from bayestwin.tables.table import Schema
+
+
+class Statistics(Protocol):
+    """A frozen dataclass that stands for some rows. Its fields are what a saved model holds."""
+
+    @property
+    def schema(self) -> Schema:
+        """The columns of the rows."""
+
+    @property
+    def count(self) -> float:
+        """The total weight of the rows."""
+
+    def merge(self, other: Self) -> Self:
+        """Return the statistics of both sets of rows, whatever their levels and column order."""
+
+
+class ConjugateEstimator[S: Statistics](TwinEstimator):
+    """A twin estimator whose whole state follows from its arguments and its statistics."""
+
+    _statistics: S
+
+    @abstractmethod
+    def _summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
+        """Validate a batch, which may be empty, and return its statistics alone.
+
+        ``earlier`` holds the batches before it, which settle how its columns are read.
+        """
+
+    @abstractmethod
+    def _solve(self, statistics: S) -> Solution[Any]:
+        """Work out the prior and return the exact fit. There is at least one row."""
+
+    def _with_classes(self, statistics: S, classes: Any) -> S:
+        """Declare classes that may have no rows yet. Classifiers override this."""
+        raise InputError(f"{type(self).__name__} is not a classifier, so it takes no classes")
+
+    def _adopt(self, statistics: S, *, final: bool) -> Self:
+        """Become the fit of these statistics, or raise and stay as before.
+
+        Until the batch is ``final``, too few rows are no error: more may come. Using the fit
+        meanwhile raises what `fit` would have.
+        """
+        solution: Solution[Any] | ImproperPosteriorError
+        try:
+            if statistics.count == 0:
+                raise ImproperPosteriorError(
+                    "there are no rows to learn from (0 samples, or every sample weight is zero)"
+                )
+            solution = self._solve(statistics)
+        except ImproperPosteriorError as error:
+            if final:
+                raise
+            solution = ImproperPosteriorError(*error.args)
+        self._statistics, self._schema, self._solution = statistics, statistics.schema, solution
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Compute the exact posterior. Only statistics are kept, not rows.
+
+        Parameters
+        ----------
+        X
+            An array, or a pandas, Polars or Arrow frame.
+        y
+            The target, for models that have one.
+        sample_weight
+            How many copies of each row to count. Zero leaves the row out.
+        """
+        return self._adopt(self._summarise(X, y, sample_weight, None), final=True)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from more rows, with the result of one `fit` on all of them.
+
+        New classes and levels may appear in any batch, so ``classes`` is never needed; a
+        classifier counts those it lists even while they have no rows. If this raises, the
+        estimator stays as it was.
+        """
+        earlier = vars(self).get("_statistics")
+        batch = self._summarise(X, y, sample_weight, earlier)
+        statistics = batch if earlier is None else earlier.merge(batch)
+        if classes is not None:
+            statistics = self._with_classes(statistics, classes)
+        return self._adopt(statistics, final=False)
+
+    def merge(self, other: Self) -> Self:
+        """Return a new estimator that has learnt from the rows of both. The prior counts once."""
+        if type(other) is not type(self):
+            raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
+        self._require_fit()
+        other._require_fit()
+        theirs = other.get_params(deep=False)
+        for name, value in self.get_params(deep=False).items():
+            if not _same(value, theirs[name]):
+                raise InputError(
+                    f"cannot merge estimators that differ in {name}: {value!r} and {theirs[name]!r}"
+                )
+        merged: Self = self.__sklearn_clone__()
+        return merged._adopt(self._statistics.merge(other._statistics), final=False)
+
+    @property
+    def log_evidence_(self) -> float:
+        """The log marginal likelihood of the rows. It is NaN under an improper prior."""
+        return self._solved.log_evidence
+
+    @property
+    def n_samples_seen_(self) -> float:
+        """The total weight of the rows learnt from."""
+        self._require_fit()
+        return self._statistics.count
+
+
+def _same(first: Any, second: Any) -> bool:
+    if hasattr(first, "tolist") and hasattr(second, "tolist"):
+        return bool(first.tolist() == second.tolist())
+    equal = first == second
+    return bool(equal.all() if hasattr(equal, "all") else equal)
