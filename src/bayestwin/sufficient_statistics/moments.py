@@ -1,0 +1,140 @@
+"""Count, means and centred cross products of numeric columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.sufficient_statistics.extended import Extended
+from bayestwin.sufficient_statistics.factor import cholesky, float_cholesky
+from bayestwin.sufficient_statistics.gram import Part, exact_gram, float_gram, gather, width
+
+_SMALL = 2**16  # up to this many cells, extended precision costs only milliseconds
+_MOST_INFLATION = 1e4  # floats then keep about twelve digits
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Moments:
+    """All that a Gaussian model needs to know of its rows.
+
+    Attributes
+    ----------
+    count
+        The total weight.
+    mean
+        The weighted means, of shape (d,).
+    scatter
+        The weighted sums of products of deviations from the means, of shape (d, d).
+    count_low, mean_low, scatter_low
+        What rounding to floats left out of each.
+    """
+
+    count: float
+    mean: Floats
+    scatter: Floats
+    count_low: float
+    mean_low: Floats
+    scatter_low: Floats
+
+    @classmethod
+    def of(cls, parts: Sequence[Part], weights: Floats | None = None) -> "Moments":
+        """Summarise columns and matrices of equal length that stand side by side.
+
+        Small or ill-conditioned data are summed in extended precision. A row of weight 0 is left
+        out, whatever it holds. In other rows, a cell that is not finite gives moments that are not
+        finite, with no warning. A constant column has a scatter of exactly zero.
+        """
+        n_rows, size = parts[0].shape[0], width(parts)
+        if not n_rows or (weights is not None and not weights.any()):
+            return cls.empty(size)
+        with np.errstate(all="ignore"):
+            shift = _rough_mean(parts, weights)
+            if n_rows * size > _SMALL:
+                gram = float_gram(parts, weights, shift)
+                moments = cls._centred(gram, shift)
+                if not moments.finite or _floats_suffice(gram.high):
+                    return moments
+                shift = moments.mean
+            return cls._centred(exact_gram(parts, weights, shift), shift)
+
+    @classmethod
+    def empty(cls, size: int) -> "Moments":
+        """Return the moments of no rows."""
+        zeros = np.zeros((size, size))
+        return cls._rounded(Extended(0.0), Extended(np.zeros(size)), Extended(zeros))
+
+    @classmethod
+    def _centred(cls, gram: Extended, shift: Floats) -> "Moments":
+        count, sums = Extended(float(gram.high[0, 0]), float(gram.low[0, 0])), gram[0, 1:]
+        gap = sums / count
+        return cls._rounded(count, gap + shift, gram[1:, 1:] - gap[:, None] * sums)
+
+    @classmethod
+    def _rounded(cls, count: Extended, mean: Extended, scatter: Extended) -> "Moments":
+        upper = np.arange(len(mean))[:, None] < np.arange(len(mean))
+        return cls(
+            count=float(count.high),
+            mean=mean.high,
+            scatter=np.where(upper, scatter.high, scatter.high.T),
+            count_low=float(count.low),
+            mean_low=mean.low,
+            scatter_low=np.where(upper, scatter.low, scatter.low.T),
+        )
+
+    @property
+    def finite(self) -> bool:
+        """Whether every cell was finite, and small enough to square."""
+        return bool(np.isfinite(self.scatter).all() and np.isfinite(self.mean).all())
+
+    def extended(self) -> tuple[Extended, Extended, Extended]:
+        """Return the count, the mean and the scatter with all their digits."""
+        return (
+            Extended(self.count, self.count_low),
+            Extended(self.mean, self.mean_low),
+            Extended(self.scatter, self.scatter_low),
+        )
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows."""
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, mean, scatter = self.extended()
+        other_count, other_mean, other_scatter = other.extended()
+        with np.errstate(all="ignore"):
+            total = count + other_count
+            gap = other_mean - mean
+            step = gap * (other_count / total)
+            between = (step * count)[:, None] * gap
+            return self._rounded(total, mean + step, scatter + other_scatter + between)
+
+    def take(self, columns: Integers) -> "Moments":
+        """Return the moments of some columns. Position -1 stands for a column of zeros."""
+        count, mean, scatter = self.extended()
+        real = (columns >= 0).astype(float)
+        square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
+        return self._rounded(count, mean[columns].scaled(real), square)
+
+    def root(self) -> Floats:
+        """Return the upper triangular R with ``R.T @ R == scatter``.
+
+        A column that is constant, or depends on those before it, has a row of zeros.
+        """
+        root = float_cholesky(self.scatter, condition=_MOST_INFLATION)
+        return cholesky(self.extended()[2]).high if root is None else root
+
+
+def _rough_mean(parts: Sequence[Part], weights: Floats | None) -> Floats:
+    """Average a few hundred rows that count. A constant column gives its value exactly."""
+    counted = range(parts[0].shape[0]) if weights is None else np.flatnonzero(weights)
+    step = len(counted) // 256 + 1
+    rows = slice(None, None, step) if weights is None else counted[::step]
+    sample = gather(parts, rows, np.empty((len(counted[::step]), width(parts))))
+    shares = np.ones(len(sample)) if weights is None else weights[rows]
+    return sample[0] + (shares / shares.sum()) @ (sample - sample[0])
+
+
+def _floats_suffice(gram: Floats) -> bool:
+    """Judge the shifted cross products, whose column of ones also exposes a poor shift."""
+    varying = np.flatnonzero(gram.diagonal())
+    return float_cholesky(gram[np.ix_(varying, varying)], condition=_MOST_INFLATION) is not None
