@@ -9,11 +9,17 @@ _HOMES = {
     "BayesianGaussian": "estimators.gaussian",
     "BayestwinWarning": "errors",
     "InputError": "errors",
+    "JointTable": "decision.joint",
+    "decide": "decision.loss",
+    "risk": "decision.loss",
 }
-__all__ = [*_HOMES, "priors"]  # noqa: PLE0604
+__all__ = [*_HOMES, "priors"]
 
 if TYPE_CHECKING:
     from bayestwin import priors as priors
+    from bayestwin.decision.joint import JointTable as JointTable
+    from bayestwin.decision.loss import decide as decide
+    from bayestwin.decision.loss import risk as risk
     from bayestwin.errors import BayestwinWarning as BayestwinWarning
     from bayestwin.errors import InputError as InputError
     from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian

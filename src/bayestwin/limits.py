@@ -41,3 +41,4 @@ SAMPLED_PARAMETERS = Limit(
 SAMPLED_VALUES = Limit(
     250_000_000, "values in the draws", "ask for fewer draws or chains, or pass fewer rows"
 )
+JOINT_CELLS = Limit(10_000_000, "cells in a joint table", "group the levels of the two columns")

@@ -1,0 +1,1 @@
+"""Loss and risk, the labelled joint table, and checks that serve any classifier."""

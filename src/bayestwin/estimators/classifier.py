@@ -1,0 +1,154 @@
+"""What every classifier offers once it gives log probabilities of its classes."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from bayestwin._typing import Floats, Integers, Seed
+from bayestwin.decision.loss import average, loss_table
+from bayestwin.errors import InputError, listing
+from bayestwin.tables.labels import plain
+from bayestwin.tables.targets import as_classes, as_weights
+
+if TYPE_CHECKING:
+    from bayestwin.decision.diagnostics import Diagnostics
+
+_SIMULATED_CELLS = 5_000_000  # held at one time
+
+
+class BayesClassifierMixin(ClassifierMixin, ABC):
+    """Predictions, decisions and risks, from a subclass's `predict_log_proba` and ``classes_``."""
+
+    _assumes_independence: ClassVar[bool] = False
+    """Whether the model takes columns to be independent given the class, so copies count twice."""
+
+    @abstractmethod
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the log probability of each class, in the order of ``classes_``, for each row."""
+
+    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers] | None:
+        """Draw independent rows, and their positions in ``classes_``, from the fitted model.
+
+        `predict_log_proba` must be the class's distribution given such a row. A discriminative
+        model, which has no distribution of rows, returns None.
+        """
+        return None
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability of each class, in the order of ``classes_``, for each row."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each row."""
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def risk(self, X: Any, loss: Any) -> pd.DataFrame:
+        """Return each action's conditional risk (a column each) for each row.
+
+        ``loss`` is a DataFrame with a row for each action and a column for each true class, read
+        by label, or ``"zero-one"``. Actions need not be classes.
+        """
+        costs = loss_table(loss, self.classes_)
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame(self._risks(X, costs), index=index, columns=costs.index)
+
+    def decide(self, X: Any, loss: Any) -> np.ndarray:
+        """Return the action of least `risk` for each row. Of equal risks, the first action wins."""
+        costs = loss_table(loss, self.classes_)
+        return costs.index.to_numpy()[self._risks(X, costs).argmin(axis=1)]
+
+    def _risks(self, X: Any, costs: pd.DataFrame) -> Floats:
+        return self.predict_proba(X) @ costs.to_numpy().T
+
+    def bayes_risk(
+        self,
+        loss: Any,
+        X: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        n_simulated: int = 100_000,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """Estimate the expected loss of `decide` if the model is right, beside its actual loss.
+
+        A generative model averages the least conditional risk over rows that it simulates. A
+        discriminative one has no distribution of rows, and averages over ``X``.
+
+        Parameters
+        ----------
+        loss
+            As for `risk`.
+        X, y, sample_weight
+            Rows, and their true classes if known. Rows that the model was fitted on flatter it.
+        n_simulated, seed
+            How many rows a generative model simulates, and from which seed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ``estimate``, its ``standard_error`` and the number of ``rows`` behind it, for the
+            ``bayes_risk`` and, given ``y``, the ``realised_loss``. The standard errors cover the
+            averaging over rows, not error in the model.
+        """
+        costs = loss_table(loss, self.classes_)
+        if X is None and (y is not None or sample_weight is not None):
+            raise InputError("y and sample_weight describe the rows of X; pass X too")
+        simulated = self._simulated_risks(costs, n_simulated, np.random.default_rng(seed))
+        results = {} if simulated is None else {"bayes_risk": average(simulated)}
+        if X is not None:
+            risks = self._risks(X, costs)
+            weights = as_weights(sample_weight, len(risks))
+            results.setdefault("bayes_risk", average(risks.min(axis=1), weights))
+            if y is not None:
+                paid = costs.to_numpy()[risks.argmin(axis=1), self._class_codes(y, len(risks))]
+                results["realised_loss"] = average(paid, weights)
+        if not results:
+            raise InputError(
+                f"{type(self).__name__} has no model of the columns, so it cannot simulate rows; "
+                "pass X to average over"
+            )
+        columns = ["estimate", "standard_error", "rows"]
+        table = pd.DataFrame.from_dict(results, orient="index", columns=columns)
+        source = "the rows given" if simulated is None else "rows simulated from the fitted model"
+        table.attrs["notes"] = [f"The Bayes risk is an average over {source}."]
+        if table["standard_error"].isna().any():
+            table.attrs["notes"].append("An average over a single row has no standard error.")
+        return table
+
+    def _simulated_risks(
+        self, costs: pd.DataFrame, n_rows: int, rng: np.random.Generator
+    ) -> Floats | None:
+        """Return the least risk of simulated rows: it has their loss's mean, and less variance."""
+        if not isinstance(n_rows, Integral) or n_rows < 2:
+            raise InputError(f"n_simulated must be a whole number, 2 or more, not {n_rows!r}")
+        block = max(_SIMULATED_CELLS // (self.n_features_in_ + len(self.classes_)), 100)
+        least = []
+        for start in range(0, n_rows, block):
+            if (rows := self._simulate(min(block, n_rows - start), rng)) is None:
+                return None
+            least.append(self._risks(rows[0], costs).min(axis=1))
+        return np.concatenate(least)
+
+    def _class_codes(self, y: Any, n_rows: int) -> Integers:
+        """Return the position in ``classes_`` of each row's class."""
+        labels, classes = as_classes(y, n_rows), [plain(label) for label in self.classes_]
+        codes = labels.recode(classes)
+        if (codes < 0).any():
+            strange = [labels.levels[code] for code in np.unique(labels.codes[codes < 0])]
+            raise InputError(
+                f"y has {listing(strange)}, but the fitted classes are {listing(classes)}; drop "
+                "those rows, or fit on them too"
+            )
+        return codes
+
+    def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
+        """Cross-validate clones on the fitted rows, and look for columns that count twice."""
+        from bayestwin.decision.diagnostics import diagnose
+
+        return diagnose(self, X, y, sample_weight, seed, duplicates=self._assumes_independence)
