@@ -55,7 +55,7 @@ def _ranks(values: np.ndarray, weights: Floats) -> tuple[Floats, Mask]:
 
 
 def _features(table: Table, rows: Integers, weights: Floats) -> Iterator[tuple[int, Floats, Mask]]:
-    """Yield each column's position, features and present cells; of sparse ones, the fullest first."""
+    """Yield each column's position, features and present cells; if sparse, the fullest first."""
     if table.sparse:
         matrix = table.matrix[rows].tocsc()
         matrix.sum_duplicates()
