@@ -1,5 +1,6 @@
 """What every estimator offers once it has supplied its two twins."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,14 +10,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from bayestwin import summaries
+from bayestwin import limits, summaries
 from bayestwin._typing import Floats, Seed
 from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import ImproperPosteriorError, InputError
+from bayestwin.errors import BayestwinWarning, ImproperPosteriorError, InputError
 from bayestwin.layout import Layout
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Density, Points, Posterior
+from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.table import Schema, Table, as_table
 from bayestwin.target import Target
 
@@ -200,7 +202,7 @@ class TwinEstimator(BaseEstimator, ABC):
         draws: int = 1000,
         chains: int = 4,
         tune: int | None = None,
-        sampler: Literal["nutpie", "pymc", "smc"] = "nutpie",
+        sampler: Sampler = "nutpie",
         seed: Seed = None,
     ) -> "DataTree":
         """Sample the PyMC twin. Nothing from the exact twin goes into the draws.
@@ -222,13 +224,25 @@ class TwinEstimator(BaseEstimator, ABC):
             With groups ``posterior`` and ``sample_stats``, as ArviZ reads them. Chains that have
             not converged raise a `BayestwinWarning`.
         """
-        from bayestwin.inference import draw
+        from bayestwin.auditing import convergence_problems
+        from bayestwin.inference.engine import Engine
+        from bayestwin.inference.row_groups import add_row_groups
 
-        self.posterior_  # noqa: B018 (an improper posterior cannot be sampled either)
+        settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
+        seed = fixed_seed(seed)
+        layout = self.posterior_.layout
+        limits.SAMPLED_PARAMETERS.check(layout.size)
         textbook = None if X is None else self._textbook(X, y, None)
         target = self._collapsed() or textbook
         if target is None:
             raise InputError(f"{type(self).__name__} keeps no rows; pass X and y to sample")
-        return draw(
-            target, textbook, draws=draws, chains=chains, tune=tune, sampler=sampler, seed=seed
-        )
+        engine = Engine(target)
+        if problem := engine.precision_problem():
+            warnings.warn(problem, BayestwinWarning, stacklevel=2)
+        tree = engine.sample(settings, seed)
+        points = layout.flatten(tree["posterior"].to_dataset())
+        if problems := convergence_problems(points, layout.labels):
+            warnings.warn(" ".join(problems), BayestwinWarning, stacklevel=2)
+        if textbook is not None:
+            add_row_groups(tree, textbook, seed)
+        return tree

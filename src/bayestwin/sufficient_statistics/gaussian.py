@@ -29,7 +29,7 @@ class GaussianStatistics:
         """Summarise a table whose cells are all finite numbers."""
         limits.DENSE_COLUMNS.check(len(table.names))
         moments = Moments.of(table.parts(), weights)
-        if not (np.isfinite(moments.mean).all() and np.isfinite(moments.scatter).all()):
+        if not moments.finite:
             table.require_finite(missing="fill them or drop those rows")
             raise InputError("the squares of the values overflow; rescale the columns")
         return cls(schema=table.schema, flat=table.flat, moments=moments)
@@ -37,4 +37,4 @@ class GaussianStatistics:
     def merge(self, other: "GaussianStatistics") -> "GaussianStatistics":
         """Return the statistics of both sets of rows."""
         order = self.schema.order_in(other.schema, "the first model")
-        return replace(self, moments=self.moments.merge(other.moments.take(order)))
+        return replace(self, moments=self.moments.merge(other.moments.take(np.array(order))))

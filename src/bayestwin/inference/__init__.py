@@ -1,0 +1,1 @@
+"""MAP and sampling for any `Target`, whitened from its own gradients."""

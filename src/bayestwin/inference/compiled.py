@@ -1,0 +1,195 @@
+"""PyTensor functions of a PyMC model, compiled once for all models of the same structure."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, clone_replace, vectorize_graph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.type import TensorType
+
+from bayestwin.inference.whitening import unwhiten
+from bayestwin.target import LOG_JACOBIAN
+
+_LARGEST_CACHED_CONSTANT = 10_000  # beyond this, a cached function would keep the user's rows alive
+
+
+def compile_model(model: pm.Model, names: Sequence[str]) -> tuple["Functions", list[Any]]:
+    """Return functions for the model, and its data as the trailing arguments that they take.
+
+    ``names`` are the variables that `Functions.parameters` is to return.
+    """
+    functions = Functions(model, tuple(names))
+    # Numba compiles again for each memory layout, so give it only one.
+    data = [np.array(shared.get_value(borrow=True), order="C") for shared in functions.shared]
+    return _first_alike(functions) if functions.reusable else functions, data
+
+
+@lru_cache(maxsize=32)
+def _first_alike(functions: "Functions") -> "Functions":
+    return functions
+
+
+class Functions:
+    """Lazily compiled functions that take the model's data as arguments.
+
+    Two instances are equal if their models differ only in those data. Only the gradient is worth
+    compiling to machine code; the rest run a few times, in NumPy.
+    """
+
+    def __init__(self, model: pm.Model, names: tuple[str, ...]) -> None:
+        self.model, self.names = model, names
+        self.shared: list[Any] = []
+        self.reusable = True
+        self._structure = self._trace()
+
+    def _trace(self) -> Hashable:
+        """Describe the graph by its operations and their wiring, and collect its data."""
+        model = self.model
+        numbers: dict[Any, int] = {}
+        steps: list[Hashable] = []
+
+        def number(variable: Any) -> int:
+            if variable not in numbers:
+                numbers[variable] = len(numbers)
+                if isinstance(variable, SharedVariable) and isinstance(variable.type, TensorType):
+                    self.shared.append(variable)
+                constant = isinstance(variable, Constant)
+                if constant and np.size(variable.data) > _LARGEST_CACHED_CONSTANT:
+                    self.reusable = constant = False
+                steps.append(variable.signature() if constant else variable.type)
+            return numbers[variable]
+
+        observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+        roots = [*model.basic_RVs, *model.potentials, *(model[name] for name in self.names)]
+        for node in toposort([*roots, *observed]):
+            steps.append((node.op, *map(number, node.inputs), *map(number, node.outputs)))
+        steps += [(root.name, number(root), model.rvs_to_transforms.get(root)) for root in roots]
+        steps += [number(value) for value in observed]
+        return tuple(steps)
+
+    def __hash__(self) -> int:
+        return hash(self._structure)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Functions) and self._structure == other._structure
+
+    def _with_data(
+        self, inputs: list[Any], outputs: list[Any], replace: dict[Any, Any] | None = None
+    ) -> tuple[list[Any], list[Any]]:
+        data = {shared: shared.type() for shared in self.shared}
+        return [*inputs, *data.values()], clone_replace(outputs, data | (replace or {}))
+
+    def _in_numpy(self, inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:
+        inputs, outputs = self._with_data(inputs, outputs)
+        return pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    def _log_density(self) -> Any:
+        model = self.model
+        terms = [
+            each for each in (*model.basic_RVs, *model.potentials) if each.name != LOG_JACOBIAN
+        ]
+        return model.logp(terms, jacobian=False)
+
+    def _log_jacobian(self) -> Any:
+        model = self.model
+        terms = [each for each in model.potentials if each.name == LOG_JACOBIAN]
+        for rv in model.free_RVs:
+            if (transform := model.rvs_to_transforms[rv]) is not None:
+                terms.append(transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs))
+        return sum(term.sum() for term in model.replace_rvs_by_values(terms)) if terms else 0.0
+
+    @cached_property
+    def unconstrain(self) -> Callable[..., list[Any]]:
+        """``(*free variables, *data) -> transformed values``."""
+        model = self.model
+        natural = {rv: rv.type() for rv in model.free_RVs}
+        values = [
+            value if transform is None else transform.forward(value, *rv.owner.inputs)
+            for rv, value in natural.items()
+            for transform in [model.rvs_to_transforms[rv]]
+        ]
+        return self._in_numpy(list(natural.values()), clone_replace(values, natural))
+
+    @cached_property
+    def parameters(self) -> Callable[..., list[Any]]:
+        """``(*transformed values, *data) -> named variables``, over a leading axis of draws."""
+        model = self.model
+        named = model.replace_rvs_by_values([model[name] for name in self.names])
+        batches = {
+            value: pt.tensor(dtype=value.dtype, shape=(None, *value.type.shape))
+            for value in model.value_vars
+        }
+        return self._in_numpy(list(batches.values()), vectorize_graph(named, batches))
+
+    @cached_property
+    def log_density(self) -> Callable[..., list[Any]]:
+        """``(*transformed values, *data) -> [log density without Jacobians]``."""
+        return self._in_numpy(self.model.value_vars, [self._log_density()])
+
+    def whitened_graph(self, *, diagonal: bool) -> tuple[list[Any], Any]:
+        """Return inputs ``(z, *whitening, jacobian weight, sizes, *data)`` and the log density.
+
+        ``sizes`` holds, for each free variable, the start and end of its slice and then its shape.
+        No size is built into the graph, so it serves any number of parameters.
+        """
+        z, centre, power = pt.dvectors("z", "centre", "power")
+        matrix = pt.dvector("matrix") if diagonal else pt.dmatrix("matrix")
+        scaled_by, sizes = pt.lvectors("scaled_by", "sizes")
+        weight = pt.dscalar("jacobian")
+        point, log_stretch = unwhiten(pt, z, centre, matrix, scaled_by, power)
+        pieces, at = {}, 0
+        for value in self.model.value_vars:
+            piece = point[sizes[at] : sizes[at + 1]] if value.ndim else point[sizes[at]]
+            if value.ndim > 1:
+                piece = piece.reshape([sizes[at + 2 + axis] for axis in range(value.ndim)])
+            pieces[value] = pt.specify_shape(piece, value.type.shape) if value.ndim else piece
+            at += 2 + value.ndim
+        total = self._log_density() + weight * self._log_jacobian() + log_stretch
+        inputs = [z, centre, matrix, scaled_by, power, weight, sizes]
+        inputs, (total,) = self._with_data(inputs, [total], pieces)
+        return inputs, total
+
+    def _gradient(self, *, diagonal: bool) -> "_MachineCode":
+        inputs, total = self.whitened_graph(diagonal=diagonal)
+        total = rewrite_pregrad(total)
+        return _MachineCode(inputs, [total, pytensor.grad(total, inputs[0])])
+
+    @cached_property
+    def dense_gradient(self) -> "_MachineCode":
+        """The value and gradient of `whitened_graph`, for a full whitening matrix."""
+        return self._gradient(diagonal=False)
+
+    @cached_property
+    def diagonal_gradient(self) -> "_MachineCode":
+        """The value and gradient of `whitened_graph`, for a diagonal one."""
+        return self._gradient(diagonal=True)
+
+
+class _MachineCode:
+    """A Numba function, called without PyTensor's wrapper, which costs more than the model does."""
+
+    def __init__(self, inputs: list[Any], outputs: list[Any]) -> None:
+        self._graph = inputs, outputs
+        self._function: Callable[..., Any] | None = None
+
+    def ready_for(self, *arguments: Any) -> Callable[..., Any]:
+        """Return the function, having compiled it or loaded it from PyTensor's cache."""
+        if self._function is None:
+            try:
+                self._function = self._build(arguments)
+            except Exception:  # a damaged cache can raise anything; a real fault will recur
+                with pytensor.config.change_flags(numba__cache=False):
+                    self._function = self._build(arguments)
+        return self._function
+
+    def _build(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        function = pm.compile(*self._graph, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        function(*arguments)
+        return function

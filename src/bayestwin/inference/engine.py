@@ -1,0 +1,98 @@
+"""MAP and posterior draws of a target."""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from bayestwin import limits
+from bayestwin._typing import Floats
+from bayestwin.errors import InputError
+from bayestwin.inference import optimiser
+from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.samplers import SAMPLERS, Job
+from bayestwin.layout import Layout
+from bayestwin.settings import SamplerSettings
+from bayestwin.target import Target
+
+_COARSEST = 1e-3  # sds between neighbouring floats, past which rounding shows in the draws
+_TUNE = 300  # whitening has done most of what tuning would
+
+
+class Engine:
+    """Optimises and samples one target, compiling it at most once."""
+
+    def __init__(self, target: Target) -> None:
+        self.model = FlatModel(target)
+
+    def _check_size(self) -> None:
+        separable = self.model.target.separable
+        limit = limits.SAMPLED_PARAMETERS if separable else limits.CORRELATED_PARAMETERS
+        limit.check(self.model.size)
+
+    def find_map(self) -> Floats:
+        """Return the joint mode in the parameters as named, as a point."""
+        self._check_size()
+        best = optimiser.peaks(self.model, jacobian=False)[0]
+        return self.model.points(best.position)
+
+    @cached_property
+    def _peaks(self) -> list[optimiser.Peak]:
+        self._check_size()
+        peaks = optimiser.peaks(self.model, jacobian=True)
+        if not (np.isfinite(peaks[0].height) and np.isfinite(peaks[0].root).all()):
+            raise InputError("the model's density overflows on these data; rescale the columns")
+        return peaks
+
+    def precision_problem(self) -> str | None:
+        """Say, before any sampling, if the posterior is too narrow for 64-bit floats."""
+        resolution = self._peaks[0].resolution
+        if resolution <= _COARSEST:
+            return None
+        return (
+            f"This posterior is beyond float64: neighbouring floats lie {resolution:.2g} "
+            "conditional sds apart, so rounding distorts any sampler. The fit is nearly perfect, or "
+            "the data lie far from zero; centring the columns may help."
+        )
+
+    def sample(self, settings: SamplerSettings, seed: int) -> xr.DataTree:
+        """Return draws of the named parameters, with the sampler's statistics."""
+        layout = self.model.target.layout
+        limits.SAMPLED_VALUES.check(settings.draws * settings.chains * layout.size)
+        best, *others = self._peaks
+        whitening = self.model.whitening(best.position, best.root, scaled=not others)
+        centres, widths = [np.zeros(self.model.size)], [np.ones(self.model.size)]
+        for peak in others:
+            centres.append(np.linalg.solve(best.root, peak.position - best.position))
+            widths.append(np.linalg.norm(np.linalg.solve(best.root, peak.root), axis=1))
+        job = Job(
+            model=self.model,
+            whitening=whitening,
+            centres=np.array(centres),
+            widths=np.array(widths),
+            draws=settings.draws,
+            chains=settings.chains,
+            tune=_TUNE if settings.tune is None else settings.tune,
+            # Rounding noise would otherwise drive every tree to its full depth.
+            max_depth=5 if self.precision_problem() else 10,
+            seed=seed,
+        )
+        z, statistics = SAMPLERS[settings.sampler](job)
+        tree = as_tree(layout, self.model.points(whitening(z)), statistics)
+        tree["posterior"].attrs.update(sampler=settings.sampler, tuning_steps=job.tune)
+        return tree
+
+
+def as_tree(layout: Layout, points: Floats, statistics: dict[str, np.ndarray]) -> xr.DataTree:
+    """Label points of shape (chain, draw, component) as ArviZ expects them."""
+    index = {"chain": np.arange(points.shape[0]), "draw": np.arange(points.shape[1])}
+    variables = {
+        name: ([*index, *layout.dims[name]], values)
+        for name, values in layout.unflatten(points).items()
+    }
+    labels = {dim: list(names) for dim, names in layout.coords.items()}
+    groups = {"posterior": xr.Dataset(variables, index | labels)}
+    if statistics:
+        recorded = {name: (list(index), values) for name, values in statistics.items()}
+        groups["sample_stats"] = xr.Dataset(recorded, index)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,130 @@
+"""A PyMC model as a function of one unconstrained vector."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pymc.logprob.transforms import LogTransform
+
+from bayestwin._typing import Floats, Mask
+from bayestwin.inference.compiled import compile_model
+from bayestwin.inference.whitening import Whitening
+from bayestwin.target import Target
+
+type Objective = Callable[[Floats], tuple[float, Floats]]
+
+
+class FlatModel:
+    """A target's transformed free variables, end to end in a vector ``u``.
+
+    Attributes
+    ----------
+    starts
+        The target's starting values, as such vectors.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.functions, self._data = compile_model(target.model, list(target.layout.slices))
+        self._free = target.model.free_RVs
+        self._shapes = [value.shape for value in self._transformed(target.starts[0])]
+        ends = np.cumsum([prod(shape) for shape in self._shapes]).tolist()
+        self._slices = {
+            rv.name: slice(end - prod(shape), end)
+            for rv, shape, end in zip(self._free, self._shapes, ends, strict=True)
+        }
+        self.size: int = ends[-1]
+        self.starts = [self._unconstrain(start) for start in target.starts]
+
+    def _transformed(self, free: Mapping[str, ArrayLike]) -> list[Floats]:
+        values = [np.asarray(free[rv.name], dtype=float) for rv in self._free]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.functions.unconstrain(*values, *self._data)
+
+    def _unconstrain(self, free: Mapping[str, ArrayLike]) -> Floats:
+        return np.concatenate([value.ravel() for value in self._transformed(free)])
+
+    def _split(self, u: Floats) -> list[Floats]:
+        return [
+            u[..., where].reshape((*u.shape[:-1], *shape))
+            for where, shape in zip(self._slices.values(), self._shapes, strict=True)
+        ]
+
+    def mask(self, chosen: Callable[[str], bool]) -> Mask:
+        """Mark the coordinates of the free variables whose names are chosen."""
+        return np.repeat([chosen(name) for name in self._slices], list(map(prod, self._shapes)))
+
+    def _transform(self, name: str) -> Any:
+        return self.target.model.rvs_to_transforms[self.target.model[name]]
+
+    @cached_property
+    def logarithmic(self) -> Mask:
+        """The coordinates that are logarithms of positive variables."""
+        return self.mask(lambda name: isinstance(self._transform(name), LogTransform))
+
+    @cached_property
+    def curved(self) -> Mask:
+        """The coordinates without units, in which a step of much more than 1 is a leap."""
+        if self.target.separable:
+            return self.mask(lambda name: name not in self.target.scaled_by)
+        return self.mask(lambda name: self._transform(name) is not None)
+
+    def whitening(self, centre: Floats, matrix: Floats, *, scaled: bool) -> Whitening:
+        """Return coordinates about ``centre``; ``scaled`` applies the target's ``scaled_by``."""
+        scaled_by, power = np.zeros(self.size, dtype=np.int64), np.zeros(self.size)
+        shapes = dict(zip(self._slices, self._shapes, strict=True))
+        for name, scale in self.target.scaled_by.items() if scaled else ():
+            if isinstance(scale, str):
+                scale = scale, np.arange(prod(shapes[scale])).reshape(shapes[scale])
+            variance, within = scale
+            within = np.broadcast_to(within, shapes[name]).ravel()
+            scaled_by[self._slices[name]] = self._slices[variance].start + within
+            power[self._slices[name]] = 0.5
+        matrix = np.ascontiguousarray(matrix)
+        return Whitening(centre=centre.copy(), matrix=matrix, scaled_by=scaled_by, power=power)
+
+    def arguments(self, whitening: Whitening, *, jacobian: bool) -> tuple[Any, ...]:
+        """Return what `Functions.whitened_graph` takes after ``z``."""
+        layout = zip(self._slices.values(), self._shapes, strict=True)
+        sizes = [size for where, shape in layout for size in (where.start, where.stop, *shape)]
+        weight = np.array(float(jacobian))
+        return *whitening.arrays, weight, np.array(sizes, dtype=np.int64), *self._data
+
+    def objective(self, whitening: Whitening | None = None, *, jacobian: bool) -> Objective:
+        """Return the log density and its gradient, as a function of ``z``, or else of ``u``."""
+        diagonal = self.target.separable
+        if whitening is None:
+            identity = np.ones(self.size) if diagonal else np.eye(self.size)
+            whitening = self.whitening(np.zeros(self.size), identity, scaled=False)
+        arguments = self.arguments(whitening, jacobian=jacobian)
+        code = self.functions.diagonal_gradient if diagonal else self.functions.dense_gradient
+        function = code.ready_for(self.starts[0] - whitening.centre, *arguments)
+        return lambda z: function(z, *arguments)
+
+    def points(self, u: Floats) -> Floats:
+        """Map unconstrained vectors, with any leading axes, to points of the target's layout."""
+        rows = u.reshape(-1, self.size)
+        with np.errstate(over="ignore", divide="ignore"):
+            values = self.functions.parameters(*self._split(rows), *self._data)
+        points = self.target.layout.flatten(dict(zip(self.functions.names, values, strict=True)))
+        return points.reshape(*u.shape[:-1], -1)
+
+    def log_joint(self, points: Floats, *, compiled: bool) -> Floats:
+        """Return the log of prior times likelihood at each point.
+
+        ``compiled`` evaluates the very function that the optimiser and the sampler run. Without
+        it, nothing is compiled to machine code.
+        """
+        target = self.target
+        vectors = [
+            self._unconstrain(target.to_free(target.layout.unflatten(point))) for point in points
+        ]
+        if compiled:
+            objective = self.objective(jacobian=False)
+            return np.array([objective(u)[0] for u in vectors], dtype=float)
+        with np.errstate(all="ignore"):
+            values = [self.functions.log_density(*self._split(u), *self._data) for u in vectors]
+        return np.array(values, dtype=float).ravel()

@@ -1,0 +1,168 @@
+"""The samplers. Each draws whitened points ``z`` of shape (chain, draw, coordinate)."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pytensor.graph import graph_replace
+
+from bayestwin._typing import Floats
+from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.whitening import Whitening
+
+# nutpie's names for its statistics, and PyMC's, which ArviZ knows best.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+type Run = tuple[Floats, dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Job:
+    """One run of a sampler.
+
+    Attributes
+    ----------
+    centres, widths
+        Where each local mode lies in ``z`` and its sd there, a row for each.
+    """
+
+    model: FlatModel
+    whitening: Whitening
+    centres: Floats
+    widths: Floats
+    draws: int
+    chains: int
+    tune: int
+    max_depth: int
+    seed: int
+
+    def start(self, seed: Any) -> Floats:
+        """Return an overdispersed starting point around one of the modes."""
+        rng = np.random.default_rng(seed)
+        mode = rng.integers(len(self.centres))
+        return self.centres[mode] + self.widths[mode] * rng.uniform(-2, 2, self.model.size)
+
+
+def nutpie_nuts(job: Job) -> Run:
+    """Run nutpie on the cached gradient; its own PyMC route compiles again in every process."""
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    objective = job.model.objective(job.whitening, jacobian=True)
+    compiled = from_pyfunc(
+        job.model.size,
+        make_logp_fn=lambda: objective,
+        make_expand_fn=lambda *_: lambda z: {"z": z},
+        expanded_dtypes=[np.dtype(float)],
+        expanded_shapes=[(job.model.size,)],
+        expanded_names=["z"],
+        make_initial_point_fn=job.start,
+    )
+    # Threads would only queue for the interpreter lock. And a blocking call would answer Ctrl-C
+    # with a shortened trace.
+    sampler = nutpie.sample(
+        compiled,
+        draws=job.draws,
+        tune=job.tune,
+        chains=job.chains,
+        cores=1,
+        seed=job.seed,
+        maxdepth=job.max_depth,
+        progress_bar=False,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        draws, statistics = sampler.wait().get_arrow_trace()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+
+    def kept(batches: Any, name: str) -> np.ndarray:
+        import pyarrow as pa
+
+        columns = [pa.array(batch.column(name))[-job.draws :] for batch in batches]
+        flat = [each.flatten() if hasattr(each, "flatten") else each for each in columns]
+        return np.array([each.to_numpy(zero_copy_only=False) for each in flat])
+
+    z = kept(draws, "z").reshape(job.chains, job.draws, -1)
+    return z, {ours: kept(statistics, theirs) for theirs, ours in _STATISTICS.items()}
+
+
+def _log_density(job: Job, z: Any) -> Any:
+    inputs, total = job.model.functions.whitened_graph(diagonal=job.model.target.separable)
+    given = map(pytensor.shared, job.model.arguments(job.whitening, jacobian=True))
+    return graph_replace(total, dict(zip(inputs, [z, *given], strict=True)), strict=False)
+
+
+@contextmanager
+def quiet_pymc() -> Iterator[None]:
+    """Silence PyMC's running commentary; the audit judges the result."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _common(job: Job) -> dict[str, Any]:
+    return {
+        "draws": job.draws,
+        "chains": job.chains,
+        "cores": 1,
+        "random_seed": job.seed,
+        "progressbar": False,
+        "compute_convergence_checks": False,
+    }
+
+
+def pymc_nuts(job: Job) -> Run:
+    """Run PyMC's own NUTS."""
+    with pm.Model(model=None), quiet_pymc():
+        pm.Potential("density", _log_density(job, pm.Flat("z", shape=job.model.size)))
+        trace = pm.sample(
+            nuts_sampler="pymc",
+            init="adapt_diag",
+            initvals=[{"z": job.start([job.seed, chain])} for chain in range(job.chains)],
+            tune=job.tune,
+            nuts={"max_treedepth": job.max_depth},
+            **_common(job),
+        )
+    statistics = {name: trace.sample_stats[name].to_numpy() for name in _STATISTICS.values()}
+    return trace.posterior["z"].to_numpy(), statistics
+
+
+def smc(job: Job) -> Run:
+    """Run PyMC's sequential Monte Carlo.
+
+    It tempers from a wide normal around every mode, since the prior may be vague or improper.
+    """
+    with pm.Model(model=None), quiet_pymc():
+        shares = np.full(len(job.centres), 1 / len(job.centres))
+        around = {"mu": job.centres.T, "sigma": 1.5 * job.widths.T}
+        z = pm.NormalMixture("z", w=shares, **around, shape=job.model.size)
+        reference = pm.logp(pm.NormalMixture.dist(w=shares, **around), z).sum()
+        pm.Potential("density", _log_density(job, z) - reference)
+        trace = pm.sample_smc(**_common(job))
+    return trace.posterior["z"].to_numpy(), {}
+
+
+SAMPLERS = {"nutpie": nutpie_nuts, "pymc": pymc_nuts, "smc": smc}

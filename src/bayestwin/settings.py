@@ -1,0 +1,41 @@
+"""How to sample: the options that `sample`, `compare` and the command line share."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal, get_args
+
+import numpy as np
+
+from bayestwin._typing import Seed
+from bayestwin.errors import InputError, unknown
+
+type Sampler = Literal["nutpie", "pymc", "smc"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplerSettings:
+    """Validated sampler options. ``tune=None`` leaves the choice to the library."""
+
+    draws: int
+    chains: int
+    tune: int | None
+    sampler: Sampler
+
+    def __post_init__(self) -> None:
+        if self.sampler not in (choices := get_args(Sampler.__value__)):
+            raise unknown("sampler", self.sampler, choices)
+        for name, least in (("draws", 1), ("chains", 1), ("tune", 10)):
+            value = getattr(self, name)
+            if name == "tune" and value is None:
+                continue
+            if not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+def fixed_seed(seed: Seed) -> int:
+    """Return an integer that a report can record, drawing one if none is given."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**31))
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    return int(seed)
