@@ -1,0 +1,113 @@
+"""Decide whether a column holds numbers or text, and hold every later block to that."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayestwin.errors import InputError
+from bayestwin.tables.files.cells import Cells, Notes, as_mask, matching, nulled, trimmed
+from bayestwin.tables.files.levels import LevelCleaner
+from bayestwin.tables.files.numbers import (
+    Context,
+    NumberParser,
+    is_number,
+    missing_among_numbers,
+    stray_cell,
+    undressed,
+)
+from bayestwin.tables.files.options import ColumnType, ReadOptions
+
+# Digits that name something and would not survive as a number: 007, or an account number.
+_CODE = "^(?:0[0-9]+|[0-9]{20,})$"
+_LARGEST_EXACT = 2**53
+
+
+class Column:
+    """Converts the raw cells of one column. Call `decide` until it succeeds, then `convert`."""
+
+    def __init__(self, name: str, options: ReadOptions, context: Context, notes: Notes) -> None:
+        self._name, self._options, self._notes = name, options, notes
+        self._typed = context.typed
+        self._type: ColumnType | None = options.types.get(name)
+        self._guessed = self._type is None and not context.typed
+        self._numbers = NumberParser(name, options, context, notes)
+        self._levels = LevelCleaner(name, options, notes, typed=context.typed)
+        self._codes = False
+        self._count_of_numbers = self._count_of_words = 0
+
+    def decide(self, cells: Cells) -> bool:
+        """Settle the type by these cells if need be. False if they are all missing."""
+        if self._type is None and self._typed:
+            self._type = "text" if cells.type == pa.string() else "number"
+        if self._type is not None:
+            return True
+        present = trimmed(cells.unique())
+        present = nulled(present, missing_among_numbers(present, self._options)).drop_null()
+        if not len(present):
+            return False
+        if matching(present, "^[0-9]+$").all() and matching(present, _CODE).any():
+            self._type, self._codes = "text", True
+            code = present[int(matching(present, _CODE).argmax())].as_py()
+            self._notes.add(f"Column {self._name!r} was read as text, to keep codes like {code!r}")
+        else:
+            self._type = "number" if is_number(undressed(present)).mean() >= 0.5 else "text"
+        return True
+
+    def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:
+        """Return int64 or float64 numbers, or text, with NaN for missing cells."""
+        if self._type == "text":
+            text = self._levels.clean(cells.cast(pa.string()), rows)
+            if self._guessed and not self._codes:
+                self._require_mostly_words(text)
+            return pd.array(text, dtype="str")
+        if cells.type != pa.string():
+            return self._as_array(cells)
+        numbers = self._numbers.parse(cells, rows)
+        if self._guessed and self._numbers.whole:
+            self._require_no_codes(cells, rows)
+        return self._as_array(numbers)
+
+    def _as_array(self, numbers: Cells) -> np.ndarray:
+        for word in self._options.missing:  # -999 also stands for -999.0
+            with suppress(ValueError):
+                absent = pc.equal(numbers.cast(pa.float64(), safe=False), float(word))
+                sentence = f"In column {self._name!r}, {word!r} was read as missing"
+                self._notes.count(sentence, absent.true_count, "cell")
+                numbers = nulled(numbers, absent)
+        values = numbers.to_numpy(zero_copy_only=False)
+        widened = numbers.type == pa.int64() and numbers.null_count
+        if widened and (np.abs(values) >= _LARGEST_EXACT).any():
+            self._notes.add(f"In column {self._name!r}, integers were rounded to 16 digits")
+        return values
+
+    def _require_no_codes(self, cells: Cells, rows: np.ndarray) -> None:
+        """Refuse a code that turns up after rows were handed on as numbers."""
+        suspects = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, "0"))
+        if suspects.true_count and (codes := matching(cells, _CODE)).any():
+            at = int(codes.argmax())
+            raise InputError(
+                f"row {rows[at]}, column {self._name!r}: {cells[at].as_py()!r} looks like a code "
+                f"among numbers; set types={{{self._name!r}: 'text'}} to keep its zeros, or "
+                "'number'"
+            )
+
+    def _require_mostly_words(self, text: Cells) -> None:
+        """Refuse a column of text in which numbers are at least half of the cells or levels."""
+        found = pc.value_counts(text.drop_null())
+        numeric = is_number(undressed(found.field("values")))
+        counts = found.field("counts").to_numpy()
+        self._count_of_numbers += counts[numeric].sum()
+        self._count_of_words += counts[~numeric].sum()
+        if not numeric.any():
+            return
+        levels = pa.array(self._levels.first_rows, pa.string())
+        words = ~is_number(undressed(levels)) & ~as_mask(
+            missing_among_numbers(levels, self._options)
+        )
+        if words.any() and (self._count_of_numbers >= self._count_of_words or words.mean() <= 0.5):
+            word = levels[int(words.argmax())].as_py()
+            raise stray_cell(self._name, word, self._levels.first_rows[word], "is not a number")
+        self._notes.add(f"Column {self._name!r} was read as text, though some cells are numbers")

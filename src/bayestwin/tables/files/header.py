@@ -1,0 +1,85 @@
+"""Find the row of column names among the first rows of a file or sheet."""
+
+from collections.abc import Sequence
+
+from bayestwin.errors import InputError, listing
+from bayestwin.tables.files.cells import Row
+from bayestwin.tables.files.spellings import is_word, marks_that_fit
+
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 30
+
+
+def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None) -> int:
+    """Return the header's row number (from 1; 0 for none), checking the one ``given`` if any."""
+    if not any(map(any, rows)):
+        raise InputError("there is nothing in it; check that the export finished")
+    if given is not None:
+        if given and not (given <= len(rows) and any(rows[given - 1])):
+            raise InputError(f"row {given} is empty; set header to the row of column names")
+        return given
+    index = likely_header(rows, expected)
+    if looks_like_data(rows, index, expected):
+        raise InputError(
+            f"row {index + 1} ({listing(rows[index], 4)}) looks like data, not column names; set "
+            f"header=0 if there are no names, or header={index + 1} if these are the names"
+        )
+    return index + 1
+
+
+def likely_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
+    """Return the index of the first row that spans the table and is not a preamble to it."""
+    spans = [_span(row) for row in rows]
+    first = next(index for index, span in enumerate(spans) if span > max(spans) / 2)
+    if set(expected) & set(rows[first]):
+        return first
+    numeric = number_columns(rows[first + 1 :])
+
+    def names_numbers(index: int) -> bool:
+        cells = [_cell(rows[index], column) for column in numeric]
+        return bool(cells) and all(map(is_word, cells))
+
+    for index in range(first + 1, min(len(rows) - 1, first + _MOST_TITLE_ROWS)):
+        if not any(rows[index]) or rows[index] == rows[first]:
+            continue
+        if names_numbers(first) and any(marks_that_fit(_cell(rows[index], at)) for at in numeric):
+            break  # the data have begun
+        set_apart = not any(rows[index - 1]) and spans[index] >= spans[first]
+        fuller = index == first + 1 and spans[index] > spans[first]
+        named = bool(expected) and set(expected) <= set(rows[index])
+        if named or (names_numbers(index) and (set_apart or fuller)):
+            return index
+    return first
+
+
+def looks_like_data(rows: Sequence[Row], index: int, expected: Sequence[str]) -> bool:
+    """Whether a row has numbers, and no word, above the columns of numbers."""
+    row = rows[index]
+    names = [cell for cell in row if cell]
+    counted = len(names) > 1 and names == [str(place) for place in range(len(names))]
+    if counted or set(expected) & set(row):  # pandas names columns 0, 1, 2, ...
+        return False
+    cells = [_cell(row, column) for column in number_columns(rows[index + 1 :] or [row])]
+    return any(map(marks_that_fit, cells)) and not any(map(is_word, cells))
+
+
+def number_columns(rows: Sequence[Row]) -> list[int]:
+    """Return the columns in which the last of these rows hold mostly numbers."""
+    filled = [row for row in rows if any(row)]
+    last = filled[len(filled) // 2 :][-12:]
+    return [
+        column
+        for column in range(max(map(len, last), default=0))
+        if (cells := [_cell(row, column) for row in last])
+        and sum(bool(marks_that_fit(cell)) for cell in cells) >= max(sum(map(is_word, cells)), 1)
+    ]
+
+
+def _span(row: Row) -> int:
+    """Count the filled cells. The corner above a column of row labels is often left empty."""
+    filled = sum(map(bool, row))
+    return filled + (len(row) > 1 and not row[0] and all(row[1:]))
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""

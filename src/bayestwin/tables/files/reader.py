@@ -1,0 +1,236 @@
+"""Open a file of any supported format, and read it whole or in batches."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.tables.files.cells import Block, Notes, Row, tidy
+from bayestwin.tables.files.columns import Column
+from bayestwin.tables.files.delimited import DelimitedFile
+from bayestwin.tables.files.numbers import Context
+from bayestwin.tables.files.options import ReadOptions, as_tuple
+
+
+class Source(Protocol):
+    """A file of some format, seen as a header (empty where a column has no name) and blocks."""
+
+    header: Row
+    context: Context
+
+    def blocks(self, positions: Sequence[int], notes: Notes) -> Iterator[Block]:
+        """Yield the data rows of the columns at these positions, from the start, never none."""
+
+
+class TableFile:
+    """A file that is ready to be read in batches. Build one with `open_table`.
+
+    It holds the file open only while `batches` runs.
+
+    Attributes
+    ----------
+    columns
+        The names of the columns that each batch has.
+    progress
+        The share of the file that the batches so far cover, from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        options: ReadOptions,
+        columns: Sequence[str] | None,
+        expected: Sequence[str],
+    ) -> None:
+        self._path, self._options, self._notes = path, options, Notes()
+        with _naming(path):
+            self._source = _source(path, options, [*expected, *(columns or ()), *options.types])
+            header = self._source.header
+            names = _distinct_names(header)
+            for name in (*(columns or ()), *options.types):
+                if name not in names:
+                    raise unknown("column", name, names)
+            self._unnamed: list[str] = []
+            if columns is None:
+                if any(header):
+                    self._unnamed = [names[at] for at, cell in enumerate(header) if not cell]
+                columns = [name for name in names if name not in self._unnamed]
+            if not columns:
+                raise InputError("there is no column to read; choose at least one")
+            self.columns = tuple(dict.fromkeys(columns))
+            place = {name: at for at, name in enumerate(names)}
+            self._positions = [place[name] for name in self.columns]
+            if options.repeated_names == "refuse":
+                _require_distinct(header, self._positions)
+        self.progress = 0.0
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was done to the data so far; complete after the last batch."""
+        return self._notes.sentences()
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        """Yield the rows from the start, a few megabytes at a time, indexed from 0 throughout.
+
+        A column is numbers in every batch or text in every batch; a cell that contradicts this
+        raises `InputError` when it is reached. Integers come as float64 in a batch where one is
+        missing, and from the first fraction on.
+        """
+        self.progress, self._notes = 0.0, Notes()
+        self._note_names()
+        columns = [
+            Column(name, self._options, self._source.context, self._notes) for name in self.columns
+        ]
+        done = 0
+        with _naming(self._path):
+            for block in self._source.blocks(self._positions, self._notes):
+                if not done:
+                    self._decide_types(columns, block)
+                values = {
+                    name: column.convert(cells, block.rows)
+                    for name, column, cells in zip(
+                        self.columns, columns, block.columns, strict=True
+                    )
+                }
+                self.progress = block.progress
+                yield pd.DataFrame(values, index=pd.RangeIndex(done, done + len(block.rows)))
+                done += len(block.rows)
+            if not done:
+                raise InputError("there are column names but no rows; check the export")
+        self.progress = 1.0
+
+    def _decide_types(self, columns: Sequence[Column], first: Block) -> None:
+        """Settle types by the first block, and look ahead for columns that are empty in it."""
+        waiting = [at for at, column in enumerate(columns) if not column.decide(first.columns[at])]
+        if not waiting:
+            return
+        for block in self._source.blocks(self._positions, Notes()):
+            waiting = [at for at in waiting if not columns[at].decide(block.columns[at])]
+            if not waiting:
+                return
+        for at in waiting:
+            self._notes.add(f"Column {self.columns[at]!r} has no values")
+
+    def _note_names(self) -> None:
+        if self._unnamed:
+            self._notes.add(f"Columns without a name were left out: {listing(self._unnamed)}")
+        for name, at in zip(self.columns, self._positions, strict=True):
+            if self._source.header[at] not in ("", name):
+                self._notes.add(f"Column {at + 1} repeats a name and was renamed {name!r}")
+
+
+def open_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    expected: Sequence[str] = (),
+    **options: Any,
+) -> TableFile:
+    """Open a file to read in batches, in bounded memory. The arguments are `read_table`'s."""
+
+    def tidied(names: Sequence[str]) -> list[str]:
+        return [tidy(str(name)) for name in as_tuple(names)]
+
+    chosen = None if columns is None else tidied(columns)
+    return TableFile(Path(path), ReadOptions.of(options), chosen, tidied(expected))
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    expected: Sequence[str] = (),
+    **options: Any,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, text, Parquet or workbook file, as people really save them.
+
+    Parameters
+    ----------
+    path
+        The file. Its content decides the format, not its suffix.
+    columns
+        The columns to read, in the order wanted. By default, all that have a name.
+    expected
+        Names of columns that should be there. They settle an unclear encoding, header or sheet.
+    **options
+        Fields of `ReadOptions`, such as ``decimal=","`` or ``types={"zip": "text"}``.
+
+    Returns
+    -------
+    DataFrame
+        Columns of int64, correctly rounded float64 or str, with NaN for missing cells.
+        ``attrs["notes"]`` lists what was done to the data.
+
+    Raises
+    ------
+    InputError
+        Where the file is faulty or can be read in two ways. The message names the row, the column
+        and the option that settles it.
+    """
+    table = open_table(path, columns=columns, expected=expected, **options)
+    frame = pd.concat(table.batches(), ignore_index=True)
+    frame.attrs["notes"] = table.notes
+    return frame
+
+
+def _source(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
+    if not path.is_file():
+        if path.exists():
+            raise InputError("this is a folder or a pipe; give the path of a file")
+        raise InputError("there is no such file; check the path")
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    # The readers of binary formats are imported only for files that need them.
+    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
+        from bayestwin.tables.files.parquet import ParquetFile
+
+        return ParquetFile(path, options)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from bayestwin.tables.files.workbook import WorkbookSheet
+
+        return WorkbookSheet(path, options, expected)
+    if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        raise InputError("this file is compressed; unpack it first")
+    return DelimitedFile(path, options, expected)
+
+
+def _distinct_names(header: Row) -> list[str]:
+    """Name the unnamed columns by position and number the repeats, avoiding the names in use."""
+    taken, names = set(header), dict[str, None]()
+    for at, cell in enumerate(header):
+        name = stem = cell or f"column_{at + 1}"
+        count = 1
+        while name in names or (name != cell and name in taken):
+            count += 1
+            name = f"{stem}_{count}"
+        names[name] = None
+    return list(names)
+
+
+def _require_distinct(header: Row, positions: Sequence[int]) -> None:
+    counts = Counter(header)
+    for name in (header[at] for at in positions):
+        if name and counts[name] > 1:
+            places = [at + 1 for at, cell in enumerate(header) if cell == name]
+            raise InputError(
+                f"columns {listing(places)} of the header are all named {name!r}; rename them, "
+                "or set repeated_names='number'"
+            )
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name before every message about it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    except UnicodeError as error:
+        raise InputError(f"{path}: the text does not decode ({error}); set encoding") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); check the file") from error
