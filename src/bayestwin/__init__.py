@@ -9,6 +9,7 @@ _HOMES = {
     "BayesianGaussian": "estimators.gaussian",
     "BayestwinWarning": "errors",
     "InputError": "errors",
+    "audit": "auditing",
     "JointTable": "decision.joint",
     "decide": "decision.loss",
     "risk": "decision.loss",
@@ -17,6 +18,7 @@ __all__ = [*_HOMES, "priors"]
 
 if TYPE_CHECKING:
     from bayestwin import priors as priors
+    from bayestwin.auditing import audit as audit
     from bayestwin.decision.joint import JointTable as JointTable
     from bayestwin.decision.loss import decide as decide
     from bayestwin.decision.loss import risk as risk

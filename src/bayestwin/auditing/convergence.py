@@ -1,0 +1,98 @@
+"""What draws say about themselves, with no exact answer: are there enough, and do chains agree?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayestwin._typing import Floats
+from bayestwin.auditing.autocorrelation import autocorrelation_times, r_hat, rank_scores
+from bayestwin.auditing.rounding import EPSILON
+from bayestwin.errors import listing
+
+FEWEST_EFFECTIVE = 400
+SHORTEST_CHAIN = 8
+_R_HAT_ALWAYS_FINE = 1.01
+_R_HAT_NEVER_FINE = 1.05
+_CHANCE = 1e-3  # how often R-hat may reject converged chains, over all components together
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """Each component's bulk ESS and rank R-hat (NaN if it has none), and what is wrong."""
+
+    ess: Floats
+    r_hat: Floats
+    problems: list[str]
+
+
+def convergence_problems(points: Floats, labels: Sequence[str]) -> list[str]:
+    """Return a sentence for each reason not to trust draws of shape (chain, draw, component).
+
+    A component that has one value throughout is taken to be fixed by the model, unless all do.
+    """
+    return diagnose(np.asarray(points, dtype=float), labels).problems
+
+
+def diagnose(points: Floats, labels: Sequence[str], free: np.ndarray | None = None) -> Convergence:
+    """Judge draws of shape (chain, draw, component). ``free`` marks those that ought to vary."""
+    chains, length, size = points.shape
+    names = np.array(labels, dtype=object)
+    ess, r_hats = np.full((2, size), np.nan)
+    if length < SHORTEST_CHAIN:
+        reason = f"Too few draws: {length} in each chain. Draw at least {FEWEST_EFFECTIVE} in all."
+        return Convergence(ess, r_hats, [reason])
+
+    series = np.ascontiguousarray(np.moveaxis(points, -1, 0))
+    low, high = series.min(axis=(1, 2)), series.max(axis=(1, 2))
+    finite = np.isfinite(low) & np.isfinite(high)
+    with np.errstate(invalid="ignore", over="ignore"):
+        moves = finite & (high - low > 4 * EPSILON * abs(high))
+    if free is None:
+        free = moves if moves.any() else finite
+    problems = []
+    if not finite.all():
+        problems.append(f"Some draws of {listing(names[~finite])} are NaN or infinite.")
+    if (stuck := free & finite & ~moves).any():
+        problems.append(f"The sampler never moved in {listing(names[stuck])}.")
+    if not (judged := free & moves).any():
+        return Convergence(ess, r_hats, problems)
+
+    series, names = series[judged], names[judged]
+    if len({series[:, chain].tobytes() for chain in range(chains)}) < chains:
+        problems.append("Some chains are copies of each other. Give each its own seed.")
+    bulk = rank_scores(series)
+    folded = rank_scores(abs(series - np.median(series, axis=(1, 2), keepdims=True)))
+    times = np.array([autocorrelation_times(each).time for each in (bulk, folded)])
+    ratios = np.array([r_hat(bulk), r_hat(folded)])
+    effective = chains * length / times
+    ess[judged], r_hats[judged] = effective[0], np.fmax(*ratios)
+
+    if (apart := (ratios > _r_hat_limit(times, chains, length)).any(axis=0)).any():
+        order = np.argsort(-r_hats[judged][apart])
+        problems.append(
+            f"The chains have not converged: R-hat reaches {r_hats[judged][apart].max():.3f} in "
+            f"{listing(names[apart][order], 3)}. Tune and draw for longer; if the posterior has "
+            "several modes, use SMC."
+        )
+    least = effective.min(axis=0)
+    if (scarce := least < FEWEST_EFFECTIVE).any():
+        order = np.argsort(least[scarce])
+        problems.append(
+            f"Too few effective draws: as few as {int(least.min())} in "
+            f"{listing(names[scarce][order], 3)}, where {FEWEST_EFFECTIVE} are needed. Draw more."
+        )
+    return Convergence(ess, r_hats, problems)
+
+
+def _r_hat_limit(times: Floats, chains: int, length: int) -> Floats:
+    """Return the largest R-hat that chance explains.
+
+    Among hundreds of components a few converged ones exceed the customary 1.01. The variance of
+    the means of half chains is a scaled chi-square, which says by how much they may.
+    """
+    dof = 2 * chains - 1
+    excess = special.chdtri(dof, _CHANCE / times.size) / dof
+    limit = np.sqrt(1 + (excess * times - 1) / (length // 2))
+    return np.clip(limit, _R_HAT_ALWAYS_FINE, _R_HAT_NEVER_FINE)

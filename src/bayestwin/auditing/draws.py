@@ -1,0 +1,210 @@
+"""The audit of any sampler's draws against an exact posterior."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._typing import Floats
+from bayestwin.auditing import rounding
+from bayestwin.auditing.autocorrelation import autocorrelation_times
+from bayestwin.auditing.battery import Clock, Kind, Tests, run_battery
+from bayestwin.auditing.convergence import SHORTEST_CHAIN, Convergence, diagnose
+from bayestwin.auditing.findings import Explainer, moved_constants
+from bayestwin.auditing.reading import Draws, Transform, read_draws
+from bayestwin.auditing.scores import normal_scores
+from bayestwin.auditing.verdicts import Audit, Check, failure
+from bayestwin.errors import InputError, listing
+from bayestwin.posterior import Density, Posterior
+
+_NAME = "draws"
+_COARSEST = 0.05  # the gap between neighbouring floats, in sds, that begins to disturb the tests
+_MOST_UNCHECKED_DIVERGENCES = 0.01
+
+
+def audit(
+    draws: Any,
+    posterior: Density,
+    *,
+    false_alarm_rate: float = 1e-3,
+    names: Mapping[str, str] | None = None,
+    transforms: Mapping[str, Transform] | None = None,
+) -> Audit:
+    """Test whether draws, from any sampler, come from the exact posterior.
+
+    R-hat shows that chains agree with each other. This shows whether they are right, in each
+    parameter's centre, spread and tails and in the dependence between parameters.
+
+    Parameters
+    ----------
+    draws
+        An ArviZ DataTree, an xarray Dataset, the path of a netCDF file, or a dict of arrays of
+        shape (chain, draw, ...), without warm-up. Other variables are ignored.
+    posterior
+        A fitted estimator's ``posterior_``. If it has no exact marginals, as for the lasso, only
+        convergence can be judged.
+    false_alarm_rate
+        The greatest probability that right draws fail, for the audit as a whole.
+    names
+        For a parameter of the posterior, its name in the draws: ``{"variance": "sigma"}``.
+    transforms
+        For a parameter of the posterior, a function that takes the array of your draws, chain and
+        draw first, to that parameter: ``{"variance": numpy.square}``.
+
+    Returns
+    -------
+    Audit
+        Its verdict is ``"fail"`` if converged draws are wrong, and ``"inconclusive"`` if they are
+        too few, unconverged, NaN or beyond floating point. A ``"pass"`` says how small an error
+        would have been caught.
+
+    Raises
+    ------
+    InputError
+        If a name, a shape or the order of labels does not match the posterior's.
+
+    Examples
+    --------
+    >>> import bayestwin as bt
+    >>> posterior = bt.BayesianGaussian().fit([4.1, 5.3, 4.7, 6.2, 5.5, 4.9]).posterior_
+    >>> draws = posterior.layout.unflatten(posterior.sample((4, 1000), seed=1))
+    >>> bt.audit(draws, posterior).verdict
+    'pass'
+    >>> bt.audit(draws | {"variance": 1.2 * draws["variance"]}, posterior).verdict
+    'fail'
+    """
+    if not isinstance(posterior, Density):
+        raise InputError(
+            f"posterior must be a fitted estimator's posterior_, not {type(posterior).__name__}"
+        )
+    if not (isinstance(false_alarm_rate, Real) and 0 < false_alarm_rate < 1):
+        raise InputError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}")
+    read = read_draws(draws, posterior.layout, names or {}, transforms or {})
+    free = posterior.spread() > 0
+    convergence = diagnose(read.points, posterior.layout.labels, free)
+    if isinstance(posterior, Posterior):
+        check, tests = _against_exact(read, posterior, free, convergence, false_alarm_rate)
+    else:
+        check, tests = _convergence_only(read, convergence), {}
+    return Audit((check,), _table(read.points, posterior, convergence, tests))
+
+
+def _divergences(draws: Draws) -> list[str]:
+    count = draws.points[..., 0].size
+    return [f"{draws.divergences} of {count} transitions diverged."] if draws.divergences else []
+
+
+def _convergence_only(draws: Draws, convergence: Convergence) -> Check:
+    note = "This model has no exact answer to compare draws with, so only convergence was judged."
+    reasons = [*convergence.problems, *_divergences(draws), note]
+    diverged = draws.divergences > _MOST_UNCHECKED_DIVERGENCES * draws.points[..., 0].size
+    if convergence.problems or diverged:
+        return Check(_NAME, "inconclusive", reasons)
+    return Check(_NAME, "skipped", [*reasons, "The chains have converged."])
+
+
+def _against_exact(
+    draws: Draws, posterior: Posterior, free: np.ndarray, convergence: Convergence, rate: float
+) -> tuple[Check, dict[Kind, Tests]]:
+    points, labels = draws.points, np.array(posterior.layout.labels, dtype=object)
+    notes = _divergences(draws)
+    if points.shape[1] < SHORTEST_CHAIN or not np.isfinite(points).all():
+        return Check(_NAME, "inconclusive", [*convergence.problems, *notes]), {}
+    findings = moved_constants(points, posterior, ~free)
+    if not free.any():
+        nothing = Check(_NAME, "skipped", ["Every parameter is constant."])
+        return failure(_NAME, findings) if findings else nothing, {}
+
+    scores = normal_scores(draws, posterior, free)
+    clock = Clock(draws)
+    tests = run_battery(scores, clock, rate)
+    grain = np.finfo(draws.precision).eps * abs(np.nan_to_num(posterior.marginals.mean()))
+    blurred = free & (grain > _COARSEST * posterior.spread())
+    blurred[scores.blurred] = True
+    if blurred.any():
+        reason = (
+            f"The problem is beyond {draws.precision.__name__}: it cannot resolve the posterior "
+            f"of {listing(labels[blurred], 3)}. {rounding.RESCALE}"
+        )
+        return Check(_NAME, "inconclusive", [reason, *convergence.problems, *notes]), tests
+    if convergence.problems:
+        # Standard errors mean nothing yet, so neither a pass nor a failure would have a known rate.
+        return Check(_NAME, "inconclusive", [*convergence.problems, *notes]), tests
+
+    if scores.left_out.size:
+        notes.append(
+            f"The dependence of {listing(labels[scores.left_out], 3)} on the rest was not tested: "
+            "even exact draws round onto the boundary there."
+        )
+    if findings := [*findings, *Explainer(tests, scores, points, posterior).findings()]:
+        return failure(_NAME, findings, notes), tests
+    agreement = (
+        f"{clock.count} draws agree with the exact posterior, at a false-alarm rate of "
+        f"{100 * rate:.3g}%."
+    )
+    return Check(_NAME, "pass", [agreement, _resolution(tests), *notes]), tests
+
+
+def _resolution(tests: Mapping[Kind, Tests]) -> str:
+    def sd_error(kind: Kind) -> float:
+        return 1 - float(np.sqrt(max(1 - tests[kind].detectable(), 0)))
+
+    errors = [f"any one mean off by {tests['centre'].detectable():.2g} sd"]
+    errors.append(f"any one sd off by {sd_error('spread'):.1%}")
+    if "overall spread" in tests:
+        errors.append(f"all sds off by {sd_error('overall spread'):.1%}")
+    return f"Nineteen times in twenty they would have shown {', or '.join(errors)}."
+
+
+def _table(
+    points: Floats, posterior: Density, convergence: Convergence, tests: Mapping[Kind, Tests]
+) -> pd.DataFrame:
+    size = posterior.layout.size
+    exact_mean, exact_sd, mcse, discrepancy = np.full((4, size), np.nan)
+    with np.errstate(all="ignore"):
+        # Sums of values far from zero would lose the digits that are being compared.
+        origin = np.nan_to_num(points[0, 0], posinf=0, neginf=0)
+        series = np.ascontiguousarray(np.moveaxis(points - origin, -1, 0))
+        count = series[0].size
+        mean = series.mean(axis=(1, 2))
+        sd = series.std(axis=(1, 2)) * np.sqrt(np.divide(count, count - 1))
+        if points.shape[1] >= SHORTEST_CHAIN:
+            mcse = sd * np.sqrt(autocorrelation_times(series).time / count)
+
+    notes = []
+    if isinstance(posterior, Posterior):
+        exact_mean, exact_sd = posterior.marginals.mean(), posterior.marginals.sd()
+        if (heavy := np.isnan(exact_sd)).any():
+            mcse[heavy] = np.nan
+            names = listing(np.array(posterior.layout.labels, dtype=object)[heavy])
+            notes.append(
+                f"The tails of {names} are too heavy for an sd to exist, so sampled moments never "
+                "settle and have no MCSE. The audit uses probabilities, not moments."
+            )
+    else:
+        notes.append("This model has no exact means or sds.")
+    if np.isnan(convergence.ess).any():
+        notes.append("Draws that are constant, too few or not finite have no ESS or R-hat.")
+    for each in tests.values():
+        single = each.component >= 0
+        # The farthest of many right draws is always near its limit, which would swamp the ranking.
+        single &= (each.error > 0) | (each.discrepancy > 1)
+        np.fmax.at(discrepancy, each.component[single], each.discrepancy[single])
+
+    table = pd.DataFrame(
+        {
+            "exact_mean": exact_mean,
+            "sampled_mean": origin + mean,
+            "mcse": mcse,
+            "exact_sd": exact_sd,
+            "sampled_sd": sd,
+            "ess": convergence.ess,
+            "r_hat": convergence.r_hat,
+            "discrepancy": discrepancy,
+        },
+        index=posterior.layout.labels,
+    )
+    table.attrs["notes"] = notes
+    return table

@@ -1,0 +1,200 @@
+"""Anyone's draws become points in the posterior's layout, or an error that says what to change."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayestwin._typing import Floats
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.layout import Layout, Parameter
+
+type Transform = Callable[[Floats], ArrayLike]
+
+_MOST_CHAINS_OF_FEW_DRAWS = 16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Draws:
+    """Draws, and what their container says about them.
+
+    Attributes
+    ----------
+    points
+        Of shape (chain, draw, component).
+    precision
+        The floating-point type in which they were stored: float32 if any variable was.
+    divergences
+        The number of divergent transitions, where the sampler recorded them.
+    particles
+        Whether each chain is a population from sequential Monte Carlo, with no order in time.
+    """
+
+    points: Floats
+    precision: type[np.floating[Any]] = np.float64
+    divergences: int = 0
+    particles: bool = False
+
+
+def read_draws(
+    source: Any, layout: Layout, names: Mapping[str, str], transforms: Mapping[str, Transform]
+) -> Draws:
+    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
+    for argument, mapping in [("names", names), ("transforms", transforms)]:
+        _check_keys(argument, mapping, layout)
+    variables, statistics = _groups(source)
+    values = {}
+    single = False
+    for parameter in layout.parameters:
+        name = names.get(parameter.name, parameter.name)
+        if name not in variables:
+            raise _missing(parameter.name, name, [str(each) for each in variables])
+        variable = _in_order(variables[name], name, parameter)
+        single |= getattr(variable, "dtype", None) == np.float32
+        values[parameter.name] = _values(variable, name, parameter, transforms.get(parameter.name))
+    _check_lengths(values)
+    return Draws(
+        points=layout.flatten(values),
+        precision=np.float32 if single else np.float64,
+        divergences=int(np.asarray(statistics.get("diverging", 0)).sum()),
+        particles="log_marginal_likelihood" in statistics,
+    )
+
+
+def _check_keys(argument: str, mapping: object, layout: Layout) -> None:
+    if not isinstance(mapping, Mapping):
+        raise InputError(f"{argument} must be a dict keyed by {listing(layout.slices)}")
+    for key, value in mapping.items():
+        if key not in layout.slices:
+            if isinstance(value, str) and value in layout.slices:
+                raise InputError(
+                    f"{argument} maps the posterior's names to yours: write {{{value!r}: {key!r}}}"
+                )
+            raise unknown(f"parameter in {argument}:", key, layout.slices)
+        if argument == "transforms" and not callable(value):
+            raise InputError(f"transforms[{key!r}] must be a function, such as numpy.square")
+
+
+def _groups(source: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+    """Return the posterior's variables and the sampler's statistics."""
+    if isinstance(source, str | os.PathLike):
+        source = _load(Path(source))
+    if not isinstance(source, Mapping):
+        raise InputError(
+            "draws must be a DataTree, a Dataset, the path of a netCDF file or a dict of arrays "
+            f"(chain, draw, ...), not {type(source).__name__}; posterior.layout.unflatten turns an "
+            "array of points into such a dict"
+        )
+    if isinstance(source.get("posterior"), Mapping):
+        groups = source["posterior"], source.get("sample_stats", {})
+    elif getattr(source, "children", None):
+        raise InputError(f"the draws have no group 'posterior', only {listing(source)}")
+    else:
+        groups = source, {}
+    variables, statistics = (getattr(group, "data_vars", group) for group in groups)
+    return variables, statistics
+
+
+def _load(path: Path) -> Any:
+    import xarray as xr
+
+    if not path.is_file():
+        raise InputError(f"there is no file of draws at {str(path)!r}")
+    try:
+        return xr.load_datatree(path)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{str(path)!r} cannot be read as netCDF; save draws with DataTree.to_netcdf"
+        ) from error
+
+
+def _missing(ours: str, theirs: str, present: list[str]) -> InputError:
+    guess = next(iter(get_close_matches(theirs, present, n=1)), "your name")
+    return InputError(
+        f"the draws have no variable {theirs!r}, only {listing(present, 20) or 'none at all'}; say "
+        f"which it is with names={{{ours!r}: {guess!r}}}, and if it is on another scale (an sd for "
+        f"a variance) add transforms={{{ours!r}: numpy.square}} or the like"
+    )
+
+
+def _in_order(variable: Any, name: str, parameter: Parameter) -> Any:
+    """Put named dimensions in the order chain, draw, then the parameter's own."""
+    if not hasattr(variable, "dims"):
+        return variable
+    if "draw" not in variable.dims:
+        raise InputError(
+            f"{name!r} has dimensions {listing(variable.dims)}; it needs 'chain' and 'draw'"
+        )
+    if "chain" not in variable.dims:
+        variable = variable.expand_dims("chain")
+    if set(variable.dims) == {"chain", "draw", *parameter.coords}:
+        return variable.transpose("chain", "draw", *parameter.coords)
+    return variable.transpose("chain", "draw", ...)
+
+
+def _values(variable: Any, name: str, parameter: Parameter, transform: Transform | None) -> Floats:
+    try:
+        values = np.array(variable, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name!r} must be an array of numbers, with equally many draws in each chain"
+        ) from error
+    stored_shape = values.shape
+    if transform is not None:
+        values = np.asarray(transform(values), dtype=float)
+    if values.ndim < 2 or values.shape[2:] != parameter.shape:
+        expected = ", ".join(["chain", "draw", *map(str, parameter.shape)])
+        hint = "; for one chain, add an axis with [None]" * (values.shape[1:] == parameter.shape)
+        raise InputError(
+            f"{name!r} has shape {values.shape}{' once transformed' * (transform is not None)}, "
+            f"but {parameter.name} needs ({expected}){hint}"
+        )
+    if hasattr(variable, "dims") and values.shape == stored_shape:
+        for dim, labels in zip(variable.dims[2:], parameter.coords.values(), strict=True):
+            _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
+    if parameter.symmetric:
+        scale = np.sqrt(abs(np.diagonal(values, axis1=-2, axis2=-1)))
+        with np.errstate(invalid="ignore"):
+            lopsided = abs(values - values.mT) > 1e-5 * scale[..., None] * scale[..., None, :]
+        if lopsided.any():
+            raise InputError(
+                f"{name!r} is not symmetric; if it is a Cholesky factor, add "
+                f"transforms={{{parameter.name!r}: lambda L: L @ L.mT}}"
+            )
+    return values
+
+
+def _check_labels(name: str, dim: str, found: list[Any], expected: tuple[str, ...]) -> None:
+    labels = tuple(map(str, found))
+    reordered = sorted(labels) == sorted(expected)
+    # Bare positions are what a dimension without labels gets.
+    if labels == expected or (found == list(range(len(found))) and not reordered):
+        return
+    remedy = (
+        f"put them in that order with .sel({{{dim!r}: [...]}})"
+        if reordered
+        else f"relabel them or, to match by position, drop them with .drop_vars({dim!r})"
+    )
+    raise InputError(
+        f"{name!r} has the labels {listing(labels)} along {dim!r}, but the posterior has "
+        f"{listing(expected)}; {remedy}"
+    )
+
+
+def _check_lengths(values: Mapping[str, Floats]) -> None:
+    shapes = {name: value.shape[:2] for name, value in values.items()}
+    if len(set(shapes.values())) > 1:
+        raise InputError(f"every variable needs the same (chain, draw), but they have {shapes}")
+    chains, length = next(iter(shapes.values()))
+    if not chains * length:
+        raise InputError(f"there are no draws: {chains} chains of {length}")
+    if chains > max(length, _MOST_CHAINS_OF_FEW_DRAWS):
+        raise InputError(
+            f"the draws have {chains} chains of {length} draws each; chains come first, so swap "
+            "the first two axes (emcee's get_chain puts them second)"
+        )

@@ -1,0 +1,116 @@
+"""Draws become scores that are standard normal if, and only if, the draws are right."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.auditing import rounding
+from bayestwin.auditing.reading import Draws
+from bayestwin.marginals import Marginals
+from bayestwin.posterior import Posterior
+
+IMPOSSIBLE = 37.0  # the score of a value with no probability beyond it
+_SATURATED = 7.0  # a score that chance gives once in 1e12 draws
+_COARSEST = 0.05  # the rounding of a score, in sds, that begins to disturb the tests
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scores:
+    """Normal scores, of shape (score, chain, draw), and the component behind each.
+
+    Attributes
+    ----------
+    marginal, marginal_of
+        Scores under each component's own distribution.
+    joint, joint_of
+        Scores given the earlier components (Rosenblatt's), which are also mutually independent.
+    left_out
+        Components with no joint score, because even exact draws round onto their boundary.
+    blurred
+        Components whose posterior is too narrow for floating point to resolve.
+    outside
+        Components that leave the joint support, as in a matrix that is not positive definite.
+    """
+
+    marginal: Floats
+    marginal_of: Integers
+    joint: Floats
+    joint_of: Integers
+    left_out: Integers
+    blurred: Integers
+    outside: Integers
+
+
+def normal_scores(draws: Draws, posterior: Posterior, free: np.ndarray) -> Scores:
+    """Score finite draws in the components marked ``free``."""
+    rng = np.random.default_rng(0)  # the same draws must always get the same verdict
+    points, precision = draws.points, np.finfo(draws.precision)
+    marginal_of, joint_of = np.flatnonzero(free), posterior.scored()
+    marginals = posterior.marginals.take(marginal_of)
+    with np.errstate(all="ignore"):
+        marginal = _marginal_scores(points[..., marginal_of], marginals, precision, rng)
+        joint = _joint_scores(points, posterior)
+        usable = free[joint_of]
+        left_out = np.zeros_like(usable)
+        if (suspect := usable & _saturated(joint)).any():
+            exact = posterior.sample(points.shape[:2], rng).astype(draws.precision)
+            left_out = suspect & _saturated(_joint_scores(exact.astype(float), posterior))
+        undefined = usable & ~left_out & np.isnan(joint).any(axis=(0, 1))
+        # On a boundary, 0/0 is bad luck. Elsewhere a score is undefined only outside the support.
+        on_boundary = (points[..., marginal_of] == 0).any()
+        left_out |= undefined & on_boundary
+        usable &= ~(left_out | undefined)
+        blur = rounding.sensitivity(
+            lambda probes: _joint_scores(probes, posterior),
+            posterior.sample(32, rng),
+            rng,
+            float(precision.eps),
+        )
+    return Scores(
+        marginal=_as_series(marginal),
+        marginal_of=marginal_of,
+        joint=_as_series(np.clip(joint[..., usable], -IMPOSSIBLE, IMPOSSIBLE)),
+        joint_of=joint_of[usable],
+        left_out=joint_of[left_out],
+        blurred=joint_of[usable & (np.median(blur, axis=0) > _COARSEST)],
+        outside=joint_of[undefined & ~left_out],
+    )
+
+
+def _as_series(scores: Floats) -> Floats:
+    return np.ascontiguousarray(np.moveaxis(scores, -1, 0))
+
+
+def _saturated(scores: Floats) -> np.ndarray:
+    return ~(abs(scores) < _SATURATED).all(axis=(0, 1))
+
+
+def _joint_scores(points: Floats, posterior: Posterior) -> Floats:
+    try:
+        return posterior.normal_scores(points)
+    except np.linalg.LinAlgError:
+        return np.full((*points.shape[:-1], len(posterior.scored())), np.nan)
+
+
+def _marginal_scores(
+    values: Floats, marginals: Marginals, precision: np.finfo[Any], rng: np.random.Generator
+) -> Floats:
+    """Return normal scores, spreading any atom of probability evenly over its range of scores.
+
+    Atoms lie at whole numbers: the values of a discrete parameter, and the 0 and 1 onto which
+    a probability rounds under a tiny concentration.
+    """
+    scores = marginals.normal_scores(values)
+    atoms = values == np.rint(values)
+    if (columns := np.flatnonzero(atoms.any(axis=(0, 1)))).size:
+        some, at = marginals.take(columns), values[..., columns]
+        width = np.maximum(abs(at) * float(precision.eps), float(precision.smallest_normal))
+        share = rng.random(at.shape)
+        below = share * some.cdf(at - width) + (1 - share) * some.cdf(at + width)
+        above = share * some.sf(at - width) + (1 - share) * some.sf(at + width)
+        spread_out = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))
+        scores[..., columns] = np.where(atoms[..., columns], spread_out, scores[..., columns])
+    return np.clip(np.nan_to_num(scores, nan=IMPOSSIBLE), -IMPOSSIBLE, IMPOSSIBLE)
