@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 import bayestwin as bt
 
@@ -25,6 +26,22 @@ def one_column(rng, n):
     return rng.normal(3.7, 1.9, n), None
 
 
+def correlated_columns(rng, n):
+    X = rng.normal(size=(n, 3)) @ [[1.3, 0.8, 0], [0, 0.6, 0.4], [0, 0, 2.1]] + [2.4, -0.7, 5.2]
+    return X, 1.7 + X @ [0.9, -1.4, 0.3] + rng.normal(0, 1.6, n)
+
+
+def columns_and_labels(rng, n):
+    X, y = correlated_columns(rng, n)
+    soil = rng.permutation(np.resize(["sand", "clay", "sand", "loam", "sand"], n))
+    return pd.DataFrame({"rain": X[:, 0], "sun": X[:, 1], "soil": soil}), y + 2 * (soil == "loam")
+
+
+COEF_PRIOR = {
+    "coef_mean": [0.4, -0.2, 0.7],
+    "coef_covariance": [[2.3, 0.6, -0.4], [0.6, 1.1, 0.2], [-0.4, 0.2, 0.7]],
+}
+
 FAMILIES = {
     "gaussian": Family(lambda: bt.BayesianGaussian(), one_column, continuous=(0,)),
     "gaussian-reference": Family(lambda: bt.BayesianGaussian("reference"), one_column),
@@ -41,6 +58,34 @@ FAMILIES = {
             bt.priors.KnownVariance(mean=0.7, mean_variance=2.3, variance=3.1)
         ),
         one_column,
+    ),
+    "regression": Family(
+        lambda: bt.BayesianLinearRegression(), correlated_columns, continuous=(0, 1, 2)
+    ),
+    "regression-labels": Family(
+        lambda: bt.BayesianLinearRegression(), columns_and_labels, continuous=("rain", "sun")
+    ),
+    "regression-reference": Family(
+        lambda: bt.BayesianLinearRegression("reference"), correlated_columns
+    ),
+    "regression-informative": Family(
+        lambda: bt.BayesianLinearRegression(
+            bt.priors.RegressionNormalInverseGamma(
+                **COEF_PRIOR,
+                intercept_mean=0.6,
+                intercept_variance=4.2,
+                origin=[1.5, 0.3, 4.1],
+                variance_shape=3.1,
+                variance_scale=1.9,
+            )
+        ),
+        correlated_columns,
+    ),
+    "regression-known-variance": Family(
+        lambda: bt.BayesianLinearRegression(
+            bt.priors.RegressionKnownVariance(**COEF_PRIOR, noise_variance=2.7), fit_intercept=False
+        ),
+        correlated_columns,
     ),
 }
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 # pays for PyMC.
 _HOMES = {
     "BayesianGaussian": "estimators.gaussian",
+    "BayesianLinearRegression": "estimators.regression",
     "BayestwinWarning": "errors",
     "InputError": "errors",
     "audit": "auditing",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from bayestwin.errors import BayestwinWarning as BayestwinWarning
     from bayestwin.errors import InputError as InputError
     from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian
+    from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
 
 
 def __getattr__(name: str) -> Any:

@@ -2,9 +2,23 @@
 
 from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 from bayestwin.priors.improper import Improper
+from bayestwin.priors.regression import (
+    RegressionKnownVariance,
+    RegressionNormalInverseGamma,
+    laplace_scale,
+    lasso_penalty,
+    ridge_penalty,
+    ridge_prior,
+)
 
 __all__ = [
     "Improper",
     "KnownVariance",
     "NormalInverseGamma",
+    "RegressionKnownVariance",
+    "RegressionNormalInverseGamma",
+    "laplace_scale",
+    "lasso_penalty",
+    "ridge_penalty",
+    "ridge_prior",
 ]

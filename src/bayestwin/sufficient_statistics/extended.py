@@ -3,6 +3,7 @@
 Cross products square the condition number of the data. Twice the digits pay for that.
 """
 
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,13 @@ def exact_product(a: Any, b: Any) -> Extended:
     product = a * b
     error = ((a_top * b_top - product) + a_top * b_rest + a_rest * b_top) + a_rest * b_rest
     return Extended(product, error)
+
+
+def rounded_dot(matrix: Extended, vector: Floats) -> Floats:
+    """Return ``matrix @ vector`` to a float's precision, even where its terms nearly cancel."""
+    terms = exact_product(matrix.high, vector)
+    leading = np.array([fsum(row.tolist()) for row in terms.high])
+    return leading + (terms.low.sum(axis=1) + matrix.low @ vector)
 
 
 def _slices(matrix: Extended) -> tuple[Floats, Floats, Floats]:

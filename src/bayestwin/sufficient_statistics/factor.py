@@ -9,6 +9,10 @@ from bayestwin.sufficient_statistics.extended import Extended, cross
 DEPENDENT = 1e-24
 """A column depends on those before it if they leave less than this share of its sum of squares."""
 
+FEW_COLUMNS = 64
+"""Up to this size, a factorisation in extended precision takes only milliseconds."""
+
+_MOST_INFLATION = 1e4  # floats then keep about twelve digits
 _PANEL = 48
 
 
@@ -17,11 +21,11 @@ def equilibrators(matrix: Floats) -> Floats:
     return np.ldexp(1.0, np.frexp(matrix.diagonal())[1] // -2)
 
 
-def float_cholesky(matrix: Floats, *, condition: float) -> Floats | None:
+def float_cholesky(matrix: Floats) -> Floats | None:
     """Return the upper factor in floats, or None if the matrix is too ill-conditioned for that.
 
-    ``condition`` bounds the variance inflation: how many times a column's sum of squares exceeds
-    what the other columns leave of it. Units do not affect it.
+    The measure is variance inflation: how many times a column's sum of squares exceeds what the
+    other columns leave of it. Units do not affect it.
     """
     if not len(matrix):
         return matrix
@@ -29,20 +33,18 @@ def float_cholesky(matrix: Floats, *, condition: float) -> Floats | None:
     if failed:
         return None
     inverse = lapack.dtrtri(root / np.sqrt(matrix.diagonal()))[0]
-    return root if np.einsum("ij,ij->i", inverse, inverse).max() < condition else None
+    return root if np.einsum("ij,ij->i", inverse, inverse).max() < _MOST_INFLATION else None
 
 
-def cholesky(matrix: Extended, floor: Floats | None = None) -> Extended:
+def cholesky(matrix: Extended) -> Extended:
     """Return the upper triangular R with ``R.T @ R == matrix``, which may be singular.
 
-    A column that depends on those before it gets a row of zeros. Where the matrix is known to be
-    definite, ``floor`` gives a lower bound for each squared pivot instead.
+    A column that depends on those before it gets a row of zeros.
     """
     size = len(matrix)
     scale = equilibrators(matrix.high)
     work = matrix.scaled(scale).scaled(scale[:, None])
-    least = np.zeros(size) if floor is None else floor * scale * scale
-    negligible = np.where(least > 0, 0, DEPENDENT * work.high.diagonal())
+    negligible = DEPENDENT * work.high.diagonal()
     root = Extended(np.zeros((size, size)))
     for start in range(0, size, _PANEL):
         stop = min(start + _PANEL, size)
@@ -50,8 +52,6 @@ def cholesky(matrix: Extended, floor: Floats | None = None) -> Extended:
             done = root[:start, start:]
             work[start:stop, start:] -= cross(done[:, : stop - start], done)
         for k in range(start, stop):
-            if work.high[k, k] < least[k]:
-                work[k, k] = Extended(least[k])
             if work.high[k, k] <= negligible[k]:
                 continue
             root[k, k:] = row = work[k, k:] / work[k, k].sqrt()

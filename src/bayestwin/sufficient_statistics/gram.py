@@ -12,6 +12,7 @@ from bayestwin._typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 
 _BLOCK_CELLS = 2**15
+_MOST_ROWS = 2047  # longer blocks would shorten the slices that `cross` multiplies exactly
 _BLOCKS_IN_FLOATS = 64
 
 
@@ -49,7 +50,7 @@ def _blocks(
 ) -> Iterator[tuple[Floats, Floats | None]]:
     """Yield blocks of ``[1, row]`` in one reused buffer, with their weights, none of them 0."""
     n_rows, size = parts[0].shape[0], 1 + width(parts)
-    step = min(max(_BLOCK_CELLS // size, 256, min(2 * size, 2047)), n_rows)
+    step = min(max(_BLOCK_CELLS // size, 2 * size), _MOST_ROWS, n_rows)
     buffer = np.empty((step, size), order=order)
     for start in range(0, n_rows, step):
         rows = slice(start, start + step)

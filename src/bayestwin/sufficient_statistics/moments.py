@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended
-from bayestwin.sufficient_statistics.factor import cholesky, float_cholesky
+from bayestwin.sufficient_statistics.factor import FEW_COLUMNS, cholesky, float_cholesky
 from bayestwin.sufficient_statistics.gram import Part, exact_gram, float_gram, gather, width
 
 _SMALL = 2**16  # up to this many cells, extended precision costs only milliseconds
-_MOST_INFLATION = 1e4  # floats then keep about twelve digits
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -108,9 +108,10 @@ class Moments:
             between = (step * count)[:, None] * gap
             return self._rounded(total, mean + step, scatter + other_scatter + between)
 
-    def take(self, columns: Integers) -> "Moments":
+    def take(self, positions: ArrayLike) -> "Moments":
         """Return the moments of some columns. Position -1 stands for a column of zeros."""
         count, mean, scatter = self.extended()
+        columns = np.asarray(positions, dtype=np.intp)
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
         return self._rounded(count, mean[columns].scaled(real), square)
@@ -120,7 +121,9 @@ class Moments:
 
         A column that is constant, or depends on those before it, has a row of zeros.
         """
-        root = float_cholesky(self.scatter, condition=_MOST_INFLATION)
+        root = None
+        if len(self.mean) > FEW_COLUMNS:
+            root = float_cholesky(self.scatter)
         return cholesky(self.extended()[2]).high if root is None else root
 
 
@@ -137,4 +140,4 @@ def _rough_mean(parts: Sequence[Part], weights: Floats | None) -> Floats:
 def _floats_suffice(gram: Floats) -> bool:
     """Judge the shifted cross products, whose column of ones also exposes a poor shift."""
     varying = np.flatnonzero(gram.diagonal())
-    return float_cholesky(gram[np.ix_(varying, varying)], condition=_MOST_INFLATION) is not None
+    return float_cholesky(gram[np.ix_(varying, varying)]) is not None

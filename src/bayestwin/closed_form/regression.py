@@ -1,0 +1,198 @@
+"""Conjugate linear regression, exactly.
+
+A Gaussian prior acts as extra rows. Adding their cross products to the data's turns the posterior
+into a least-squares problem, whose residual sum of squares updates the noise variance. Throughout,
+``moments`` holds the terms and, last, the target.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from bayestwin._typing import Floats
+from bayestwin.closed_form.regression_posterior import Line, RegressionPosterior
+from bayestwin.closed_form.solution import NO_EVIDENCE, Solution
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.layout import Layout
+from bayestwin.marginals import InverseGamma, Normal, StudentT
+from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
+from bayestwin.sufficient_statistics.extended import Extended, cross, rounded_dot
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.moments import Moments
+
+type GaussianPrior = RegressionNormalInverseGamma | RegressionKnownVariance
+
+_FLAT_INTERCEPT = "The intercept's prior is flat, so there is no evidence; set intercept_variance."
+_EXACT_FIT = (
+    "The fit is exact, so an improper prior gives no posterior. The coefficients are those of "
+    "least squares; use prior='auto' for a posterior."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RegressionSolution(Solution[RegressionPosterior | None]):
+    """An exact fit. It has a ``layout`` and a ``line`` even where it has no posterior."""
+
+    layout: Layout
+    line: Line
+
+
+def line_through(moments: Moments, fit: LeastSquares, *, intercept: bool) -> Line:
+    """Return the line with the fit's coefficients, through the means or else through zero."""
+    coef = fit.coef.high
+    centre, height, height_count, at_zero = np.zeros(len(coef)), 0.0, np.inf, 0.0
+    if intercept:
+        centre, height, height_count = moments.mean[:-1], float(moments.mean[-1]), moments.count
+        means = moments.extended()[1][None]
+        at_zero = rounded_dot(means, np.concatenate([-coef, [1.0]]))[0] - centre @ fit.coef.low
+    return Line(
+        coef=coef,
+        intercept=float(at_zero),
+        root=fit.root,
+        centre=centre,
+        height=height,
+        height_count=height_count,
+    )
+
+
+def _with_intercept_prior(moments: Moments, prior: GaussianPrior, unit: float) -> Moments:
+    """Add the one weighted row that the intercept's prior amounts to."""
+    if prior.intercept_variance is None:
+        return moments
+    row = np.full(len(moments.mean), prior.intercept_mean)
+    row[:-1] = prior.origin
+    return moments.merge(
+        replace(Moments.empty(len(row)), count=unit / prior.intercept_variance, mean=row)
+    )
+
+
+def _coef_prior_products(prior: GaussianPrior, size: int, unit: float) -> tuple[Extended, float]:
+    """Return the cross products of the coefficients' prior, and its log root determinant."""
+    covariance = prior.coef_covariance / unit
+    if np.ndim(covariance) == 2:
+        root = solve_triangular(np.linalg.cholesky(covariance), np.eye(size), lower=True)
+    else:
+        root = np.eye(size) / np.sqrt(covariance)
+    rows = np.column_stack([root, root @ np.full(size, prior.coef_mean)])
+    volume = float(np.log(root.diagonal()).sum())
+    if np.ndim(covariance) == 2 or rows[:, -1].any():
+        return cross(Extended(rows)), volume
+    return Extended(np.diag((rows**2).sum(axis=0))), volume
+
+
+def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> RegressionSolution:
+    intercept, labels = "intercept" in layout.slices, layout.coords["column"]
+    unit = prior.noise_variance if isinstance(prior, RegressionKnownVariance) else 1.0
+    flat = intercept and prior.intercept_variance is None
+
+    joined = _with_intercept_prior(moments, prior, unit)
+    penalty, prior_volume = _coef_prior_products(prior, len(labels), unit)
+    fit = LeastSquares.of(cross_products(joined, centred=intercept) + penalty)
+    if fit.rank < len(labels):
+        raise ImproperPosteriorError(
+            f"{collinear(fit, labels)}, and the prior is too wide to tell them apart in floating "
+            "point; make coef_covariance smaller, or use prior='auto'"
+        )
+    line = line_through(joined, fit, intercept=intercept)
+
+    noise: InverseGamma | float
+    if isinstance(prior, RegressionKnownVariance):
+        noise = unit
+        evidence = -(moments.count * np.log(unit) + fit.squares / unit) / 2
+    else:
+        shape = prior.variance_shape + (moments.count - flat) / 2
+        if shape <= 0:
+            raise ImproperPosteriorError(
+                "a flat intercept needs rows that weigh 1 in all; set intercept_variance"
+            )
+        scale = prior.variance_scale + fit.squares / 2
+        noise = InverseGamma(shape, scale)
+        evidence = _log_normaliser(shape, scale)
+        evidence -= _log_normaliser(prior.variance_shape, prior.variance_scale)
+    if prior.intercept_variance is not None:
+        prior_volume += np.log(unit / prior.intercept_variance) / 2
+    evidence += prior_volume - line.log_root_determinant - moments.count * np.log(2 * np.pi) / 2
+    return RegressionSolution(
+        posterior=RegressionPosterior(layout=layout, line=line, noise=noise),
+        prior=prior,
+        log_evidence=np.nan if flat else float(evidence),
+        notes=[_FLAT_INTERCEPT] if flat else [],
+        layout=layout,
+        line=line,
+    )
+
+
+def _log_normaliser(shape: float, scale: float) -> float:
+    return special.gammaln(shape) - shape * np.log(scale)
+
+
+def collinear(fit: LeastSquares, labels: tuple[str, ...]) -> str:
+    """Name the columns whose coefficients the rows do not determine."""
+    involved = np.flatnonzero(fit.null_space().any(axis=1))
+    names = listing(labels[index] for index in involved)
+    if len(involved) == 1:
+        return f"column {names} is constant"
+    return f"columns {names} are {'collinear' if fit.root[:, involved].any() else 'constant'}"
+
+
+def _update_improper(prior: Improper, moments: Moments, layout: Layout) -> RegressionSolution:
+    intercept, labels = "intercept" in layout.slices, layout.coords["column"]
+    size = len(labels) + intercept
+    needed = size + 2 - 2 * prior.variance_power
+    if moments.count <= needed:
+        raise ImproperPosteriorError(
+            f"for {'an intercept and ' * intercept}the coefficients of {listing(labels)}, this "
+            f"improper prior needs more than {needed:g} rows, but n_samples={moments.count:g}; "
+            "add rows, drop columns, or use prior='auto'"
+        )
+    fit = LeastSquares.of(cross_products(moments, centred=intercept), precise_root=True)
+    if fit.rank < len(labels):
+        raise ImproperPosteriorError(
+            f"{collinear(fit, labels)}, so an improper prior gives no posterior; drop what is "
+            "redundant, or use prior='auto'"
+        )
+    line = line_through(moments, fit, intercept=intercept)
+    noise = InverseGamma((moments.count - needed) / 2, fit.squares / 2)
+    return RegressionSolution(
+        posterior=RegressionPosterior(layout=layout, line=line, noise=noise)
+        if fit.squares
+        else None,
+        prior=prior,
+        log_evidence=np.nan,
+        notes=[NO_EVIDENCE] if fit.squares else [NO_EVIDENCE, _EXACT_FIT],
+        layout=layout,
+        line=line,
+    )
+
+
+def update(prior: GaussianPrior | Improper, moments: Moments, layout: Layout) -> RegressionSolution:
+    """Return the exact fit. With the moments of no rows, a proper prior comes back unchanged."""
+    if isinstance(prior, Improper):
+        return _update_improper(prior, moments, layout)
+    return _update(prior, moments, layout)
+
+
+def leave_one_out(
+    posterior: RegressionPosterior, rows: Floats, y: Floats, weights: Floats
+) -> Floats:
+    """Return each fitted target's log density given the other rows, by a rank-one downdate."""
+    height, variance = posterior.line.at(rows)
+    remaining = 1 - weights * variance
+    essential = remaining < 1e-11
+    remaining[essential] = 1
+    residual, spread = (y - height) / remaining, 1 + variance / remaining
+    noise = posterior.noise
+    if isinstance(noise, InverseGamma):
+        shape = noise.shape - weights / 2
+        scale = noise.scale - weights * remaining * residual**2 / 2
+        essential |= (shape <= 0) | (scale < 1e-11 * noise.scale)
+    if essential.any():
+        raise InputError(
+            f"without the row at position {essential.argmax()} the posterior is improper, or too "
+            "nearly so to compute; use a more informative prior"
+        )
+    if isinstance(noise, InverseGamma):
+        return StudentT(2 * shape, 0, np.sqrt(spread * scale / shape)).logpdf(residual)
+    return Normal(0, np.sqrt(spread * noise)).logpdf(residual)

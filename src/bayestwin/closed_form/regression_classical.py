@@ -1,0 +1,99 @@
+"""What the rows say without a prior: the likelihood, its maximum and the sampling distribution."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayestwin._typing import Floats, Mask
+from bayestwin.closed_form.regression import collinear, line_through
+from bayestwin.closed_form.regression_posterior import Line
+from bayestwin.closed_form.solution import Estimate
+from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.moments import Moments
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Classical:
+    """Least squares on terms with these ``moments``. ``noise_variance`` is None unless known."""
+
+    moments: Moments
+    labels: tuple[str, ...]
+    intercept: bool
+    noise_variance: float | None
+
+    @cached_property
+    def _fit(self) -> LeastSquares:
+        products = cross_products(self.moments, centred=self.intercept)
+        return LeastSquares.of(products, precise_root=True)
+
+    @cached_property
+    def _line(self) -> Line:
+        return line_through(self.moments, self._fit, intercept=self.intercept)
+
+    @cached_property
+    def _determined(self) -> Mask:
+        """Which of the intercept and coefficients are the same in every least-squares solution."""
+        changes = self._fit.null_space()
+        if self.intercept:
+            centre = self._line.centre
+            shift = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
+            changes = np.vstack([shift, changes])
+        return ~changes.any(axis=1)
+
+    @property
+    def dof(self) -> float:
+        """The residual degrees of freedom."""
+        return self.moments.count - self._fit.rank - self.intercept
+
+    @property
+    def residual_sd(self) -> float:
+        """The root of the unbiased estimate of the noise variance, or NaN."""
+        return float(np.sqrt(self._fit.squares / self.dof)) if self.dof > 0 else np.nan
+
+    def estimates(self) -> Estimate:
+        """Return the intercept and coefficients, NaN where the rows do not determine them."""
+        point = np.where(self._determined, self._line.mean, np.nan)
+        if self._determined.all():
+            return Estimate(point)
+        return Estimate(point, [f"The MLE is not unique: {collinear(self._fit, self.labels)}."])
+
+    def standard_errors(self) -> Floats:
+        """Return the standard errors of the `estimates`."""
+        line, kept = self._line, self._fit.independent
+        basic = replace(
+            line, coef=line.coef[kept], centre=line.centre[kept], root=line.root[kept][:, kept]
+        )
+        sd = np.full(len(line.mean), np.nan)
+        sd[np.append(True, kept) if self.intercept else kept] = basic.sd
+        noise_sd = self.residual_sd if self.noise_variance is None else self.noise_variance**0.5
+        return np.where(self._determined, sd * noise_sd, np.nan)
+
+    def mle(self) -> Estimate:
+        """Return the `estimates` and, unless it is known, the noise variance with divisor n."""
+        line = self.estimates()
+        if self.noise_variance is not None:
+            return line
+        if self._fit.squares:
+            variance = self._fit.squares / self.moments.count
+            return Estimate(np.append(line.point, variance), line.notes)
+        note = "The fit is exact, so the likelihood is unbounded and noise_variance has no MLE."
+        return Estimate(np.append(line.point, np.nan), [*line.notes, note])
+
+    def confidence_distribution(self) -> Marginals | None:
+        """Return the pivots' distributions, whose quantiles are the classical confidence limits."""
+        centres, errors = self.estimates().point, self.standard_errors()
+        if self.noise_variance is not None:
+            return Normal(centres, errors)
+        if self.dof <= 0 or not self._fit.squares:
+            return None
+        noise = InverseGamma(self.dof / 2, self._fit.squares / 2)
+        return Joined([StudentT(self.dof, centres, errors), noise])
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        """Return the log density of the rows at each point."""
+        size = len(self._line.mean)
+        variance = points[..., size] if self.noise_variance is None else self.noise_variance
+        squares = self._fit.squares + (self._line.whiten(points[..., :size]) ** 2).sum(axis=-1)
+        return -(squares / variance + self.moments.count * np.log(2 * np.pi * variance)) / 2

@@ -1,0 +1,143 @@
+"""The distribution of a regression's parameters, and of its predictions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayestwin._typing import Floats
+from bayestwin.layout import Layout
+from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
+from bayestwin.posterior import Posterior
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Line:
+    """The Gaussian distribution of the intercept and coefficients, at a noise variance of 1.
+
+    Attributes
+    ----------
+    coef, intercept
+        The means.
+    root
+        The upper Cholesky factor of the coefficients' precision.
+    centre
+        The row at which the line's height is independent of the coefficients.
+    height, height_count
+        The mean of that height, and its precision. Without an intercept the height is zero, and
+        its precision is infinite.
+    """
+
+    coef: Floats
+    intercept: float
+    root: Floats
+    centre: Floats
+    height: float
+    height_count: float
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the intercept is a parameter."""
+        return self.height_count < np.inf
+
+    @property
+    def mean(self) -> Floats:
+        """The intercept, if there is one, and then the coefficients."""
+        return np.concatenate([[self.intercept], self.coef]) if self.has_intercept else self.coef
+
+    @cached_property
+    def sd(self) -> Floats:
+        """The standard deviations that go with `mean`."""
+        variances = self._variances(np.eye(len(self.coef)))
+        if self.has_intercept:
+            variances = np.concatenate([self.at(np.zeros((1, len(self.coef))))[1], variances])
+        return np.sqrt(variances)
+
+    @property
+    def log_root_determinant(self) -> float:
+        """Half the log determinant of the joint precision."""
+        height = np.log(self.height_count) / 2 if self.has_intercept else 0.0
+        return float(np.log(self.root.diagonal()).sum() + height)
+
+    def _variances(self, directions: Floats) -> Floats:
+        whitened = solve_triangular(self.root, directions.T, trans="T", check_finite=False)
+        return np.einsum("ij,ij->j", whitened, whitened)
+
+    def at(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of the line's height at each row."""
+        gaps = rows - self.centre
+        return self.height + gaps @ self.coef, self._variances(gaps) + 1 / self.height_count
+
+    def whiten(self, values: Floats) -> Floats:
+        """Map values, laid out as `mean` is, to independent standard scores."""
+        gaps = values - self.mean
+        if not self.has_intercept:
+            return gaps @ self.root.T
+        height = (gaps[..., :1] + gaps[..., 1:] @ self.centre[:, None]) * self.height_count**0.5
+        return np.concatenate([height, gaps[..., 1:] @ self.root.T], axis=-1)
+
+    def colour(self, scores: Floats) -> Floats:
+        """Invert `whiten`, for a matrix of scores."""
+        gaps = solve_triangular(self.root, scores.T[self.has_intercept :], check_finite=False).T
+        if self.has_intercept:
+            intercept = scores[:, 0] / self.height_count**0.5 - gaps @ self.centre
+            gaps = np.column_stack([intercept, gaps])
+        return self.mean + gaps
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegressionPosterior(Posterior):
+    """A `Line` whose variances are multiplied by a noise variance, inverse-gamma or known."""
+
+    layout: Layout
+    line: Line
+    noise: InverseGamma | float
+
+    def _family(self, location: Floats, unit_sd: Floats) -> StudentT | Normal:
+        """Integrate the noise variance out of normal distributions whose sds scale with it."""
+        if not isinstance(self.noise, InverseGamma):
+            return Normal(location, unit_sd * np.sqrt(self.noise))
+        shape, scale = self.noise.shape, self.noise.scale
+        return StudentT(2 * shape, location, unit_sd * np.sqrt(scale / shape))
+
+    def predictive(self, height: Floats, variance: Floats, *, noise: bool) -> StudentT | Normal:
+        """Return the distribution of new observations, or of the line, from `Line.at`."""
+        return self._family(height, np.sqrt(variance + noise))
+
+    @cached_property
+    def marginals(self) -> Marginals:  # noqa: D102
+        line = self._family(self.line.mean, self.line.sd)
+        return Joined([line, self.noise]) if isinstance(self.noise, InverseGamma) else line
+
+    def mode(self) -> Floats:  # noqa: D102
+        mean = self.line.mean
+        if not isinstance(self.noise, InverseGamma):
+            return mean.copy()
+        return np.concatenate([mean, self.noise.scale / (self.noise.shape + 1 + len(mean) / 2)])
+
+    def _logpdf(self, points: Floats) -> Floats:
+        if isinstance(self.noise, InverseGamma):
+            values, variance = points[..., :-1], np.where(points[..., -1] > 0, points[..., -1], 1)
+            log_density = self.noise.logpdf(points[..., -1:])[..., 0]
+        else:
+            values, variance, log_density = points, np.array(self.noise), np.zeros(())
+        squares = (self.line.whiten(values) ** 2).sum(axis=-1) / variance
+        volume = values.shape[-1] * np.log(2 * np.pi * variance)
+        return log_density + self.line.log_root_determinant - (squares + volume) / 2
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        scores = rng.standard_normal((int(np.prod(shape)), len(self.line.mean)))
+        if isinstance(self.noise, InverseGamma):
+            variance = self.noise.scale / rng.standard_gamma(self.noise.shape, (len(scores), 1))
+            points = np.hstack([self.line.colour(scores * np.sqrt(variance)), variance])
+        else:
+            points = self.line.colour(scores * np.sqrt(self.noise))
+        return points.reshape(*shape, self.layout.size)
+
+    def _normal_scores(self, points: Floats) -> Floats:
+        if not isinstance(self.noise, InverseGamma):
+            return self.line.whiten(points) / np.sqrt(self.noise)
+        variance = points[..., -1:]
+        scores = self.line.whiten(points[..., :-1]) / np.sqrt(variance)
+        return np.concatenate([scores, self.noise.normal_scores(variance)], axis=-1)

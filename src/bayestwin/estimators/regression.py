@@ -1,0 +1,338 @@
+"""Bayesian linear regression."""
+
+from dataclasses import replace
+from typing import Any, Literal, Self, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.closed_form import regression as exact
+from bayestwin.closed_form.regression_classical import Classical
+from bayestwin.closed_form.ridge import RidgePath
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
+from bayestwin.description import Description
+from bayestwin.errors import InputError
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.regression_description import describe
+from bayestwin.layout import Layout, Parameter
+from bayestwin.marginals import Marginals
+from bayestwin.posterior import Posterior
+from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
+from bayestwin.priors.regression_default import default_regression_prior
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.design import dropped_note, rows_to_drop
+from bayestwin.tables.table import Table, as_table
+from bayestwin.tables.targets import as_measurements, as_weights, take_rows
+from bayestwin.target import Target
+
+_GAUSSIAN_PRIORS = (RegressionNormalInverseGamma, RegressionKnownVariance)
+
+
+class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStatistics]):
+    """Linear regression with Gaussian noise, and its exact posterior.
+
+    ::
+
+        y ~ Normal(intercept + X @ coef, noise_variance)
+
+    Text and categorical columns become indicators, with the first level in sorted order as the
+    baseline.
+
+    Parameters
+    ----------
+    prior
+        ``"auto"``, which is proper and weak; ``"reference"``, which reproduces the classical
+        intervals; or a `RegressionNormalInverseGamma`, `RegressionKnownVariance` or `Improper`
+        record from `bayestwin.priors`.
+    fit_intercept
+        Whether the line has an intercept.
+    missing
+        Whether to refuse rows that have a missing cell, or to drop them and count them in
+        ``n_dropped_``. Rows to predict for must be complete either way.
+
+    Examples
+    --------
+    >>> X, y = [[100], [101], [102], [103], [104]], [1, 3, 2, 5, 4]
+    >>> model = BayesianLinearRegression(prior="reference").fit(X, y)
+    >>> model.predict_interval([[102]]).round(2).tolist()
+    [[-0.82, 6.82]]
+    """
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        fit_intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> None:
+        self.prior = prior
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+
+    # Fitting.
+
+    def _targets(self, table: Table, y: Any, sample_weight: Any) -> tuple[Floats, Any, int]:
+        """Return the targets, weights that are zero for dropped rows, and how many those are."""
+        weights = as_weights(sample_weight, table.n_rows)
+        holes = rows_to_drop(table, y, self.missing)
+        if holes is None:
+            return as_measurements(y, table.n_rows), weights, 0
+        kept, targets = np.flatnonzero(~holes), np.zeros(table.n_rows)
+        if len(kept):
+            targets[kept] = as_measurements(take_rows(y, kept), len(kept))
+        weights = np.ones(table.n_rows) if weights is None else weights
+        return targets, np.where(holes, 0.0, weights), int(np.count_nonzero(weights[holes]))
+
+    def _summarise(
+        self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
+    ) -> RegressionStatistics:
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        table = as_table(X) if earlier is None else self._rows(X)
+        targets, weights, n_dropped = self._targets(table, y, sample_weight)
+        design = None if earlier is None else earlier.design
+        return RegressionStatistics.of(table, targets, weights, earlier=design, n_dropped=n_dropped)
+
+    def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
+        """Before any row has come, a proper prior stands as the posterior."""
+        proper = isinstance(self.prior, _GAUSSIAN_PRIORS) and not (
+            self.fit_intercept and self.prior.intercept_variance is None
+        )
+        if statistics.count or final or not (proper and statistics.design.numeric):
+            return super()._adopt(statistics, final=final)
+        self._solution = self._solve(statistics)
+        self._statistics, self._schema = statistics, statistics.schema
+        return self
+
+    def _solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
+        intercept, prior = bool(self.fit_intercept), self.prior
+        moments = statistics.free(intercept=intercept)
+        labels = statistics.design.labels(intercept=intercept)
+        notes = dropped_note(statistics.n_dropped)
+        if isinstance(prior, _GAUSSIAN_PRIORS):
+            prior.require_fitting(labels, intercept=intercept)
+        elif isinstance(prior, str) and prior == "auto":
+            prior, remarks = default_regression_prior(moments, labels, intercept=intercept)
+            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
+        elif isinstance(prior, str) and prior == "reference":
+            prior = Improper(variance_power=1)
+        elif not isinstance(prior, Improper):
+            raise InputError(
+                "prior must be 'auto', 'reference', or a RegressionNormalInverseGamma, "
+                f"RegressionKnownVariance or Improper record, not {prior!r}"
+            )
+        parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
+        if not isinstance(prior, RegressionKnownVariance):
+            parameters.append(Parameter("noise_variance"))
+        solution = exact.update(prior, moments, Layout(tuple(parameters)))
+        solution.notes[:0] = notes
+        return solution
+
+    # Fitted state.
+
+    @property
+    def _fit(self) -> exact.RegressionSolution:
+        return cast("exact.RegressionSolution", self._solved)
+
+    @property
+    def _intercept(self) -> bool:
+        return self._fit.line.has_intercept
+
+    @property
+    def _moments(self) -> Moments:
+        return self._statistics.free(intercept=self._intercept)
+
+    @property
+    def _known_variance(self) -> float | None:
+        return getattr(self.prior_, "noise_variance", None)
+
+    @property
+    def _classical(self) -> Classical:
+        labels = self._layout().coords["column"]
+        if not self._statistics.count:
+            raise InputError("there are no rows yet, and so there is no likelihood")
+        return Classical(
+            moments=self._moments,
+            labels=labels,
+            intercept=self._intercept,
+            noise_variance=self._known_variance,
+        )
+
+    @property
+    def coef_(self) -> Floats:
+        """The posterior means of the coefficients, in the order of `summary`."""
+        return self._fit.line.coef.copy()
+
+    @property
+    def intercept_(self) -> float:
+        """The posterior mean of the intercept, or 0 if there is none."""
+        return self._fit.line.intercept
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        self._require_fit()
+        return self._statistics.n_dropped
+
+    # Prediction.
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the predictive means and, if asked, the sds of new observations."""
+        table, line = self._rows(X), self._fit.line
+        blocks = self._statistics.design.blocks(table, intercept=line.has_intercept)
+        means = np.concatenate([block @ line.coef for block in blocks]) + line.intercept
+        if not return_std:
+            return means
+        return means, np.nan_to_num(self.predictive(table).sd(), nan=np.inf, posinf=np.inf)
+
+    def predictive(self, X: Any, *, noise: bool = True) -> Marginals:
+        """Return each row's predictive distribution: Student-t, or normal if the noise is known.
+
+        The result has ``mean()``, ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
+
+        Parameters
+        ----------
+        noise
+            Whether to predict a new observation. Otherwise, predict the line's height.
+        """
+        table, posterior = self._rows(X), self.posterior_
+        blocks = self._statistics.design.blocks(table, intercept=self._intercept)
+        heights, variances = np.hstack([posterior.line.at(block) for block in blocks])
+        return posterior.predictive(heights, variances, noise=bool(noise))
+
+    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
+        """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
+        tails = tail_probabilities(level)
+        distribution: Any = self.predictive(X, noise=noise)
+        # Rows differ only in location and scale, so one row's quantiles serve them all.
+        standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
+        return (distribution.location + distribution.scale * standard).T
+
+    def _counted_rows(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Floats, Floats, Floats | None, Integers]:
+        """Return the terms, targets, weights and positions of the rows that count."""
+        table = self._rows(X)
+        targets, weights, _ = self._targets(table, y, sample_weight)
+        kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        if not len(kept):
+            raise InputError("there are no rows (0 samples, or every sample weight is zero)")
+        if len(kept) < table.n_rows:
+            table = self._rows(take_rows(table, kept))
+        rows = self._statistics.design.matrix(table, intercept=self._intercept)
+        return rows, targets[kept], None if sample_weight is None else weights[kept], kept
+
+    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
+        """Return each target's exact log predictive density given the other rows.
+
+        Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
+        is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates.
+        """
+        rows, targets, weights, kept = self._counted_rows(X, y, sample_weight)
+        given, fitted = Moments.of([rows, targets], weights), self._moments
+        spread = np.sqrt(fitted.scatter.diagonal())
+        if not (
+            np.isclose(given.count, fitted.count, rtol=1e-9, atol=0)
+            and np.allclose(given.mean, fitted.mean, rtol=1e-12, atol=1e-8 * spread)
+            and np.allclose(given.scatter, fitted.scatter, atol=1e-8 * np.outer(spread, spread))
+        ):
+            raise InputError(
+                "leave_one_out needs the rows and weights that were fitted; for other rows, use "
+                "predictive(X).logpdf(y)"
+            )
+        weights = np.ones(len(kept)) if weights is None else weights
+        densities = exact.leave_one_out(self.posterior_, rows, targets, weights)
+        return pd.Series(densities, index=pd.Index(kept, name="row"), name="log_density")
+
+    # Least squares and ridge.
+
+    def least_squares(self) -> pd.DataFrame:
+        """Tabulate the classical estimates and standard errors, which owe nothing to the prior.
+
+        ``.attrs`` holds the ``residual_sd``, its degrees of freedom ``dof``, and ``notes``.
+        """
+        classical = self._classical
+        estimates = classical.estimates()
+        table = pd.DataFrame(
+            {"estimate": estimates.point, "standard_error": classical.standard_errors()},
+            index=pd.Index(self._layout().labels[: len(estimates.point)], name="parameter"),
+        )
+        notes = ["No degrees of freedom are left to estimate the noise."] * (classical.dof <= 0)
+        table.attrs.update(
+            residual_sd=classical.residual_sd, dof=classical.dof, notes=estimates.notes + notes
+        )
+        return table
+
+    def _ridge(self) -> RidgePath:
+        moments = self._classical.moments
+        return RidgePath.of(moments, intercept=self._intercept, noise_variance=self._known_variance)
+
+    def ridge_path(self, penalties: ArrayLike) -> pd.DataFrame:
+        """Tabulate ridge estimates, ``effective_dof`` and ``log_evidence``, a row a penalty.
+
+        A penalty is the ``alpha`` of scikit-learn's ``Ridge``. Of the fitted prior, only a known
+        noise variance is used. The evidence compares penalties, not models.
+        """
+        values = np.atleast_1d(penalties)
+        numeric = values.ndim == 1 and values.dtype.kind in "iuf"
+        if not (numeric and (values > 0).all()):
+            raise InputError(f"penalties must be positive numbers, not {penalties!r}")
+        path, values = self._ridge(), values.astype(float)
+        estimates = path.estimates(values)
+        labels = self._layout().labels[: estimates.shape[1]]
+        table = pd.DataFrame(estimates, index=pd.Index(values, name="penalty"), columns=labels)
+        return table.assign(
+            effective_dof=path.effective_dof(values), log_evidence=path.log_evidence(values)
+        )
+
+    def best_ridge_penalty(self) -> float:
+        """Return the penalty of greatest evidence along the `ridge_path`.
+
+        It is infinite if the evidence favours no coefficients at all, and 0 if it favours fitting
+        the rows exactly.
+        """
+        return self._ridge().best_penalty()
+
+    # Hooks.
+
+    def _layout(self) -> Layout:
+        return self._fit.layout
+
+    def _mle(self) -> Estimate:
+        if not self.n_samples_seen_:
+            return Estimate(np.full(self._layout().size, np.nan), ["There are no rows yet."])
+        return self._classical.mle()
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return self._classical.log_likelihood(points)
+
+    def _confidence_distribution(self) -> Marginals | None:
+        return self._classical.confidence_distribution() if self.n_samples_seen_ else None
+
+    def _prior_distribution(self) -> Posterior | None:
+        if np.isnan(self.log_evidence_):
+            return None
+        no_rows = Moments.empty(len(self.coef_) + 1)
+        return exact.update(self.prior_, no_rows, self._layout()).posterior
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.regression import textbook
+
+        rows, targets, weights, kept = self._counted_rows(X, y, sample_weight)
+        target = textbook(rows, targets, weights, self.prior_, self._layout())
+        return target if kept[-1] + 1 == len(kept) else replace(target, rows={"y": kept})
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.regression import collapsed
+
+        return collapsed(self._moments, self.prior_, self._layout())
+
+    def _describe(self) -> Description:
+        automatic = isinstance(self.prior, str) and self.prior == "auto"
+        design = self._statistics.design
+        return describe(self.prior_, design, intercept=self._intercept, automatic=automatic)

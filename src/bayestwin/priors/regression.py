@@ -1,0 +1,151 @@
+"""Priors for a linear regression, and the penalties that they amount to."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from bayestwin.errors import InputError, listing
+from bayestwin.priors._fields import Record
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GaussianCoefficients(Record):
+    """The fields that both conjugate regression priors share."""
+
+    coef_covariance: Any
+    coef_mean: Any = 0.0
+    intercept_mean: float = 0.0
+    intercept_variance: float | None = None
+    origin: Any = 0.0
+
+    def __post_init__(self) -> None:
+        if np.ndim(self._array("coef_covariance", (0, 1, 2))) == 2:
+            self._positive_definite("coef_covariance")
+        else:
+            self._array("coef_covariance", (0, 1), positive=True)
+        self._array("coef_mean", (0, 1))
+        self._array("origin", (0, 1))
+        self._finite("intercept_mean")
+        if self.intercept_variance is not None:
+            self._positive("intercept_variance")
+
+    @classmethod
+    def from_joint(cls, *, mean: Any, covariance: Any, **noise: float) -> Self:
+        """Build the record from a joint mean and covariance matrix, with the intercept first.
+
+        ``noise`` holds the record's remaining fields.
+        """
+        joint = cls(coef_mean=mean, coef_covariance=covariance, **noise)
+        matrix = joint.coef_covariance
+        if np.ndim(matrix) != 2 or np.shape(joint.coef_mean) not in ((), (len(matrix),)):
+            raise InputError("from_joint needs a covariance matrix, and a mean of the same size")
+        centre = np.broadcast_to(joint.coef_mean, len(matrix))
+        origin = -np.linalg.solve(matrix[1:, 1:], matrix[1:, 0])
+        return cls(
+            coef_mean=centre[1:],
+            coef_covariance=matrix[1:, 1:],
+            intercept_mean=centre[0] + origin @ centre[1:],
+            intercept_variance=matrix[0, 0] + origin @ matrix[1:, 0],
+            origin=origin,
+            **noise,
+        )
+
+    def require_fitting(self, labels: tuple[str, ...], *, intercept: bool) -> None:
+        """Refuse a record that does not fit a model with these coefficients."""
+        name = type(self).__name__
+        if self.intercept_variance is not None and not intercept:
+            raise InputError(f"{name} has an intercept_variance, but fit_intercept is False")
+        for field in ("coef_mean", "coef_covariance", "origin"):
+            value = getattr(self, field)
+            if not isinstance(value, float) and len(value) != len(labels):
+                hint = f"; if it includes the intercept, use {name}.from_joint"
+                raise InputError(
+                    f"{name}: {field} has {len(value)} entries, but the coefficients are the "
+                    f"{len(labels)} of {listing(labels)}"
+                    f"{hint * (intercept and len(value) == len(labels) + 1)}"
+                )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RegressionNormalInverseGamma(GaussianCoefficients):
+    """The conjugate prior for a regression whose noise variance is unknown.
+
+    ::
+
+        noise_variance ~ InverseGamma(variance_shape, variance_scale)
+        coef ~ Normal(coef_mean, noise_variance * coef_covariance)
+        intercept + origin @ coef ~ Normal(intercept_mean, noise_variance * intercept_variance)
+
+    ``coef_covariance`` is a matrix, its diagonal, or one variance for all. ``coef_mean`` and
+    ``origin`` are vectors, or one number for all. Without an ``intercept_variance`` the intercept's
+    prior is flat, as in ridge regression, and there is no evidence.
+    """
+
+    variance_shape: float
+    variance_scale: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._positive("variance_shape", "variance_scale")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RegressionKnownVariance(GaussianCoefficients):
+    """The conjugate prior for a regression whose ``noise_variance`` is known.
+
+    ::
+
+        coef ~ Normal(coef_mean, coef_covariance)
+        intercept + origin @ coef ~ Normal(intercept_mean, intercept_variance)
+
+    The fields take the same forms as those of `RegressionNormalInverseGamma`.
+    """
+
+    noise_variance: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._positive("noise_variance")
+
+
+def _require_positive(**values: Any) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise InputError(f"{name} must be a positive, finite number, not {value!r}")
+
+
+def ridge_prior(penalty: float, *, noise_variance: float) -> RegressionKnownVariance:
+    """Return the prior whose MAP is scikit-learn's ``Ridge(alpha=penalty)``."""
+    _require_positive(penalty=penalty, noise_variance=noise_variance)
+    return RegressionKnownVariance(
+        coef_covariance=noise_variance / penalty, noise_variance=noise_variance
+    )
+
+
+def ridge_penalty(prior: RegressionNormalInverseGamma | RegressionKnownVariance) -> float:
+    """Return the ``alpha`` at which scikit-learn's ``Ridge`` finds this prior's MAP."""
+    if not (
+        isinstance(prior, GaussianCoefficients)
+        and isinstance(prior.coef_covariance, float)
+        and not np.any(prior.coef_mean)
+        and prior.intercept_variance is None
+    ):
+        raise InputError(
+            "only a prior with coef_mean 0, one number as coef_covariance and no "
+            "intercept_variance amounts to a ridge penalty"
+        )
+    return getattr(prior, "noise_variance", 1.0) / prior.coef_covariance
+
+
+def laplace_scale(penalty: float, *, noise_variance: float, n_rows: float) -> float:
+    """Return the scale of the Laplace prior whose MAP is scikit-learn's ``Lasso(alpha=penalty)``."""
+    _require_positive(penalty=penalty, noise_variance=noise_variance, n_rows=n_rows)
+    return noise_variance / (n_rows * penalty)
+
+
+def lasso_penalty(scale: float, *, noise_variance: float, n_rows: float) -> float:
+    """Return the ``alpha`` at which scikit-learn's ``Lasso`` finds a Laplace prior's MAP."""
+    _require_positive(scale=scale, noise_variance=noise_variance, n_rows=n_rows)
+    return noise_variance / (n_rows * scale)

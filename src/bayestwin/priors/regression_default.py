@@ -1,0 +1,72 @@
+"""The ``"auto"`` prior of a linear regression."""
+
+import numpy as np
+
+from bayestwin.errors import listing
+from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
+from bayestwin.priors.regression import RegressionNormalInverseGamma
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.moments import Moments
+
+_WIDTH = 10.0  # prior sds of the coefficients, in lengths of the least-squares solution
+_LEAST_SHARE = 1e-18  # the floor of the noise variance, as a share of the target's
+
+
+def default_regression_prior(
+    moments: Moments, labels: tuple[str, ...], *, intercept: bool
+) -> tuple[RegressionNormalInverseGamma, list[str]]:
+    """Return the prior for terms with these moments (the target's last), and notes on it.
+
+    Coefficients are centred on zero, and so wide that they cost the fit next to nothing. A proper
+    prior spends no degrees of freedom on them, so the scale of the noise variance makes those up:
+    its posterior mean is then the one that the reference prior gives.
+    """
+    products = cross_products(moments, centred=intercept)
+    fit = LeastSquares.of(products)
+    count, notes = moments.count, []
+    variances = products.high.diagonal() / count
+    constant = variances == 0
+    variances[constant] = 1.0
+    total, rank = float(variances[-1]), fit.rank
+    spare = count - rank - intercept
+
+    if constant[-1] or spare < 0.5:
+        noise, coef_count = total, 1.0
+        notes.append(
+            "The target is constant, so the default prior assumes a noise sd of 1."
+            if constant[-1]
+            else "The rows leave no degrees of freedom to estimate the noise from, so the default "
+            "prior takes it from the target's whole spread. Intervals will be wide."
+        )
+    else:
+        noise = fit.squares / max(spare - 2, spare / 3)
+        if noise < _LEAST_SHARE * total:
+            noise = _LEAST_SHARE * total
+            notes.append(
+                "The fit is exact, so the default prior assumes a noise sd of 1e-9 of the target's."
+            )
+        length = float(np.sum(fit.shortest_coef(np.sqrt(variances[:-1])) ** 2))
+        coef_count = min(noise / (_WIDTH**2 * max(length, total)), 1.0)
+        if rank < len(labels):  # the prior alone must keep the precision matrix definite
+            coef_count = max(coef_count, _LEAST_SHARE * count)
+
+    if constant[:-1].any():
+        names = listing(label for label, flat in zip(labels, constant, strict=False) if flat)
+        notes.append(
+            f"The rows do not vary in {names}, so the coefficient is the default prior's, which "
+            "assumes a unit scale."
+        )
+    if spare >= 0.5 and rank < np.count_nonzero(~constant[:-1]):
+        involved = fit.null_space().any(axis=1) & ~constant[:-1]
+        names = listing(labels[index] for index in np.flatnonzero(involved))
+        notes.append(f"The columns {names} are collinear; only the prior tells them apart.")
+
+    prior = RegressionNormalInverseGamma(
+        coef_covariance=1 / (coef_count * variances[:-1]),
+        intercept_mean=moments.mean[-1] if intercept else 0.0,
+        intercept_variance=1 / NEGLIGIBLE_COUNT if intercept else None,
+        origin=moments.mean[:-1] if intercept else 0.0,
+        variance_shape=0.5,
+        variance_scale=(rank + intercept + 1) * noise / 2,
+    )
+    return prior, notes

@@ -1,0 +1,101 @@
+"""Linear regression, in PyMC."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayestwin._typing import Floats
+from bayestwin.layout import Layout
+from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
+from bayestwin.pymc_models._shared import observe, power_prior
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.target import Target
+
+type Prior = RegressionNormalInverseGamma | RegressionKnownVariance | Improper
+
+
+def _parameters(
+    prior: Prior, layout: Layout, constant: Callable[[str, Any], Any]
+) -> tuple[Any, Any, Any]:
+    """Add the intercept, coefficients and noise variance.
+
+    ``constant`` turns a hyperparameter into a graph input.
+    """
+    has_intercept, size = "intercept" in layout.slices, len(layout.coords["column"])
+
+    def given(name: str, shape: tuple[int, ...] = ()) -> Any:
+        return constant(f"prior_{name}", np.full(shape, getattr(prior, name), dtype=float))
+
+    if isinstance(prior, Improper):
+        intercept = pm.Flat("intercept") if has_intercept else 0.0
+        coef = pm.Flat("coef", dims="column")
+        return intercept, coef, power_prior("noise_variance", given("variance_power"))
+
+    if isinstance(prior, RegressionKnownVariance):
+        variance, unit = given("noise_variance"), 1.0
+    else:
+        shape, scale = given("variance_shape"), given("variance_scale")
+        variance = unit = pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
+
+    mean = given("coef_mean", (size,))
+    if np.ndim(prior.coef_covariance) == 2:
+        factor = constant("prior_coef_cholesky", np.linalg.cholesky(prior.coef_covariance))
+        coef = pm.MvNormal("coef", mu=mean, chol=pt.sqrt(unit) * factor, dims="column")
+    else:
+        sd = pt.sqrt(unit * given("coef_covariance", (size,)))
+        coef = pm.Normal("coef", mu=mean, sigma=sd, dims="column")
+
+    if not has_intercept:
+        return 0.0, coef, variance
+    if prior.intercept_variance is None:
+        return pm.Flat("intercept"), coef, variance
+    centre = given("intercept_mean") - (given("origin", (size,)) * coef).sum()
+    sd = pt.sqrt(unit * given("intercept_variance"))
+    return pm.Normal("intercept", mu=centre, sigma=sd), coef, variance
+
+
+def _target(model: pm.Model, layout: Layout, mean: float, variance: float) -> Target:
+    """Start from a level line through a target with this mean and variance."""
+    start = {
+        "intercept": mean,
+        "coef": np.zeros(len(layout.coords["column"])),
+        "noise_variance": variance or 1.0,
+    }
+    scaled = [name for name in layout.slices if name != "noise_variance"]
+    return Target(
+        model=model,
+        layout=layout,
+        starts=[{name: start[name] for name in layout.slices}],
+        scaled_by=dict.fromkeys(scaled, "noise_variance")
+        if "noise_variance" in layout.slices
+        else {},
+    )
+
+
+def textbook(X: Floats, y: Floats, weights: Floats | None, prior: Prior, layout: Layout) -> Target:
+    """Return the model with stock distributions on the raw rows."""
+    with pm.Model(coords=layout.coords) as model:
+        intercept, coef, variance = _parameters(prior, layout, lambda _, value: value)
+        line = intercept + pt.dot(X, coef)
+        observe("y", pm.Normal, y, weights, mu=line, sigma=pt.sqrt(variance))
+    return _target(model, layout, y.mean(), y.var())
+
+
+def collapsed(moments: Moments, prior: Prior, layout: Layout) -> Target:
+    """Return the same density from the moments of the terms and, last, the target.
+
+    The residuals' sum of squares is that of their mean, ``count`` times over, plus that about it.
+    """
+    root = moments.root()
+    with pm.Model(coords=layout.coords) as model:
+        intercept, coef, variance = _parameters(prior, layout, pm.Data)
+        count = pm.Data("count", moments.count)
+        height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
+        gap = pm.Data("y_mean", moments.mean[-1]) - height
+        about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
+        squares = count * gap**2 + (about**2).sum()
+        pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
+    return _target(model, layout, moments.mean[-1], moments.scatter[-1, -1] / (moments.count or 1))

@@ -1,0 +1,245 @@
+"""A table as the design matrix of a linear model: numbers as they are, labels as indicators."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Integers, Label, Mask
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.tables.labels import sorted_levels
+from bayestwin.tables.table import Schema, Table
+from bayestwin.tables.targets import _column
+
+FILL_OR_DROP = "fill them, or pass missing='drop' to leave those rows out"
+_BLOCK_CELLS = 2**17
+
+type Term = tuple[str, Label | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """A matrix of zeros and ones whose rows are made on demand."""
+
+    codes: Integers
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows by levels."""
+        return len(self.codes), self.size
+
+    def __getitem__(self, rows: Any) -> Mask:
+        return self.codes[rows, None] == np.arange(self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """How columns become *terms*: one for a numeric column, one for each level of the others.
+
+    Statistics are kept for every term, so that batches with different levels can merge. Only the
+    *free* terms get coefficients: the baseline levels are left out.
+
+    Attributes
+    ----------
+    levels
+        Each column's sorted levels, or None if it is numeric.
+    baselines
+        Each column's first level that has rows, or None.
+    empty
+        Whether there were no rows, in which case the columns' types are only provisional.
+    """
+
+    schema: Schema
+    levels: tuple[tuple[Label, ...] | None, ...]
+    baselines: tuple[Label | None, ...]
+    empty: bool = False
+
+    @classmethod
+    def of(cls, table: Table, weights: Floats | None, earlier: "Design | None" = None) -> "Design":
+        """Find the levels among rows of positive weight. Those of a categorical dtype all count.
+
+        A column that held labels in the ``earlier`` batches is read as labels again.
+        """
+        counted = slice(None) if weights is None else weights > 0
+        size = len(table.names)
+        levels: list[tuple[Label, ...] | None] = [None] * size
+        baselines: list[Label | None] = [None] * size
+        for column, kind in enumerate(table.kinds):
+            if kind in ("text", "category") or (earlier and earlier.levels[column]):
+                labels = table.labels(column)
+                codes = labels.codes[counted]
+                _require_labels(codes, table.names[column], FILL_OR_DROP)
+                seen = tuple(labels.levels[code] for code in np.flatnonzero(np.bincount(codes)))
+                levels[column] = labels.levels if labels.declared else seen
+                baselines[column] = seen[0] if seen else None
+        empty = not table.n_rows or (weights is not None and not weights.any())
+        return cls(
+            schema=table.schema, levels=tuple(levels), baselines=tuple(baselines), empty=empty
+        )._checked()
+
+    def _checked(self) -> "Design":
+        sizes = [1 if levels is None else len(levels) for levels in self.levels]
+        widest = self.schema.names[sizes.index(max(sizes))]
+        where = f"column {widest!r} has {max(sizes):,} levels" if max(sizes) > 1 else ""
+        limits.DENSE_COLUMNS.check(sum(sizes), where)
+        if not self.numeric:
+            counts = Counter(map(_label, self.terms))
+            if repeated := [label for label, count in counts.items() if count > 1]:
+                raise InputError(f"more than one term is called {listing(repeated)}; rename one")
+        return self
+
+    def merge(self, other: "Design") -> "Design":
+        """Return the design of both sets of rows, with the columns in this one's order."""
+        order = self.schema.order_in(other.schema, "the first model")
+        levels: list[tuple[Label, ...] | None] = []
+        baselines: list[Label | None] = []
+        for here, there in enumerate(order):
+            ours, theirs = self.levels[here], other.levels[there]
+            if ours is not None and theirs is not None:
+                levels.append(sorted_levels(ours, theirs))
+            elif ours is theirs or self.empty or other.empty:
+                levels.append(theirs if self.empty else ours)
+            else:
+                raise InputError(
+                    f"column {self.schema.names[here]!r} holds numbers in some rows and labels in "
+                    "others; give it one type throughout"
+                )
+            firsts = (self.baselines[here], other.baselines[there])
+            baselines.append(next(iter(sorted_levels(set(firsts) - {None})), None))  # type: ignore[arg-type]
+        return Design(
+            schema=self.schema,
+            levels=tuple(levels),
+            baselines=tuple(baselines),
+            empty=self.empty and other.empty,
+        )._checked()
+
+    @property
+    def numeric(self) -> bool:
+        """Whether the terms are just the columns."""
+        return self.levels.count(None) == len(self.levels)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Each term's column and, for an indicator, its level."""
+        return [
+            (name, level)
+            for name, levels in zip(self.schema.names, self.levels, strict=True)
+            for level in ((None,) if levels is None else levels)
+        ]
+
+    def positions_in(self, other: "Design") -> list[int]:
+        """Return where each term lies among another design's terms, or -1 if it is not there."""
+        order = self.schema.order_in(other.schema, "the first model")
+        alias = dict(zip(self.schema.names, (other.schema.names[at] for at in order), strict=True))
+        place = {term: index for index, term in enumerate(other.terms)}
+        return [place.get((alias[name], level), -1) for name, level in self.terms]
+
+    def left_out(self, *, intercept: bool) -> list[Term]:
+        """Return the baselines. Without an intercept, the first column of labels has none."""
+        pairs = zip(self.schema.names, self.baselines, strict=True)
+        baselines: list[Term] = [(name, level) for name, level in pairs if level is not None]
+        return baselines if intercept else baselines[1:]
+
+    def free(self, *, intercept: bool) -> list[int]:
+        """Return the positions of the terms that get coefficients."""
+        left_out = set(self.left_out(intercept=intercept))
+        return [index for index, term in enumerate(self.terms) if term not in left_out]
+
+    def labels(self, *, intercept: bool) -> tuple[str, ...]:
+        """Return the free terms' labels, such as ``height`` or ``colour=red``."""
+        if self.numeric:
+            return self.schema.names
+        return tuple(_label(self.terms[index]) for index in self.free(intercept=intercept))
+
+    def parts(self, table: Table) -> Sequence[Any]:
+        """Return all the terms as arrays that stand side by side, unchecked and uncopied."""
+        if self.numeric:
+            return table.parts()
+        return [
+            table.numbers(column)
+            if levels is None
+            else Indicators(table.labels(column).recode(levels), len(levels))
+            for column, levels in enumerate(self.levels)
+        ]
+
+    def require_finite(self, table: Table, missing: str | None) -> None:
+        """Refuse infinite cells, and missing ones too if ``missing`` gives the remedy for them."""
+        numeric = [column for column, levels in enumerate(self.levels) if levels is None]
+        table.require_finite(numeric, missing=missing)
+
+    def blocks(self, table: Table, *, intercept: bool) -> Iterator[Floats]:
+        """Yield the free terms of a table with the fitted columns, some rows at a time.
+
+        Missing cells, infinite cells and levels that were not fitted are refused.
+        """
+        remedy = "fill them or drop those rows"
+        parts = self.parts(table)
+        free: Any = slice(None)
+        if not self.numeric:
+            free = self.free(intercept=intercept)
+            for column, part in enumerate(parts):
+                if isinstance(part, Indicators) and (part.codes < 0).any():
+                    self._refuse_labels(table, column, remedy)
+        step = _BLOCK_CELLS // max(len(self.terms), 1)
+        for start in range(0, max(table.n_rows, 1), step):
+            pieces = [part[start : start + step] for part in parts]
+            block = pieces[0] if pieces[0].ndim == 2 and len(pieces) == 1 else _stack(pieces)
+            block = block[:, free].astype(float, copy=False)
+            if not np.isfinite(block).all():
+                self.require_finite(table, remedy)
+            yield block
+
+    def matrix(self, table: Table, *, intercept: bool) -> Floats:
+        """Return the `blocks` as one array."""
+        return np.concatenate(list(self.blocks(table, intercept=intercept)))
+
+    def _refuse_labels(self, table: Table, column: int, remedy: str) -> None:
+        name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
+        _require_labels(labels.codes, name, remedy)
+        unseen = np.unique(labels.codes[labels.recode(known) < 0])
+        raise InputError(
+            f"column {name!r} has {listing(labels.levels[code] for code in unseen)}, but was "
+            f"fitted on {listing(known)}; to allow for levels that have no rows yet, declare them "
+            "in a categorical dtype when fitting"
+        )
+
+
+def _stack(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    return np.vstack([piece.T for piece in pieces]).T
+
+
+def _label(term: Term) -> str:
+    name, level = term
+    return name if level is None else f"{name}={level}"
+
+
+def _require_labels(codes: Integers, name: str, remedy: str) -> None:
+    if count := int((codes < 0).sum()):
+        raise InputError(f"column {name!r} has {count} missing cell{'s' * (count > 1)}; {remedy}")
+
+
+def rows_to_drop(table: Table, y: Any, missing: str) -> Mask | None:
+    """Under ``missing="drop"``, mark the rows with a missing cell or target, if there are any."""
+    if missing not in ("raise", "drop"):
+        raise unknown("value of missing", missing, ("raise", "drop"))
+    if missing == "raise":
+        return None
+    holes = np.zeros(table.n_rows, dtype=bool)
+    for source in (table, _column(y, "the target y", table.n_rows)[0]):
+        for values in source.series or source.matrix.T:
+            holes |= np.asarray(pd.isna(values))
+    return holes if holes.any() else None
+
+
+def dropped_note(count: int) -> list[str]:
+    """Return the sentence that reports dropped rows, if there are any."""
+    rows = (
+        "1 row with a missing cell was" if count == 1 else f"{count:,} rows with missing cells were"
+    )
+    return [f"{rows} left out."] if count else []
