@@ -43,7 +43,7 @@ def _variances(halves: Floats) -> tuple[Floats, Floats]:
 
 
 def r_hat(series: Floats) -> Floats:
-    """Return the split R-hat of each series: infinite if chains stand apart, NaN if it is constant."""
+    """Return the split R-hat of each series, which is NaN for a constant one."""
     within, total = _variances(split(series))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.sqrt(total / within)

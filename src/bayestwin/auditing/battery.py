@@ -15,7 +15,6 @@ from scipy import special
 from bayestwin._typing import Floats, Integers
 from bayestwin.auditing.autocorrelation import Times, autocorrelation_times
 from bayestwin.auditing.reading import Draws
-from bayestwin.auditing.rounding import whole
 from bayestwin.auditing.scores import Scores
 
 type Kind = Literal[
@@ -118,7 +117,7 @@ def _duplication(points: Floats) -> float:
     """
     flat = points.reshape(-1, points.shape[-1])
     continuous = np.flatnonzero(~(flat == np.rint(flat)).any(axis=0))
-    if not continuous.size or whole(flat).all():
+    if not continuous.size:
         return 0.0
     rows = np.ascontiguousarray(flat[:, continuous[:8]])
     keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
@@ -235,7 +234,7 @@ def _joint_tests(
     centred = _centred(scores)
     squares = centred**2 - 1
     # Standardised, so that a wrong centre or spread does not pass for a wrong dependence.
-    sds = np.maximum(centred.std(axis=(1, 2), keepdims=True), np.finfo(float).tiny)
+    sds = np.maximum(centred.std(axis=(1, 2), keepdims=True), 1e-9)
     standard = centred / sds
     widths = (standard**2 - 1) / np.sqrt(2)
     others = (widths.sum(axis=0) - widths) / np.sqrt(size - 1)

@@ -1,4 +1,4 @@
-"""What draws say about themselves, with no exact answer: are there enough, and do chains agree?"""
+"""What draws say about themselves: whether there are enough, and whether chains agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -173,7 +173,7 @@ def _evidence_finding(constant: float, log_evidence: float) -> Finding:
         parameter="all parameters",
         property="density",
         size=0.0,
-        detail=f"the posteriors agree (0 sd apart), but the model's log evidence is {constant:.8g}, "
+        detail=f"the posteriors are 0 sd apart, but the model's log evidence is {constant:.8g}, "
         f"which is {constant - log_evidence:+.3g} from the exact one",
         cause="a normalising constant is missing from the model or from the evidence",
     )

@@ -106,7 +106,7 @@ class Audit:
 
     @property
     def verdict(self) -> Verdict:
-        """``"fail"`` if a check failed, ``"pass"`` if all that ran passed, or ``"inconclusive"``."""
+        """``"fail"`` if a check failed, ``"pass"`` if all passed, or ``"inconclusive"``."""
         verdicts = {check.verdict for check in self.checks} - {"skipped"}
         if "fail" in verdicts:
             return "fail"
