@@ -9,9 +9,11 @@ _HOMES = {
     "BayesianGaussian": "estimators.gaussian",
     "BayesianLinearRegression": "estimators.regression",
     "BayestwinWarning": "errors",
+    "Comparison": "comparison.result",
     "InputError": "errors",
     "audit": "auditing",
     "JointTable": "decision.joint",
+    "compare": "comparison.twins",
     "decide": "decision.loss",
     "risk": "decision.loss",
 }
@@ -20,6 +22,8 @@ __all__ = [*_HOMES, "priors"]
 if TYPE_CHECKING:
     from bayestwin import priors as priors
     from bayestwin.auditing import audit as audit
+    from bayestwin.comparison.result import Comparison as Comparison
+    from bayestwin.comparison.twins import compare as compare
     from bayestwin.decision.joint import JointTable as JointTable
     from bayestwin.decision.loss import decide as decide
     from bayestwin.decision.loss import risk as risk

@@ -39,3 +39,9 @@ def fixed_seed(seed: Seed) -> int:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
     return int(seed)
+
+
+def check_false_alarm_rate(rate: float) -> None:
+    """Refuse a false-alarm rate that is no probability, before any time is spent sampling."""
+    if not (isinstance(rate, float | np.floating) and 0 < rate < 1):
+        raise InputError(f"false_alarm_rate must lie between 0 and 1, such as 0.001, not {rate!r}")

@@ -134,7 +134,7 @@ class Functions:
         return self._in_numpy(self.model.value_vars, [self._log_density()])
 
     def whitened_graph(self, *, diagonal: bool) -> tuple[list[Any], Any]:
-        """Return inputs ``(z, *whitening, jacobian weight, sizes, *data)`` and the log density.
+        """Return inputs ``(*whitening, jacobian weight, sizes, *data, z)`` and the log density.
 
         ``sizes`` holds, for each free variable, the start and end of its slice and then its shape.
         No size is built into the graph, so it serves any number of parameters.
@@ -152,14 +152,14 @@ class Functions:
             pieces[value] = pt.specify_shape(piece, value.type.shape) if value.ndim else piece
             at += 2 + value.ndim
         total = self._log_density() + weight * self._log_jacobian() + log_stretch
-        inputs = [z, centre, matrix, scaled_by, power, weight, sizes]
+        inputs = [centre, matrix, scaled_by, power, weight, sizes]
         inputs, (total,) = self._with_data(inputs, [total], pieces)
-        return inputs, total
+        return [*inputs, z], total
 
     def _gradient(self, *, diagonal: bool) -> "_MachineCode":
         inputs, total = self.whitened_graph(diagonal=diagonal)
         total = rewrite_pregrad(total)
-        return _MachineCode(inputs, [total, pytensor.grad(total, inputs[0])])
+        return _MachineCode(inputs, [total, pytensor.grad(total, inputs[-1])])
 
     @cached_property
     def dense_gradient(self) -> "_MachineCode":

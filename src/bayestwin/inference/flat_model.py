@@ -1,7 +1,7 @@
 """A PyMC model as a function of one unconstrained vector."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -87,7 +87,7 @@ class FlatModel:
         return Whitening(centre=centre.copy(), matrix=matrix, scaled_by=scaled_by, power=power)
 
     def arguments(self, whitening: Whitening, *, jacobian: bool) -> tuple[Any, ...]:
-        """Return what `Functions.whitened_graph` takes after ``z``."""
+        """Return what `Functions.whitened_graph` takes before ``z``."""
         layout = zip(self._slices.values(), self._shapes, strict=True)
         sizes = [size for where, shape in layout for size in (where.start, where.stop, *shape)]
         weight = np.array(float(jacobian))
@@ -101,8 +101,8 @@ class FlatModel:
             whitening = self.whitening(np.zeros(self.size), identity, scaled=False)
         arguments = self.arguments(whitening, jacobian=jacobian)
         code = self.functions.diagonal_gradient if diagonal else self.functions.dense_gradient
-        function = code.ready_for(self.starts[0] - whitening.centre, *arguments)
-        return lambda z: function(z, *arguments)
+        # Unlike a closure, a partial needs no Python frame, which is dear in nutpie's thread.
+        return partial(code.ready_for(*arguments, np.zeros(self.size)), *arguments)
 
     def points(self, u: Floats) -> Floats:
         """Map unconstrained vectors, with any leading axes, to points of the target's layout."""

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def nutpie_nuts(job: Job) -> Run:
     compiled = from_pyfunc(
         job.model.size,
         make_logp_fn=lambda: objective,
-        make_expand_fn=lambda *_: lambda z: {"z": z},
+        make_expand_fn=lambda *_: partial(dict.fromkeys, ["z"]),
         expanded_dtypes=[np.dtype(float)],
         expanded_shapes=[(job.model.size,)],
         expanded_names=["z"],
@@ -107,7 +108,7 @@ def nutpie_nuts(job: Job) -> Run:
 def _log_density(job: Job, z: Any) -> Any:
     inputs, total = job.model.functions.whitened_graph(diagonal=job.model.target.separable)
     given = map(pytensor.shared, job.model.arguments(job.whitening, jacobian=True))
-    return graph_replace(total, dict(zip(inputs, [z, *given], strict=True)), strict=False)
+    return graph_replace(total, dict(zip(inputs, [*given, z], strict=True)), strict=False)
 
 
 @contextmanager

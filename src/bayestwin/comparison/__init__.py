@@ -1,0 +1,1 @@
+"""Fit a model both ways, and say whether the twins agree."""

@@ -1,0 +1,223 @@
+"""Run both twins and the three checks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Seed
+from bayestwin.auditing import Audit, Check, audit, check_density, check_mode
+from bayestwin.comparison.result import Comparison, Rows
+from bayestwin.errors import ImproperPosteriorError, InputError, unknown
+from bayestwin.estimators.base import TwinEstimator
+from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.inference.engine import Engine
+from bayestwin.settings import Sampler, SamplerSettings, check_false_alarm_rate, fixed_seed
+from bayestwin.tables.digest import digest
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import take_rows
+
+type Form = Literal["collapsed", "textbook"]
+
+_TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
+_AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
+
+
+def compare(
+    estimator: TwinEstimator,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    draws: int = 1000,
+    chains: int = 4,
+    tune: int | None = None,
+    sampler: Sampler = "nutpie",
+    form: Form = "collapsed",
+    false_alarm_rate: float = 1e-3,
+    seed: Seed = None,
+    progress: Callable[[str], object] | None = None,
+) -> Comparison:
+    """Fit a clone of the estimator exactly and with PyMC, and say whether the twins agree.
+
+    Three things are checked against the exact posterior: the density of both PyMC models, the
+    MAP, and the draws.
+
+    Parameters
+    ----------
+    estimator
+        Any bayestwin estimator. It is left as it is.
+    X, y, sample_weight
+        As for its ``fit``.
+    draws, chains, tune, sampler
+        As for its ``sample``.
+    form
+        Which PyMC model to sample: the one on sufficient statistics, or the one on raw rows.
+    false_alarm_rate
+        The chance of the verdict ``"fail"`` when everything is right.
+    seed
+        Without one, a seed is drawn and recorded in the result.
+    progress
+        Called with a few words as each stage begins.
+
+    Examples
+    --------
+    >>> from bayestwin import BayesianGaussian
+    >>> compare(BayesianGaussian(), [4.1, 5.3, 4.8, 6.0, 5.5], seed=1).verdict
+    'pass'
+    """
+    if not isinstance(estimator, TwinEstimator):
+        raise InputError(
+            f"compare takes a bayestwin estimator, such as BayesianGaussian(), not {estimator!r}"
+        )
+    settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
+    fitted = clone(estimator).fit(X, y, sample_weight=sample_weight)
+    return compare_fitted(
+        fitted,
+        Rows(X, y, sample_weight),
+        settings,
+        form=form,
+        false_alarm_rate=false_alarm_rate,
+        seed=seed,
+        progress=progress,
+    )
+
+
+def compare_fitted(
+    fitted: TwinEstimator,
+    rows: Rows,
+    settings: SamplerSettings,
+    *,
+    form: Form,
+    false_alarm_rate: float,
+    seed: Seed,
+    progress: Callable[[str], object] | None = None,
+    data_hash: str | None = None,
+    notes: Sequence[str] = (),
+) -> Comparison:
+    """Do what `compare` does after fitting, for a fit on these rows or on more than memory holds.
+
+    ``notes`` say what was done to the data before the fit.
+    """
+    if form not in ("collapsed", "textbook"):
+        raise unknown("form", form, ("collapsed", "textbook"))
+    check_false_alarm_rate(false_alarm_rate)
+    seed, announce, posterior = fixed_seed(seed), progress or (lambda _: None), fitted.posterior_
+    limits.SAMPLED_PARAMETERS.check(posterior.layout.size)
+    data_hash = data_hash or digest(rows.X, rows.y, rows.sample_weight)
+
+    announce("Building the PyMC models")
+    collapsed = fitted._collapsed()
+    if collapsed is None:
+        form = "textbook"
+    if form == "textbook" and rows.subsample:
+        raise InputError("the textbook model needs every row in memory; use fewer rows")
+    if form == "collapsed":
+        rows = _thinned(rows, seed)
+    engine = Engine(collapsed or fitted._textbook(rows.X, rows.y, rows.sample_weight))
+
+    announce("Compiling, and finding the MAP")
+    found = engine.find_map()
+    announce("Checking the densities")
+    checks = [_check_textbook(fitted, rows, seed)]
+    if collapsed is not None:
+        checks.append(_check_density(engine, fitted, "collapsed density", seed, compiled=True))
+    mode_check = check_mode(found, posterior)
+
+    if collapsed is not None and form == "textbook":
+        engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight))
+    problem = engine.precision_problem()
+    announce(f"Sampling. {problem}" if problem else "Sampling")
+    draws = engine.sample(settings, seed)
+    announce("Auditing the draws")
+    audited = audit(draws, posterior, false_alarm_rate=false_alarm_rate)
+    audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))
+
+    diagnostics = None
+    if isinstance(fitted, BayesClassifierMixin):
+        announce("Cross-validating")
+        diagnostics = fitted._diagnose(rows.X, rows.y, rows.sample_weight, seed)
+        notes = [*notes, *diagnostics.notes]
+    return Comparison(
+        estimator=fitted,
+        table=_table(fitted, found, audited, notes),
+        draws=draws,
+        audit=audited,
+        diagnostics=diagnostics,
+        description=fitted._describe(),
+        rows=rows,
+        data_hash=data_hash,
+        settings=settings,
+        form=form,
+        seed=seed,
+    )
+
+
+def _thinned(rows: Rows, seed: int) -> Rows:
+    """Return the rows, or a random part of them if the textbook model would be too large."""
+    table = as_table(rows.X, flat=True, sparse=True)
+    keep = max(_TEXTBOOK_CELLS // len(table.names), 100)
+    if table.n_rows <= keep:
+        return rows
+    chosen = np.sort(np.random.default_rng(seed).choice(table.n_rows, keep, replace=False))
+    X, y, weights = (take_rows(each, chosen) for each in (rows.X, rows.y, rows.sample_weight))
+    return Rows(X, y, weights, subsample=True)
+
+
+def _check_density(
+    engine: Engine, fitted: TwinEstimator, name: str, seed: int, *, compiled: bool
+) -> Check:
+    return check_density(
+        lambda points: engine.model.log_joint(points, compiled=compiled),
+        fitted.posterior_,
+        name=name,
+        log_evidence=fitted._solved.log_evidence,
+        seed=seed,
+    )
+
+
+def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
+    """Check the model on raw rows, the only one that does not trust the shared statistics."""
+    name, remarks = "textbook density", []
+    if rows.subsample:
+        size = as_table(rows.X, flat=True, sparse=True).n_rows
+        remarks = [f"The textbook model was checked on a subsample of {size:,} rows."]
+        try:
+            fitted = clone(fitted).fit(rows.X, rows.y, sample_weight=rows.sample_weight)
+            fitted.posterior_  # noqa: B018
+        except ImproperPosteriorError as error:
+            reason = f"A subsample of {size:,} rows has no posterior to check against: {error}."
+            return Check(name=name, verdict="inconclusive", reasons=[reason])
+    engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight))
+    check = _check_density(engine, fitted, name, seed, compiled=False)
+    return replace(check, reasons=[*check.reasons, *remarks])
+
+
+def _excused(checks: list[Check], problem: str | None) -> list[Check]:
+    """Where rounding alone could fail a check, neither a failure nor a pass means anything."""
+    if problem is None:
+        return checks
+    doubted = [
+        replace(check, verdict="inconclusive") if check.verdict == "fail" else check
+        for check in checks
+    ]
+    return [Check(name="precision", verdict="inconclusive", reasons=[problem]), *doubted]
+
+
+def _table(
+    fitted: TwinEstimator, found: Floats, audited: Audit, notes: Sequence[str]
+) -> pd.DataFrame:
+    summary = fitted.summary()
+    mode = summary["map"].to_numpy()
+    # Where no mode exists, the place at which the optimiser stopped is no estimate of anything.
+    modes = {"exact_map": mode, "pymc_map": np.where(np.isnan(mode), np.nan, found)}
+    assert audited.table is not None
+    sampled = {name: audited.table[name].to_numpy() for name in _AUDITED}
+    table = pd.DataFrame({"mle": summary["mle"], **modes, **sampled})
+    every = [*summary.attrs["notes"], *audited.table.attrs.get("notes", []), *notes]
+    table.attrs["notes"] = list(dict.fromkeys(every))
+    return table
