@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Integers
 
 
 class Times(NamedTuple):
@@ -24,7 +24,7 @@ class Times(NamedTuple):
         longer = other.time > self.time
         return Times(np.where(longer, other.time, self.time), np.where(longer, other.dof, self.dof))
 
-    def take(self, at: np.ndarray) -> "Times":
+    def take(self, at: Integers) -> "Times":
         """Return the times at the given positions."""
         return Times(self.time[at], self.dof[at])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Mask
 from bayestwin.auditing.autocorrelation import autocorrelation_times, r_hat, rank_scores
 from bayestwin.auditing.rounding import EPSILON
 from bayestwin.errors import listing
@@ -35,7 +35,7 @@ def convergence_problems(points: Floats, labels: Sequence[str]) -> list[str]:
     return diagnose(np.asarray(points, dtype=float), labels).problems
 
 
-def diagnose(points: Floats, labels: Sequence[str], free: np.ndarray | None = None) -> Convergence:
+def diagnose(points: Floats, labels: Sequence[str], free: Mask | None = None) -> Convergence:
     """Judge draws of shape (chain, draw, component). ``free`` marks those that ought to vary."""
     chains, length, size = points.shape
     names = np.array(labels, dtype=object)

@@ -100,18 +100,16 @@ def check_density(
 def _interior_probes(density: Density, rng: np.random.Generator) -> Floats:
     """Return typical points of finite density.
 
-    Under a tiny concentration exact draws round onto the boundary. The identity holds everywhere,
-    so they may be drawn a little towards the mean.
+    Under a tiny concentration exact draws round onto the boundary, where no density keeps its
+    digits. The identity holds everywhere, so continuous components move a little towards the mean.
     """
     with np.errstate(all="ignore"):
         points = density.probes(_PROBES, rng)
+        if isinstance(density, Posterior):
+            discrete = rounding.whole(points) & np.isfinite(density.logpdf(points)).all()
+            inward = np.nan_to_num(density.marginals.mean() - points)
+            points = points + inward * ~discrete / 64
         points = points[np.isfinite(points).all(axis=1)]
-        if len(points) and not np.isfinite(density.logpdf(points)).all():
-            centre = points.mean(axis=0)
-            if isinstance(density, Posterior):
-                mean = density.marginals.mean()
-                centre = np.where(np.isfinite(mean), mean, centre)
-            points = points + (centre - points) / 8
         return points[np.isfinite(density.logpdf(points))]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Mask
 from bayestwin.auditing import rounding
 from bayestwin.auditing.autocorrelation import autocorrelation_times
 from bayestwin.auditing.battery import Clock, Kind, Tests, run_battery
@@ -106,7 +106,7 @@ def _convergence_only(draws: Draws, convergence: Convergence) -> Check:
 
 
 def _against_exact(
-    draws: Draws, posterior: Posterior, free: np.ndarray, convergence: Convergence, rate: float
+    draws: Draws, posterior: Posterior, free: Mask, convergence: Convergence, rate: float
 ) -> tuple[Check, dict[Kind, Tests]]:
     points, labels = draws.points, np.array(posterior.layout.labels, dtype=object)
     notes = _divergences(draws)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Integers, Mask
 from bayestwin.auditing.battery import TAILS, Kind, Tests
 from bayestwin.auditing.scores import IMPOSSIBLE, Scores
 from bayestwin.auditing.verdicts import Finding
@@ -77,7 +77,7 @@ class Explainer:
             marginals, layout = self._posterior.marginals, self._posterior.layout
             quartiles = np.quantile(self._points[..., component], [[0.25], [0.75]])
 
-            def fit(values: Floats, at: np.ndarray) -> np.ndarray:
+            def fit(values: Floats, at: Integers) -> Mask:
                 scores = np.sort(marginals.take(at).normal_scores(values), axis=0)
                 return (abs(scores - special.ndtri([[0.25], [0.75]])) < 0.15).all(axis=0)
 
@@ -189,7 +189,7 @@ def _spread_finding(parameter: str, variance_error: float) -> Finding:
     )
 
 
-def moved_constants(points: Floats, posterior: Posterior, fixed: np.ndarray) -> list[Finding]:
+def moved_constants(points: Floats, posterior: Posterior, fixed: Mask) -> list[Finding]:
     """Return a finding for each component that has only one possible value and left it."""
     if not fixed.any():
         return []

@@ -62,7 +62,8 @@ def read_draws(
         points=layout.flatten(values),
         precision=np.float32 if single else np.float64,
         divergences=int(np.asarray(statistics.get("diverging", 0)).sum()),
-        particles="log_marginal_likelihood" in statistics,
+        particles="log_marginal_likelihood" in statistics
+        or getattr(variables, "attrs", {}).get("sampler") == "smc",
     )
 
 
@@ -90,13 +91,14 @@ def _groups(source: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
             f"(chain, draw, ...), not {type(source).__name__}; posterior.layout.unflatten turns an "
             "array of points into such a dict"
         )
+    groups: tuple[Any, Any]
     if isinstance(source.get("posterior"), Mapping):
         groups = source["posterior"], source.get("sample_stats", {})
     elif getattr(source, "children", None):
         raise InputError(f"the draws have no group 'posterior', only {listing(source)}")
     else:
         groups = source, {}
-    variables, statistics = (getattr(group, "data_vars", group) for group in groups)
+    variables, statistics = (getattr(group, "dataset", group) for group in groups)
     return variables, statistics
 
 

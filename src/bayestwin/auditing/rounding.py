@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Mask
 
 EPSILON = float(np.finfo(float).eps)
 RESCALE = "Centre or rescale the data; if the fit is all but exact, there is no noise to estimate."
 
 
-def whole(points: Floats) -> np.ndarray:
+def whole(points: Floats) -> Mask:
     """Tell which components are whole numbers at every point: the discrete and the fixed ones."""
     return (points == np.rint(points)).all(axis=0)
 
@@ -28,7 +28,8 @@ def sensitivity(
     steps = rng.integers(0, 4, (3, *points.shape)) * ~whole(points)
     with np.errstate(all="ignore"):
         here = function(points)
-        return np.max([abs(function(points * (1 - epsilon * step)) - here) for step in steps], 0)
+        nudged = np.array([function(points * (1 - epsilon * step)) for step in steps])
+        return abs(nudged - here).max(axis=0)
 
 
 def roughness(function: Callable[[Floats], Floats], points: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._typing import Floats, Integers, Mask
 from bayestwin.auditing import rounding
 from bayestwin.auditing.reading import Draws
 from bayestwin.marginals import Marginals
@@ -44,7 +44,7 @@ class Scores:
     outside: Integers
 
 
-def normal_scores(draws: Draws, posterior: Posterior, free: np.ndarray) -> Scores:
+def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
     """Score finite draws in the components marked ``free``."""
     rng = np.random.default_rng(0)  # the same draws must always get the same verdict
     points, precision = draws.points, np.finfo(draws.precision)
@@ -84,7 +84,7 @@ def _as_series(scores: Floats) -> Floats:
     return np.ascontiguousarray(np.moveaxis(scores, -1, 0))
 
 
-def _saturated(scores: Floats) -> np.ndarray:
+def _saturated(scores: Floats) -> Mask:
     return ~(abs(scores) < _SATURATED).all(axis=(0, 1))
 
 
@@ -104,10 +104,11 @@ def _marginal_scores(
     a probability rounds under a tiny concentration.
     """
     scores = marginals.normal_scores(values)
-    atoms = values == np.rint(values)
+    nearest = np.rint(values)
+    widths = np.maximum(4 * float(precision.eps) * abs(nearest), float(precision.smallest_normal))
+    atoms = abs(values - nearest) <= widths
     if (columns := np.flatnonzero(atoms.any(axis=(0, 1)))).size:
-        some, at = marginals.take(columns), values[..., columns]
-        width = np.maximum(abs(at) * float(precision.eps), float(precision.smallest_normal))
+        some, at, width = marginals.take(columns), nearest[..., columns], widths[..., columns]
         share = rng.random(at.shape)
         below = share * some.cdf(at - width) + (1 - share) * some.cdf(at + width)
         above = share * some.sf(at - width) + (1 - share) * some.sf(at + width)
