@@ -54,7 +54,7 @@ class Notes:
         """Record a sentence once, however often it is given."""
         self._counts[sentence, ""] = 0
 
-    def count(self, sentence: str, count: int, unit: str) -> None:
+    def count(self, sentence: str, count: int | np.integer, unit: str) -> None:
         """Record that a sentence applies to ``count`` more rows or cells."""
         if count:
             self._counts[sentence, unit] += int(count)
@@ -68,8 +68,8 @@ class Notes:
 
 
 def tidy(text: str) -> str:
-    """Strip a cell's padding and compose its accents, so that what looks equal is equal."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+    """Strip padding, compose accents and unbind spaces, so that what looks equal is equal."""
+    return unicodedata.normalize("NFC", text.strip(_PADDING)).replace("\xa0", " ")
 
 
 def trimmed(cells: Cells) -> Cells:

@@ -85,6 +85,7 @@ class Column:
 
     def _require_no_codes(self, cells: Cells, rows: np.ndarray) -> None:
         """Refuse a code that turns up after rows were handed on as numbers."""
+        cells = pc.ascii_trim_whitespace(cells)
         suspects = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, "0"))
         if suspects.true_count and (codes := matching(cells, _CODE)).any():
             at = int(codes.argmax())

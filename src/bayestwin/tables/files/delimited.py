@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +63,7 @@ class DelimitedFile:
         note_titles(self._titles, notes)
         return data_rows(self._raw_blocks(notes), self.header, positions, self._options, notes)
 
-    def _open(self) -> io.TextIOWrapper:
+    def _open(self) -> TextIO:
         # Bytes that do not decode are carried along, so that their row can be named.
         return self._path.open(encoding=self._encoding, errors="surrogateescape")
 

@@ -1,6 +1,7 @@
 """Find the row of column names among the first rows of a file or sheet."""
 
 from collections.abc import Sequence
+from statistics import mode
 
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import Row
@@ -30,7 +31,9 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None)
 def likely_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
     """Return the index of the first row that spans the table and is not a preamble to it."""
     spans = [_span(row) for row in rows]
-    first = next(index for index, span in enumerate(spans) if span > max(spans) / 2)
+    length = mode(len(row) for row in reversed(rows) if any(row))
+    width = max(span for span, row in zip(spans, rows, strict=True) if len(row) == length)
+    first = next(index for index, span in enumerate(spans) if span > width / 2)
     if set(expected) & set(rows[first]):
         return first
     numeric = number_columns(rows[first + 1 :])
@@ -44,10 +47,13 @@ def likely_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
             continue
         if names_numbers(first) and any(marks_that_fit(_cell(rows[index], at)) for at in numeric):
             break  # the data have begun
-        set_apart = not any(rows[index - 1]) and spans[index] >= spans[first]
+        if expected and set(expected) <= set(rows[index]):
+            return index
+        above = rows[index - 1]
+        set_apart = not any(above) or above[0].startswith("# ") or spans[index - 1] > length
         fuller = index == first + 1 and spans[index] > spans[first]
-        named = bool(expected) and set(expected) <= set(rows[index])
-        if named or (names_numbers(index) and (set_apart or fuller)):
+        spanning = spans[index] >= min(width, spans[first]) and not rows[index][0].startswith("# ")
+        if names_numbers(index) and spanning and (set_apart or fuller):
             return index
     return first
 

@@ -1,6 +1,7 @@
 """Clean a column of text, and catch levels that may not be what they seem."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,8 @@ class LevelCleaner:
         usual = () if typed else MISSING_AMONG_TEXT
         self._missing = [*(set(usual) - set(options.not_missing)), *options.missing]
         self._by_folded: dict[str, str] = {}
+        self._by_look: dict[str, str] = {}
+        self._alike = False
         self._row_of_na: int | None = None
         self.first_rows: dict[str, int] = {}
 
@@ -70,15 +73,22 @@ class LevelCleaner:
         starts = rows[np.searchsorted(highest, [code for code, _ in new])]
         for (_, level), row in zip(new, starts.tolist(), strict=True):
             self.first_rows.setdefault(level, row)
-            twin = self._by_folded.setdefault(level.lower(), level)
-            if twin != level and self._options.letter_case == "refuse":
-                raise InputError(
-                    f"row {row}, column {self._name!r}: {level!r} differs only in case from "
-                    f"{twin!r} in row {self.first_rows[twin]}; set letter_case='lower' if they "
-                    "are one level, or 'keep' if they are two"
-                )
-            if level.lower() in MISSING_AMONG_NUMBERS and level not in self._options.not_missing:
-                self._notes.add(f"In column {self._name!r}, {level!r} is a level, not missing")
+            self._check_level(level, row)
+
+    def _check_level(self, level: str, row: int) -> None:
+        twin = self._by_folded.setdefault(level.lower(), level)
+        if twin != level and self._options.letter_case == "refuse":
+            raise InputError(
+                f"row {row}, column {self._name!r}: {level!r} differs only in case from "
+                f"{twin!r} in row {self.first_rows[twin]}; set letter_case='lower' if they are "
+                "one level, or 'keep' if they are two"
+            )
+        look = " ".join(unicodedata.normalize("NFKC", level).rstrip(".。").split())
+        if (twin := self._by_look.setdefault(look, level)) != level and not self._alike:
+            self._alike = True  # one example is enough
+            self._notes.add(f"In column {self._name!r}, {level!r} and {twin!r} are two levels")
+        if level.lower() in MISSING_AMONG_NUMBERS and level not in self._options.not_missing:
+            self._notes.add(f"In column {self._name!r}, {level!r} is a level, not missing")
 
     def _check_na(self) -> None:
         """Among codes such as EU and DE, NA may well be North America or Namibia."""

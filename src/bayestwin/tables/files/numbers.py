@@ -37,7 +37,7 @@ class Context:
     delimiter
         None where the format stores numbers as numbers.
     sample
-        The first rows, with all their columns.
+        The cells written as text in the first rows, from all columns.
     typed
         Whether the format declares each column's type and marks its missing cells itself.
     """
@@ -100,7 +100,7 @@ class NumberParser:
         return self._narrowed(cells, numbers)
 
     def _narrowed(self, cells: Cells, numbers: Cells) -> Cells:
-        if self.whole and (integers := _cast(cells, pa.int64())) is not None:
+        if self.whole and (integers := _cast(pc.ascii_ltrim(cells, "+"), pa.int64())) is not None:
             return integers
         self.whole = False
         return numbers
@@ -120,7 +120,6 @@ class NumberParser:
         if decimal == "," and pc.match_substring(bare, ",").true_count:
             self._notes.add(f"In column {self._name!r}, the comma was read as the decimal mark")
             bare = pc.replace_substring(bare, ",", ".")
-        bare = pc.utf8_ltrim(bare, "+")
         return self._narrowed(bare, bare.cast(pa.float64()))
 
     def _require(self, fine: np.ndarray, cells: Cells, rows: np.ndarray, fault: str) -> None:
@@ -151,8 +150,10 @@ class NumberParser:
         comma, dotted = clear & ~point, as_mask(pc.match_substring(bare, "."))
         delimiter = self._context.delimiter
         if point.any() and point.sum() >= comma.sum():
-            return "."
-        if comma.any():
+            # In a workbook the points come from real numbers, and say nothing about its text.
+            if delimiter is not None or not (unclear := unclear & ~dotted).any():
+                return "."
+        elif comma.any():
             # One mistyped comma must not multiply a column of 1.234 by a thousand.
             doubtful = (unclear & dotted).sum()
             shown = delimiter is not None and (comma & dotted).any()  # as in 1.234,5
@@ -174,7 +175,9 @@ class NumberParser:
             return next(iter(marks)) if len(marks) == 1 else None
         if not dotted.all():
             return None
-        if delimiter is None or marks == {"."} or (delimiter == "," and marks != {","}):
+        if delimiter is None:
+            return None if "," in marks else "."
+        if marks == {"."} or (delimiter == "," and marks != {","}):
             return "."
         if delimiter == ";":
             return "," if marks == {","} else None

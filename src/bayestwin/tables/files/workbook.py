@@ -31,10 +31,9 @@ class WorkbookSheet:
             ) from error
         self._merged = [last[0] + 1 for _, last in sheet.merged_cell_ranges or ()]
         margin = sheet.start[1] if sheet.start else 0
-        self._rows = [
-            [_as_text(cell, options.decimal or ".") for cell in row[margin:]]
-            for row in (sheet.to_python(skip_empty_area=False) if sheet.start else ())
-        ]
+        values = sheet.to_python(skip_empty_area=False) if sheet.start else []
+        decimal = options.decimal or "."
+        self._rows = [[_as_text(cell, decimal) for cell in row[margin:]] for row in values]
         first = self._rows[: (options.header or 0) + SAMPLE_ROWS]
         sample = [[tidy(cell) for cell in row] for row in first]
         self._header_row = find_header(sample, expected, options.header)
@@ -42,7 +41,9 @@ class WorkbookSheet:
         self.header: Row = (
             sample[self._header_row - 1] if self._header_row else [""] * len(first[0])
         )
-        self.context = Context(sample=sample[self._header_row :])
+        body = values[self._header_row : len(first)]
+        written = [[tidy(cell) for cell in row if isinstance(cell, str)] for row in body]
+        self.context = Context(sample=written)
 
     def blocks(self, positions: Sequence[int], notes: Notes) -> Iterator[Block]:
         """Yield the data rows of the columns at these positions."""

@@ -1,0 +1,113 @@
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_series_equal
+
+from bayestwin.errors import InputError
+
+nan = np.nan
+
+
+@pytest.fixture
+def column(read):
+    """Read cells as column x of a table with semicolons, or another delimiter."""
+
+    def read_cells(cells, between=";", **options):
+        rows = [("id", "x"), *((f"r{at}", cell) for at, cell in enumerate(cells))]
+        return read("".join(f'{a}{between}"{b}"\n' for a, b in rows), **options)["x"]
+
+    return read_cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "+2", "-3"], [1, 2, -3]),
+        (["9007199254740993", "1"], [2**53 + 1, 1]),
+        (["1e3", ".5", "2.", "-inf"], [1000, 0.5, 2, -np.inf]),
+        (["1", "NA", "n/a", "None", "-", "?", "#DIV/0!", "NaN", " "], [1, *[nan] * 8]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1.234.567", "1.234"], [1234567, 1234]),
+        (["12,34,567", "1"], [1234567, 1]),
+        (["$1,200.50", "-$3"], [1200.5, -3]),
+        (["12,5 %", "3 %"], [12.5, 3]),
+        (["01", "1", "10"], ["01", "1", "10"]),
+        (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
+        (["None", "Mild", "-", "Na"], ["None", "Mild", "-", "Na"]),
+        (["male", "NA", "?", "female"], ["male", nan, nan, "female"]),
+        (["a", "b", "c", "1"], ["a", "b", "c", "1"]),
+        (["big\xa0one", " big one "], ["big one", "big one"]),
+        (["=1+1", "__import__('os')"], ["=1+1", "__import__('os')"]),
+        (["", "NA"], [nan, nan]),
+    ],
+)
+def test_cells_get_their_values_and_type(column, cells, values):
+    assert_series_equal(column(cells), pd.Series(values, name="x"), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "row", "option", "values"),
+    [
+        (["1", "1,234"], 3, {"decimal": ","}, [1, 1.234]),
+        (["1", "1,234"], 3, {"thousands": ","}, [1, 1234]),
+        (["1.234", "5"], 2, {"decimal": "."}, [1.234, 5]),
+        (["1.234", "2.345", "1,5"], 2, {"decimal": ","}, [1234, 2345, 1.5]),
+        (["1.5", "2.5", "1,5"], 4, {"skip_rows": [4]}, [1.5, 2.5]),
+        (["1", "oops", "3"], 3, {"missing": ["oops"]}, [1, nan, 3]),
+        (["ND", "ND", "ND", "0.5", "0.7"], 2, {"missing": "ND"}, [nan, nan, nan, 0.5, 0.7]),
+        (["1", "1", "1", "a", "b"], 5, {"types": {"x": "text"}}, ["1", "1", "1", "a", "b"]),
+        (["1", "2", "10²"], 4, {"skip_rows": [4]}, [1, 2]),
+        (["1", "2", "0x1F"], 4, {"skip_rows": [4]}, [1, 2]),
+        (["5%", "0.05"], 3, {"skip_rows": [3]}, [5]),
+        (["Yes", "no", "yes"], 4, {"letter_case": "lower"}, ["yes", "no", "yes"]),
+        (["AA", "Aa"], 3, {"letter_case": "keep"}, ["AA", "Aa"]),
+        (["EU", "NA"], 3, {"not_missing": ["NA"]}, ["EU", "NA"]),
+        (["EU", "NA"], 3, {"missing": ["NA"]}, ["EU", nan]),
+    ],
+)
+def test_doubtful_cells_are_refused_with_the_option_that_settles_them(
+    column, cells, row, option, values
+):
+    (name,) = option
+    named = "decimal" if name == "thousands" else name
+    with pytest.raises(InputError, match=f"row {row}, column 'x'.*({named}=|'keep')"):
+        column(cells)
+    assert_series_equal(column(cells, **option), pd.Series(values, name="x"), check_exact=True)
+
+
+def test_a_point_is_the_decimal_mark_between_commas(column):
+    assert column(["1.234", "2.345"], between=",").tolist() == [1.234, 2.345]
+
+
+def test_a_column_that_is_not_read_still_shows_the_decimal_mark(read):
+    assert read("a;b\n0,5;1.234\n", columns=["b"])["b"].tolist() == [1234]
+    assert read("a;b\n0.5;1.234\n", columns=["b"])["b"].tolist() == [1.234]
+
+
+def test_types_overrule_the_guess(column):
+    assert column(["1", "1.0"], types={"x": "text"}).tolist() == ["1", "1.0"]
+    assert column(["01", "02"], types={"x": "number"}).tolist() == [1, 2]
+
+
+def test_a_missing_code_is_compared_as_a_number(column):
+    assert column(["-999", "-999.0", "2"], missing=[-999]).isna().tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_are_correctly_rounded(column, rng, mark):
+    cells = [f"{a}.{b:018}" for a, b in rng.integers(0, 10**18, size=(300, 2)) // [10**15, 1]]
+    cells.append("9007199254740993.0000000000000001")  # just past a tie
+    exact = [float(Fraction(cell)) for cell in cells]
+    assert column([cell.replace(".", mark) for cell in cells]).tolist() == exact
+
+
+def test_notes_name_each_judgement(read):
+    assert read("dose,zip,size\nNone,01,NA\nlow,02,NA\nlow.,03,1\n").attrs["notes"] == [
+        "Column 'zip' was read as text, to keep codes like '01'.",
+        "In column 'dose', 'None' is a level, not missing.",
+        "In column 'dose', 'low.' and 'low' are two levels.",
+        "In column 'size', 'NA' was read as missing (2 cells).",
+    ]
