@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 # pays for PyMC.
 _HOMES = {
     "BayesianGaussian": "estimators.gaussian",
+    "BayesianLasso": "estimators.lasso",
     "BayesianLinearRegression": "estimators.regression",
+    "BayesianLogisticRegression": "estimators.logistic",
     "BayestwinWarning": "errors",
     "Comparison": "comparison.result",
     "InputError": "errors",
-    "audit": "auditing",
     "JointTable": "decision.joint",
+    "audit": "auditing",
     "compare": "comparison.twins",
     "decide": "decision.loss",
     "risk": "decision.loss",
@@ -30,6 +32,10 @@ if TYPE_CHECKING:
     from bayestwin.errors import BayestwinWarning as BayestwinWarning
     from bayestwin.errors import InputError as InputError
     from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian
+    from bayestwin.estimators.lasso import BayesianLasso as BayesianLasso
+    from bayestwin.estimators.logistic import (
+        BayesianLogisticRegression as BayesianLogisticRegression,
+    )
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
 
 

@@ -10,10 +10,13 @@ from bayestwin.priors.regression import (
     ridge_penalty,
     ridge_prior,
 )
+from bayestwin.priors.shrinkage import Laplace, Normal
 
 __all__ = [
     "Improper",
     "KnownVariance",
+    "Laplace",
+    "Normal",
     "NormalInverseGamma",
     "RegressionKnownVariance",
     "RegressionNormalInverseGamma",

@@ -1,0 +1,154 @@
+"""The lasso's exact mode, by an active-set method, and its log density."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
+
+from bayestwin._typing import Floats, Mask
+from bayestwin.closed_form.quadrature import LogConcave
+from bayestwin.closed_form.regression_classical import Classical
+from bayestwin.errors import listing
+from bayestwin.layout import Layout
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+
+_SLACK = 1e-10  # in the optimality conditions, and in deciding that a column depends on others
+
+
+class _ActiveSet:
+    """Minimises ``|matrix @ coef - target|**2 / 2 + sum(abs(coef))`` in finitely many steps.
+
+    With the signs of the nonzero coefficients fixed, the problem is least squares. The method moves
+    towards that solution, dropping any coefficient that reaches zero on the way; then it admits the
+    column that the residual pulls hardest. The active columns stay independent, and their QR
+    factors are updated as they come and go.
+    """
+
+    def __init__(self, matrix: Floats, target: Floats, start: Floats) -> None:
+        self.matrix, self.target, self.coef = matrix, target, start.copy()
+        self.signs, self.active = np.sign(start), np.flatnonzero(start).tolist()
+        self.q, self.r = qr(matrix[:, self.active])
+
+    def _triangle(self, right: Floats, *, transposed: bool = False) -> Floats:
+        size = len(self.active)
+        return solve_triangular(self.r[:size], right[:size], trans=int(transposed))
+
+    def _advance(self, direction: Floats, longest: float) -> float | None:
+        """Move the active coefficients. If one reaches zero, drop it and return the distance."""
+        now = self.coef[self.active]
+        shrinking = direction * self.signs[self.active] < 0
+        room = np.divide(-now, direction, out=np.full(len(now), np.inf), where=shrinking)
+        if room.min(initial=np.inf) > longest:
+            return None
+        place = int(room.argmin())
+        self.coef[self.active] = now + room[place] * direction
+        self.coef[self.active.pop(place)] = 0
+        self.q, self.r = qr_delete(self.q, self.r, place, which="col")
+        return float(room[place])
+
+    def _settle(self) -> Floats:
+        """Reach the minimum over the active columns, and return the residual's pull on each."""
+        while True:
+            rotated = self.q.T @ self.target
+            held_back = self._triangle(self.signs[self.active], transposed=True)
+            best = self._triangle(rotated[: len(held_back)] - held_back)
+            if self._advance(best - self.coef[self.active], 1.0) is None:
+                self.coef[self.active] = best
+                # Built from its parts, the residual keeps its digits however close the fit is.
+                rotated[: len(held_back)] = held_back
+                return self.matrix.T @ (self.q @ rotated)
+
+    def _combination(self, column: int) -> Floats | None:
+        """Express a column by the active ones, if it depends on them."""
+        rotated = self.q.T @ self.matrix[:, column]
+        if np.linalg.norm(rotated[len(self.active) :]) > _SLACK * np.linalg.norm(rotated):
+            return None
+        weights = self._triangle(rotated)
+        shares = np.abs(weights) * np.linalg.norm(self.r, axis=0)
+        return np.where(shares > _SLACK * np.linalg.norm(rotated), weights, 0)
+
+    def solve(self) -> tuple[Floats, Mask]:
+        """Return a minimiser, and the coefficients in which other minimisers differ from it."""
+        visited = set()
+        while True:
+            pull = self._settle()
+            pull[self.active] = 0
+            column, pattern = int(np.abs(pull).argmax()), np.sign(self.coef).astype(np.int8)
+            # Each round lowers the objective, so only rounding can bring a pattern back.
+            if abs(pull[column]) <= 1 + _SLACK or pattern.tobytes() in visited:
+                return self.coef, self._interchangeable(pull)
+            visited.add(pattern.tobytes())
+            self.signs[column] = sign = np.sign(pull[column])
+            if (weights := self._combination(column)) is not None:
+                # Trade it for the active columns: the fit stays, and the penalty falls.
+                self.coef[column] = sign * self._advance(-sign * weights, np.inf)
+            place = len(self.active)
+            self.q, self.r = qr_insert(self.q, self.r, self.matrix[:, column], place, which="col")
+            self.active.append(column)
+
+    def _interchangeable(self, pull: Floats) -> Mask:
+        """Find columns that could stand in for active ones at no change in fit or penalty."""
+        found = np.zeros(len(pull), dtype=bool)
+        for column in np.flatnonzero(np.abs(pull) >= 1 - _SLACK):
+            if (weights := self._combination(int(column))) is not None:
+                found[column] = True
+                found[self.active] |= weights != 0
+        return found
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LassoDensity(LogConcave):
+    """Prior times likelihood. ``undetermined`` marks the components in which the modes differ."""
+
+    likelihood: Classical
+    coef_scale: Floats
+    undetermined: Mask
+
+    def _logpdf(self, points: Floats) -> Floats:
+        coef = points[..., self.layout.slices["coef"]]
+        prior = -(np.abs(coef) / self.coef_scale + np.log(2 * self.coef_scale)).sum(axis=-1)
+        return prior + self.likelihood.log_likelihood(points)
+
+    def mode(self) -> Floats:  # noqa: D102
+        return np.where(self.undetermined, np.nan, self.peak)
+
+    @property
+    def notes(self) -> list[str]:  # noqa: D102
+        tied = listing(self.layout.labels[index] for index in np.flatnonzero(self.undetermined))
+        note = (
+            f"The mode is not unique in {tied}: collinear columns can trade places. coef_ holds "
+            "one of the modes, which all fit the rows alike."
+        )
+        return [note] if tied else []
+
+
+def solve(likelihood: Classical, coef_scale: Floats, layout: Layout) -> LassoDensity:
+    """Return the posterior density, for a likelihood whose noise variance is known."""
+    moments, intercept = likelihood.moments, likelihood.intercept
+    assert likelihood.noise_variance is not None
+    noise_sd = np.sqrt(likelihood.noise_variance)
+    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    # In units of the noise and of the prior's scales, every penalty is 1.
+    matrix = fit.root[fit.independent] * coef_scale / noise_sd
+    start = fit.coef.high / coef_scale
+    peak, undetermined = start, np.zeros(len(start), dtype=bool)
+    if fit.rank:
+        peak, undetermined = _ActiveSet(matrix, matrix @ start, start).solve()
+    peak = peak * coef_scale
+    # A normal prior of the same variance stands in for the Laplace one.
+    root = np.linalg.qr(np.vstack([matrix, np.eye(len(start)) / np.sqrt(2)]), "r") / coef_scale
+    if intercept:
+        centre = moments.mean[:-1]
+        level = np.append(1, centre) * np.sqrt(moments.count) / noise_sd
+        root = np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
+        peak = np.append(moments.mean[-1] - centre @ peak, peak)
+        shifts = centre[undetermined].any() and np.isnan(likelihood.estimates().point[0])
+        undetermined = np.append(shifts, undetermined)
+    return LassoDensity(
+        layout=layout,
+        peak=peak,
+        curvature_root=root,
+        likelihood=likelihood,
+        coef_scale=coef_scale,
+        undetermined=undetermined,
+    )

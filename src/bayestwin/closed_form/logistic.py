@@ -1,0 +1,269 @@
+"""Logistic regression's exact mode and MLE, by Newton's method, and its log density.
+
+A *weight matrix* has a row for the intercept, if any, and one for each term. With two classes it
+has one column: the log odds of the second. With more, it has a column for each class, and its rows
+add up to zero; the solver works in orthonormal contrasts, of which there is one fewer.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+from scipy.linalg import cho_solve, helmert, lapack, solve_triangular
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.closed_form.quadrature import LogConcave
+from bayestwin.closed_form.solution import Estimate
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.layout import Layout
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.moments import Moments
+
+SEPARABLE = (
+    "The classes are separable: some combination of the columns splits them, or some of them, "
+    "without error. The likelihood rises for ever in that direction, so no MLE exists."
+)
+_MOST_STEPS = 200
+_FLAT = 1e-13  # a curvature this small, in whitened terms, is lost in rounding
+_BLOCK_CELLS = 2**16
+
+
+def _contrasts(layout: Layout) -> Floats:
+    """Return the matrix that maps the solver's columns to those of a weight matrix."""
+    return helmert(len(layout.coords["class"])) if "class" in layout.coords else np.ones((1, 1))
+
+
+def weight_matrices(layout: Layout, points: Floats) -> Floats:
+    """Arrange points, with any leading axes, as weight matrices."""
+    values, leading = layout.unflatten(points), points.shape[:-1]
+    width = _contrasts(layout).shape[1]
+    coef = values["coef"].reshape(*leading, width, len(layout.coords["column"])).swapaxes(-1, -2)
+    if "intercept" not in values:
+        return coef
+    return np.concatenate([values["intercept"].reshape(*leading, 1, width), coef], axis=-2)
+
+
+def _points(layout: Layout, matrices: Floats) -> Floats:
+    start, leading = int("intercept" in layout.slices), matrices.shape[:-2]
+    pieces = matrices[..., :start, :], matrices[..., start:, :].swapaxes(-1, -2)
+    return np.concatenate([piece.reshape(*leading, -1) for piece in pieces], axis=-1)
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    """Turn rows times a weight matrix into the log probability of every class."""
+    if scores.shape[-1] == 1:
+        return special.log_expit(np.concatenate([-scores, scores], axis=-1))
+    return special.log_softmax(scores, axis=-1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rows:
+    """The terms, classes and positive weights of the rows. No fewer numbers would suffice."""
+
+    terms: Floats
+    codes: Integers
+    weights: Floats
+    n_classes: int
+    intercept: bool
+
+    @cached_property
+    def moments(self) -> Moments:
+        """The moments of the terms and, last, of the class codes."""
+        return Moments.of([self.terms, self.codes], self.weights)
+
+    @cached_property
+    def centred(self) -> Floats:
+        """The terms; with an intercept, a column of ones and then the terms less their means."""
+        if not self.intercept:
+            return self.terms
+        return np.column_stack([np.ones(len(self.terms)), self.terms - self.moments.mean[:-1]])
+
+    @cached_property
+    def centring(self) -> Floats:
+        """The matrix that turns a weight matrix into the one for `centred`."""
+        matrix = np.eye(self.terms.shape[1] + self.intercept)
+        if self.intercept:
+            matrix[0, 1:] = self.moments.mean[:-1]
+        return matrix
+
+    @cached_property
+    def span(self) -> LeastSquares:
+        """The Cholesky factor of the terms' cross products, and which terms are independent."""
+        return LeastSquares.of(cross_products(self.moments, centred=self.intercept))
+
+    def log_likelihood(self, matrices: Floats) -> Floats:
+        """Return the log probability of the rows' classes, for each weight matrix."""
+        flat = self.centring @ matrices.reshape(-1, *matrices.shape[-2:])
+        totals, step = np.empty(len(flat)), max(_BLOCK_CELLS // len(self.codes), 1)
+        against = (1 - 2.0 * self.codes) * self.centred.T if self.n_classes == 2 else None
+        for start in range(0, len(flat), step):
+            block = flat[start : start + step]
+            if against is None:
+                logs = log_probabilities(self.centred @ block)[
+                    :, range(len(self.codes)), self.codes
+                ]
+            else:  # quadrature's inner loop, where this is several times faster than log_expit
+                odds = block[..., 0] @ against
+                logs = -np.maximum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
+            totals[start : start + step] = logs @ self.weights
+        return totals.reshape(matrices.shape[:-2])
+
+
+def _curvature(design: Floats, weights: Floats, chances: Floats, basis: Floats) -> Floats:
+    """Return the Hessian of the cross-entropy, as a sum of squares so that nothing cancels."""
+    n_terms, (width, n_classes) = design.shape[1], basis.shape
+    if n_classes == 2:
+        scaled = design * np.sqrt(weights * chances.prod(axis=1))[:, None]
+        return scaled.T @ scaled
+    hessian = np.zeros((n_terms, width, n_terms, width))
+    gaps = chances @ basis.T
+    for one in range(width):
+        spread = weights[:, None] * chances * (basis[one] - gaps[:, [one]])
+        for other in range(one + 1):
+            covariance = (spread * (basis[other] - gaps[:, [other]])).sum(axis=1)
+            block = design.T @ (covariance[:, None] * design)
+            hessian[:, one, :, other] = hessian[:, other, :, one] = block
+    return hessian.reshape(n_terms * width, -1)
+
+
+def _newton(
+    design: Floats, penalty: Floats, rows: Rows, contrasts: Floats
+) -> tuple[Floats, Floats] | None:
+    """Minimise cross-entropy plus ``|penalty @ solution|**2 / 2``, on a whitened design.
+
+    Return the solution and the Cholesky factor of the Hessian there, or None if the objective goes
+    on falling until it is flat. That is what separation looks like: Newton's steps then keep
+    moving some row's log odds by 1 or more, where otherwise they shrink to nothing.
+    """
+    basis = np.array([[0.0, 1.0]]) if rows.n_classes == 2 else contrasts
+    own = np.arange(len(design)), rows.codes
+    precision = np.kron(penalty.T @ penalty, np.eye(len(basis)))
+    flat = 0 if penalty.any() else _FLAT
+
+    def objective(at: Floats) -> tuple[float, Floats]:
+        logs = log_probabilities(design @ at @ contrasts)
+        return float(np.sum((penalty @ at) ** 2) / 2 - rows.weights @ logs[own]), logs
+
+    solution = np.zeros((design.shape[1], len(basis)))
+    (height, logs), previous = objective(solution), np.inf
+    for _ in range(_MOST_STEPS):
+        chances = np.exp(logs)
+        root, failed = lapack.dpotrf(_curvature(design, rows.weights, chances, basis) + precision)
+        if failed or root.diagonal().min() ** 2 <= flat:
+            return None
+        chances[own] = 0
+        chances[own] = -chances.sum(axis=1)  # unlike p - 1, this keeps its digits where p is near 1
+        slope = design.T @ (rows.weights[:, None] * chances @ basis.T)
+        slope += penalty.T @ (penalty @ solution)
+        step = -cho_solve((root, False), slope.ravel()).reshape(solution.shape)
+        reach = float(np.abs(design @ step).max())
+        if reach < 1e-9 or previous / 2 < reach < 1e-3:  # converged, or as near as rounding lets it
+            return solution + step, root
+        # A short step is sure to gain, even where rounding hides what it gains.
+        previous, before = reach, height
+        while (trial := objective(solution + step))[0] > before and reach > 0.25:
+            step, reach = step / 2, reach / 2
+        solution, (height, logs) = solution + step, trial
+    return None
+
+
+def _maximise(
+    rows: Rows, coef_sd: Floats | None, contrasts: Floats
+) -> tuple[Floats, Floats] | None:
+    """Return the best weight matrix, and the root of the curvature in its contrasts.
+
+    With no ``coef_sd`` there is no prior, and terms that depend on earlier ones get zero.
+    """
+    size, start = len(rows.centring), int(rows.intercept)
+    spread, penalty = np.zeros((size, size)), np.zeros(size)
+    spread[:start, :start], spread[start:, start:] = np.sqrt(rows.moments.count), rows.span.root
+    if coef_sd is not None:
+        penalty[start:] = 1 / coef_sd
+    kept = (spread.diagonal() > 0) | (penalty > 0)
+    matrix = np.zeros((size, contrasts.shape[1]))
+    if not kept.any():
+        return matrix, np.empty((0, 0))
+    # Whitening first keeps the condition of the columns from being squared in the Hessian.
+    whitener = np.linalg.qr(np.vstack([spread, np.diag(penalty)])[:, kept], "r")
+    design, prior = (
+        solve_triangular(whitener, each[:, kept].T, trans=1).T
+        for each in (rows.centred, np.diag(penalty))
+    )
+    if (found := _newton(design, prior, rows, contrasts)) is None:
+        return None
+    natural = whitener @ rows.centring[kept][:, kept]
+    matrix[kept] = solve_triangular(natural, found[0]) @ contrasts
+    return matrix, found[1] @ np.kron(natural, np.eye(len(contrasts)))
+
+
+def _collinear(rows: Rows, layout: Layout) -> str:
+    involved = np.flatnonzero(rows.span.null_space().any(axis=1))
+    return f"the terms {listing(layout.coords['column'][at] for at in involved)} are collinear or constant"
+
+
+def mle(rows: Rows, layout: Layout) -> Estimate:
+    """Return the minimiser of the cross-entropy, NaN where there is none or more than one."""
+    if (found := _maximise(rows, None, _contrasts(layout))) is None:
+        return Estimate(np.full(layout.size, np.nan), [SEPARABLE])
+    matrix, changes = found[0], rows.span.null_space()
+    if rows.intercept:
+        centre = rows.moments.mean[:-1]
+        shifts = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
+        changes = np.vstack([shifts, changes])
+    matrix[changes.any(axis=1)] = np.nan
+    notes = [f"The MLE is not unique: {_collinear(rows, layout)}."]
+    return Estimate(_points(layout, matrix), notes if changes.size else [])
+
+
+def find_mode(rows: Rows, coef_sd: Floats | None, layout: Layout) -> tuple[Floats, Floats]:
+    """Return the mode and its `LogisticDensity.curvature_root`. No ``coef_sd`` is a flat prior."""
+    if coef_sd is None and not rows.span.independent.all():
+        raise ImproperPosteriorError(
+            f"{_collinear(rows, layout)}, so a flat prior gives no posterior; drop "
+            "one of them, or use prior='auto'"
+        )
+    if (found := _maximise(rows, coef_sd, _contrasts(layout))) is None:
+        width = "a flat prior gives no posterior" if coef_sd is None else "this prior is too wide"
+        raise ImproperPosteriorError(f"the classes are separable, and {width}; use prior='auto'")
+    return _points(layout, found[0]), found[1]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LogisticDensity(LogConcave):
+    """Prior times likelihood. Without ``rows``, only the mode and the curvature there are known.
+
+    With more than two classes, ``curvature_root`` is that of the contrasts, term by term.
+    """
+
+    coef_sd: Floats | None
+    rows: Rows | None
+
+    def _deviations(self, scores: Floats) -> Floats:
+        contrasts = _contrasts(self.layout)
+        free = super()._deviations(scores).reshape(len(scores), -1, len(contrasts))
+        return _points(self.layout, free @ contrasts)
+
+    def require_rows(self) -> Rows:
+        """Return the rows, or say that they were not saved."""
+        if self.rows is None:
+            raise InputError(
+                "a saved logistic regression holds no rows, which its likelihood and sampling "
+                "need; fit it again"
+            )
+        return self.rows
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        """Return the log probability of the rows' classes at each point."""
+        return self.require_rows().log_likelihood(weight_matrices(self.layout, points))
+
+    def _logpdf(self, points: Floats) -> Floats:
+        total = self.log_likelihood(points)
+        if self.coef_sd is None:
+            return total
+        coef = weight_matrices(self.layout, points)[
+            ..., int("intercept" in self.layout.slices) :, :
+        ]
+        free = coef @ _contrasts(self.layout).T
+        sd = self.coef_sd[:, None]
+        return total - ((free / sd) ** 2 + np.log(2 * np.pi * sd**2)).sum(axis=(-1, -2)) / 2

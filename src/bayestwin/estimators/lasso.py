@@ -1,0 +1,272 @@
+"""The Bayesian lasso."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import RegressorMixin
+
+from bayestwin._typing import Floats
+from bayestwin.closed_form import lasso as exact
+from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
+from bayestwin.closed_form.regression_classical import Classical
+from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import InputError
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.nonconjugate import (
+    Counted,
+    NonconjugateEstimator,
+    baseline_sentences,
+    shown,
+)
+from bayestwin.layout import Layout, Parameter
+from bayestwin.marginals import Marginals
+from bayestwin.priors import Laplace
+from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_variance, widths
+from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.design import dropped_note
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_measurements
+from bayestwin.target import Target
+
+_ROWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LassoState:
+    """What a saved lasso holds besides its arguments."""
+
+    statistics: RegressionStatistics
+    draws: Floats | None
+
+
+class BayesianLasso(
+    RegressorMixin, NonconjugateEstimator, ConjugateEstimator[RegressionStatistics]
+):
+    """Linear regression with a Laplace prior, whose MAP is the lasso.
+
+    ::
+
+        coef ~ Laplace(0, coef_scale)
+        y ~ Normal(intercept + X @ coef, noise_variance)
+
+    `fit` finds the exact mode, zeros included. The posterior itself gives zero no special weight:
+    `sample` draws from it, and for up to two parameters ``posterior_`` is known by quadrature.
+    The prior is not conjugate, but the rows have sufficient statistics, so fits can be merged.
+
+    Parameters
+    ----------
+    prior
+        A `bayestwin.priors.Laplace` record, or ``"auto"`` for scale 1 on standardised columns and
+        target, which is weak and so makes few zeros. The intercept's prior is flat.
+    noise_variance
+        Its known value. By default it is estimated by least squares first, then held fixed.
+    fit_intercept, missing
+        As for `BayesianLinearRegression`.
+
+    Examples
+    --------
+    >>> model = BayesianLasso(Laplace(coef_scale=0.2), noise_variance=1, fit_intercept=False)
+    >>> model.fit([[1], [1], [-1], [-1]], [1, 1, -1, -1]).summary().iloc[0, :3].round(3).to_dict()
+    {'mle': 1.0, 'map': 0.0, 'mean': 0.238}
+    """
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        noise_variance: float | None = None,
+        fit_intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> None:
+        self.prior = prior
+        self.noise_variance = noise_variance
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+
+    # Fitting.
+
+    def _summarise(
+        self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
+    ) -> RegressionStatistics:
+        table = as_table(X) if earlier is None else self._rows(X)
+        rows = Counted.of(table, y, sample_weight, self.missing)
+        return RegressionStatistics.of(
+            rows.table,
+            as_measurements(rows.y, rows.table.n_rows),
+            rows.weights,
+            earlier=None if earlier is None else earlier.design,
+            n_dropped=rows.n_dropped,
+        )
+
+    def _solve(self, statistics: RegressionStatistics) -> Solution[Any]:
+        intercept, prior, noise = self._wants_intercept(), self.prior, self.noise_variance
+        moments = statistics.free(intercept=intercept)
+        labels = statistics.design.labels(intercept=intercept)
+        notes = dropped_note(statistics.n_dropped)
+        if isinstance(prior, str) and prior == "auto":
+            prior, remarks = default_lasso_prior(moments, labels, intercept=intercept)
+            notes += remarks
+        elif not isinstance(prior, Laplace):
+            raise InputError(
+                f"prior must be 'auto' or a Laplace record, not {prior!r}; for other priors, use "
+                "BayesianLinearRegression"
+            )
+        if noise is None:
+            noise, remark = default_noise_variance(moments, intercept=intercept)
+            notes.append(remark)
+        elif not (isinstance(noise, Real) and 0 < noise < np.inf):
+            raise InputError(f"noise_variance must be a positive number or None, not {noise!r}")
+        likelihood = Classical(
+            moments=moments, labels=labels, intercept=intercept, noise_variance=float(noise)
+        )
+        parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
+        density = exact.solve(likelihood, widths(prior, labels), Layout(tuple(parameters)))
+        small = density.layout.size <= MOST_PARAMETERS
+        posterior = Quadrature(density, kinked=("coef",)) if small else density
+        return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
+
+    def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
+        super()._adopt(statistics, final=final)
+        self._draws = None
+        return self
+
+    def _state(self) -> LassoState:
+        return LassoState(draws=self.draws_, statistics=self._statistics)
+
+    def _restore(self, state: LassoState) -> Self:
+        self._adopt(state.statistics, final=False)
+        self._draws = state.draws
+        return self
+
+    # Fitted state.
+
+    @property
+    def _density(self) -> exact.LassoDensity:
+        return getattr(self.posterior_, "density", self.posterior_)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients at the mode, in the order of `summary`. Zeros are exact."""
+        return self._density.peak[self._layout().slices["coef"]].copy()
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept at the mode, or 0 if there is none."""
+        return float(self._density.peak[0]) if self._intercept else 0.0
+
+    @property
+    def noise_variance_(self) -> float:
+        """The noise variance in force, given or estimated."""
+        variance = self._density.likelihood.noise_variance
+        assert variance is not None
+        return variance
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        self._require_fit()
+        return self._statistics.n_dropped
+
+    @property
+    def log_evidence_(self) -> float:
+        """The log marginal likelihood by quadrature; NaN past two parameters or with an intercept."""
+        proper = isinstance(self.posterior_, Quadrature) and not self._intercept
+        return self.posterior_.log_integral if proper else np.nan
+
+    # Prediction.
+
+    def predict(self, X: Any) -> Floats:
+        """Return the height of the line at the mode, for each row."""
+        table, coef = self._rows(X), self.coef_
+        blocks = self._statistics.design.blocks(table, intercept=self._intercept)
+        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+
+    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
+        """Return the ends of each row's central predictive interval, with shape (rows, 2).
+
+        The ends are Monte Carlo estimates. Past two parameters, `sample` must have run.
+
+        Parameters
+        ----------
+        noise
+            Whether to predict a new observation. Otherwise, predict the line's height.
+        """
+        table, tails = self._rows(X), tail_probabilities(level)
+        terms = self._statistics.design.matrix(table, intercept=self._intercept)
+        values = self._layout().unflatten(self._posterior_points())
+        ends = np.empty((len(terms), 2))
+        for start in range(0, len(terms), _ROWS_AT_ONCE):
+            block = slice(start, start + _ROWS_AT_ONCE)
+            heights = terms[block] @ values["coef"].T + values.get("intercept", 0.0)
+            if noise:
+                ends[block] = _blurred_quantiles(heights, self.noise_variance_**0.5, tails).T
+            else:
+                ends[block] = np.quantile(heights, tails[:, 0], axis=1).T
+        return ends
+
+    # Hooks.
+
+    def _mle(self) -> Estimate:
+        return self._density.likelihood.mle()
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return self._density.likelihood.log_likelihood(points)
+
+    def _confidence_distribution(self) -> Marginals | None:
+        likelihood = self._density.likelihood
+        if self.noise_variance is not None:
+            return likelihood.confidence_distribution()
+        pivots = replace(likelihood, noise_variance=None).confidence_distribution()
+        return None if pivots is None else pivots.take(np.arange(self._layout().size))
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.lasso import textbook
+
+        rows = Counted.of(self._rows(X), y, sample_weight, self.missing).require_rows()
+        target = textbook(
+            self._statistics.design.matrix(rows.table, intercept=self._intercept),
+            as_measurements(rows.y, rows.table.n_rows),
+            rows.weights,
+            self._coef_scale,
+            self.noise_variance_,
+            self._layout(),
+        )
+        return replace(target, rows={"y": rows.positions}) if rows.n_dropped else target
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.lasso import collapsed
+
+        moments = self._statistics.free(intercept=self._intercept)
+        return collapsed(moments, self._coef_scale, self.noise_variance_, self._layout())
+
+    @property
+    def _coef_scale(self) -> Floats:
+        return widths(self.prior_, self._layout().coords["column"])
+
+    def _describe(self) -> Description:
+        formulas = [
+            f"y ~ Normal({'intercept + ' * self._intercept}x · coef, noise_variance)",
+            f"coef ~ Laplace(0, {shown(self._coef_scale)})",
+            *["p(intercept) ∝ 1"] * self._intercept,
+            f"noise_variance = {self.noise_variance_:.6g}",
+        ]
+        details = baseline_sentences(self._statistics.design, intercept=self._intercept)
+        if isinstance(self.prior, str):
+            details.append("The default prior has scale 1 for standardised columns and target.")
+        return Description("Bayesian lasso", formulas, details)
+
+
+def _blurred_quantiles(heights: Floats, sd: float, tails: Floats) -> Floats:
+    """Return quantiles of each row's equal mixture of normals, centred on its ``heights``."""
+    shift = sd * special.ndtri(tails)
+    low, high = heights.min(axis=1) + shift, heights.max(axis=1) + shift
+    for _ in range(16):  # by then the bracket is far narrower than the Monte Carlo error
+        middle = (low + high) / 2
+        short = special.ndtr((middle[..., None] - heights) / sd).mean(axis=-1) < tails
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return (low + high) / 2

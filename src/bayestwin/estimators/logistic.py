@@ -1,0 +1,303 @@
+"""Bayesian logistic regression."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Label, Seed
+from bayestwin.closed_form import logistic as exact
+from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
+from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.estimators.nonconjugate import (
+    Counted,
+    NonconjugateEstimator,
+    baseline_sentences,
+    shown,
+)
+from bayestwin.layout import Layout, Parameter
+from bayestwin.priors import Improper, Normal
+from bayestwin.priors.shrinkage import default_logistic_prior, widths
+from bayestwin.tables.design import FILL_OR_DROP, Design, dropped_note
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_classes
+from bayestwin.target import Target
+
+if TYPE_CHECKING:
+    from bayestwin.decision.diagnostics import Diagnostics
+
+_MOST_QUADRATURE_ROWS = 20_000  # each node of the quadrature costs a pass over the rows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LogisticState:
+    """What a saved logistic regression holds besides its arguments: everything but the rows.
+
+    ``coef_sd`` is None under a flat prior. ``mle`` is None until it is first asked for.
+    """
+
+    design: Design
+    classes: tuple[Label, ...]
+    intercept: bool
+    count: float
+    n_dropped: int
+    coef_sd: Floats | None
+    mode: Floats
+    curvature_root: Floats
+    notes: tuple[str, ...]
+    mle: Floats | None = None
+    mle_notes: tuple[str, ...] = ()
+    draws: Floats | None = None
+
+
+def _parameters(classes: tuple[Label, ...], labels: tuple[str, ...], *, intercept: bool) -> Layout:
+    each = {"class": tuple(map(str, classes))} if len(classes) > 2 else {}
+    coef = Parameter("coef", {**each, "column": labels})
+    return Layout((Parameter("intercept", each), coef) if intercept else (coef,))
+
+
+class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
+    """Logistic regression with a normal prior, for two classes or more.
+
+    ::
+
+        coef ~ Normal(0, coef_sd**2)
+        y ~ Categorical(softmax(intercept + coef @ x))
+
+    With two classes, the parameters give the log odds of the second. With more, each class has its
+    own, and they add up to zero over the classes.
+
+    `fit` finds the exact mode, which predictions use. `sample` draws from the posterior, and for
+    up to two parameters ``posterior_`` is known by quadrature. The likelihood has no sufficient
+    statistics, so a fit keeps a copy of the rows; `bayestwin.save` leaves them out.
+
+    Parameters
+    ----------
+    prior
+        A `bayestwin.priors.Normal` record; ``"auto"``, for sd 2.5 on standardised columns; or
+        ``"reference"``, which is flat, so that the MAP is the MLE. The intercept's prior is flat.
+    fit_intercept, missing
+        As for `BayesianLinearRegression`.
+
+    Examples
+    --------
+    >>> model = BayesianLogisticRegression().fit([[1], [2], [5], [6]], ["a", "a", "b", "b"])
+    >>> model.predict_proba([[3.5]]).round(6).tolist()
+    [[0.5, 0.5]]
+    """
+
+    _fit: LogisticState
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        fit_intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> None:
+        self.prior = prior
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+
+    # Fitting.
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the posterior's mode. A weight of k counts as k copies of a row."""
+        intercept = self._wants_intercept()
+        counted = Counted.of(as_table(X), y, sample_weight, self.missing).require_rows()
+        table, target = counted.table, as_classes(counted.y, counted.table.n_rows)
+        classes = tuple(target.levels[code] for code in np.unique(target.codes))
+        if len(classes) < 2:
+            raise ImproperPosteriorError(
+                f"the rows have only one class, {classes[0]!r}; logistic regression needs two"
+            )
+        notes = dropped_note(counted.n_dropped)
+        if empty := [level for level in target.levels if level not in classes]:
+            notes.append(f"The classes {listing(empty)} have no rows, and were left out.")
+        design = Design.of(table, counted.weights)
+        design.require_finite(table, FILL_OR_DROP)
+        labels = design.labels(intercept=intercept)
+        limits.LOGISTIC_PARAMETERS.check((len(classes) - 1) * (len(labels) + intercept))
+        rows = exact.Rows(
+            terms=design.matrix(table, intercept=intercept),
+            codes=target.recode(classes),
+            weights=np.ones(table.n_rows) if counted.weights is None else counted.weights,
+            n_classes=len(classes),
+            intercept=intercept,
+        )
+        if not rows.moments.finite:
+            raise InputError("the squares of the values overflow; rescale the columns")
+        coef_sd, remarks = self._prior_widths(rows, labels)
+        layout = _parameters(classes, labels, intercept=intercept)
+        mode, curvature_root = exact.find_mode(rows, coef_sd, layout)
+        state = LogisticState(
+            design=design,
+            classes=classes,
+            intercept=intercept,
+            count=rows.moments.count,
+            n_dropped=counted.n_dropped,
+            coef_sd=coef_sd,
+            mode=mode,
+            curvature_root=curvature_root,
+            notes=(*notes, *remarks),
+        )
+        return self._restore(state, rows)
+
+    def _prior_widths(
+        self, rows: exact.Rows, labels: tuple[str, ...]
+    ) -> tuple[Floats | None, list[str]]:
+        prior = self.prior
+        if isinstance(prior, Normal):
+            return widths(prior, labels), []
+        if isinstance(prior, str) and prior == "auto":
+            terms = rows.moments.take(np.arange(len(labels)))
+            prior, notes = default_logistic_prior(terms, labels, intercept=rows.intercept)
+            return widths(prior, labels), notes
+        if isinstance(prior, Improper) or (isinstance(prior, str) and prior == "reference"):
+            return None, []
+        raise InputError(f"prior must be 'auto', 'reference' or a Normal record, not {prior!r}")
+
+    def _state(self) -> LogisticState:
+        mle = self._mle()
+        return replace(self._fit, mle=mle.point, mle_notes=tuple(mle.notes), draws=self.draws_)
+
+    def _restore(self, state: LogisticState, rows: exact.Rows | None = None) -> Self:
+        labels = state.design.labels(intercept=state.intercept)
+        density = exact.LogisticDensity(
+            layout=_parameters(state.classes, labels, intercept=state.intercept),
+            peak=state.mode,
+            curvature_root=state.curvature_root,
+            coef_sd=state.coef_sd,
+            rows=rows,
+        )
+        posterior: Any = density
+        notes = list(state.notes)
+        if rows is not None and density.layout.size <= MOST_PARAMETERS:
+            if len(rows.codes) <= _MOST_QUADRATURE_ROWS:
+                posterior = Quadrature(density)
+            else:
+                notes.append(f"Past {_MOST_QUADRATURE_ROWS:,} rows there is no quadrature.")
+        prior = self.prior
+        if not isinstance(prior, Normal):
+            flat = state.coef_sd is None
+            prior = Improper(variance_power=0) if flat else Normal(coef_sd=state.coef_sd)
+        self._solution = Solution(
+            posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes
+        )
+        self._fit, self._schema, self._draws = state, state.design.schema, state.draws
+        return self
+
+    # Fitted state.
+
+    @property
+    def _density(self) -> exact.LogisticDensity:
+        return getattr(self.posterior_, "density", self.posterior_)
+
+    @property
+    def _weights(self) -> Floats:
+        return exact.weight_matrices(self._layout(), self._density.mode())
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes that had rows, sorted."""
+        self._require_fit()
+        return np.array(self._fit.classes)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients at the mode: a row for each class, or one row for two classes."""
+        return self._weights[int(self._intercept) :].T
+
+    @property
+    def intercept_(self) -> Floats:
+        """The intercept at the mode for each row of `coef_`, or zeros if there is none."""
+        return self._weights[0] if self._intercept else np.zeros(len(self.coef_))
+
+    @property
+    def n_samples_seen_(self) -> float:
+        """The total weight of the rows learnt from."""
+        self._require_fit()
+        return self._fit.count
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        self._require_fit()
+        return self._fit.n_dropped
+
+    # Prediction.
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the log probability of each class at the mode, for each row."""
+        table, coef = self._rows(X), self.coef_
+        blocks = self._fit.design.blocks(table, intercept=self._intercept)
+        scores = np.concatenate([block @ coef.T for block in blocks]) + self.intercept_
+        return exact.log_probabilities(scores)
+
+    # Hooks.
+
+    def _mle(self) -> Estimate:
+        rows = self._density.rows
+        if self._fit.mle is None:
+            assert rows is not None
+            found = exact.mle(rows, self._layout())
+            self._fit = replace(self._fit, mle=found.point, mle_notes=tuple(found.notes))
+        return Estimate(np.array(self._fit.mle), list(self._fit.mle_notes))
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return self._density.log_likelihood(points)
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.logistic import textbook
+
+        rows = Counted.of(self._rows(X), y, sample_weight, self.missing).require_rows()
+        target = textbook(
+            self._fit.design.matrix(rows.table, intercept=self._intercept),
+            self._class_codes(rows.y, rows.table.n_rows),
+            rows.weights,
+            self._fit.coef_sd,
+            self._layout(),
+        )
+        return replace(target, rows={"y": rows.positions}) if rows.n_dropped else target
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.logistic import cross_entropy
+
+        # Sampling from the rows that were kept, weights and all, cannot be of another posterior.
+        rows = self._density.require_rows()
+        return cross_entropy(
+            rows.terms, rows.codes, rows.weights, self._fit.coef_sd, self._layout()
+        )
+
+    def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
+        """Cross-validate on complete rows, with levels declared so that every fold knows them."""
+        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
+        table = rows.table
+        if not self._fit.design.numeric:
+            series = [
+                values.astype("category") if kind == "text" else values
+                for values, kind in zip(table.series, table.kinds, strict=True)
+            ]
+            table = replace(table, series=tuple(series))
+        found = super()._diagnose(table, rows.y, rows.weights, seed)
+        if (scores := found.held_out) is None:
+            return found
+        return replace(found, held_out=replace(scores, rows=rows.positions[scores.rows]))
+
+    def _describe(self) -> Description:
+        classes, sd, shift = self.classes_, self._fit.coef_sd, "intercept + " * self._intercept
+        details = baseline_sentences(self._fit.design, intercept=self._intercept)
+        if len(classes) == 2:
+            formulas = [f"P(y = {classes[1]}) = logistic({shift}x · coef)"]
+        else:
+            formulas = [f"y ~ Categorical(softmax({shift}coef · x))"]
+            details.append("Each column's coefficients add up to zero over the classes.")
+        formulas.append("p(coef) ∝ 1" if sd is None else f"coef ~ Normal(0, {shown(sd**2)})")
+        if isinstance(self.prior, str) and self.prior == "auto":
+            details.append("The default prior has sd 2.5 for standardised columns.")
+        formulas += ["p(intercept) ∝ 1"] * self._intercept
+        return Description("Bayesian logistic regression", formulas, details)

@@ -1,0 +1,58 @@
+"""The lasso, in PyMC."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayestwin._typing import Floats
+from bayestwin.layout import Layout
+from bayestwin.pymc_models._shared import observe
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.target import Target
+
+
+def _parameters(coef_scale: Floats, layout: Layout) -> tuple[Any, Any]:
+    intercept = pm.Flat("intercept") if "intercept" in layout.slices else 0.0
+    scale = pm.Data("prior_coef_scale", coef_scale)
+    return intercept, pm.Laplace("coef", mu=0.0, b=scale, dims="column")
+
+
+def _target(model: pm.Model, layout: Layout, mean: float) -> Target:
+    level = {"intercept": np.float64(mean), "coef": np.zeros(len(layout.coords["column"]))}
+    start = {name: level[name] for name in layout.slices}
+    return Target(model=model, layout=layout, starts=[start], kinked=("coef",))
+
+
+def textbook(
+    X: Floats,
+    y: Floats,
+    weights: Floats | None,
+    coef_scale: Floats,
+    noise_variance: float,
+    layout: Layout,
+) -> Target:
+    """Return the model with stock distributions on the raw rows."""
+    with pm.Model(coords=layout.coords) as model:
+        intercept, coef = _parameters(coef_scale, layout)
+        line = intercept + pt.dot(pm.Data("X", X), coef)
+        sd = pt.sqrt(pm.Data("noise_variance", noise_variance))
+        observe("y", pm.Normal, y, weights, mu=line, sigma=sd)
+    return _target(model, layout, y.mean())
+
+
+def collapsed(
+    moments: Moments, coef_scale: Floats, noise_variance: float, layout: Layout
+) -> Target:
+    """Return the same density from the moments of the terms and, last, the target."""
+    root = moments.root()
+    with pm.Model(coords=layout.coords) as model:
+        intercept, coef = _parameters(coef_scale, layout)
+        count, variance = pm.Data("count", moments.count), pm.Data("noise_variance", noise_variance)
+        height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
+        gap = pm.Data("y_mean", moments.mean[-1]) - height
+        about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
+        squares = count * gap**2 + (about**2).sum()
+        pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
+    return _target(model, layout, moments.mean[-1])

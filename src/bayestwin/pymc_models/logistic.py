@@ -1,0 +1,86 @@
+"""Logistic regression, in PyMC.
+
+With more than two classes, adding the same to every class's score changes no probability. So the
+free variables are orthonormal contrasts, and ``intercept`` and ``coef`` add up to zero over classes.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.linalg import null_space
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.layout import Layout
+from bayestwin.pymc_models._shared import observe
+from bayestwin.target import Target
+
+
+def _coefficients(name: str, coef_sd: Floats | None, dims: Any) -> Any:
+    if coef_sd is None:
+        return pm.Flat(name, dims=dims)
+    return pm.Normal(name, mu=0.0, sigma=pm.Data("prior_coef_sd", coef_sd), dims=dims)
+
+
+def _two_classes(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+    with pm.Model(coords=layout.coords) as model:
+        intercept = pm.Flat("intercept") if "intercept" in layout.slices else 0.0
+        log_odds = intercept + pt.dot(pm.Data("X", X), _coefficients("coef", coef_sd, "column"))
+    start = layout.unflatten(np.zeros(layout.size))
+    return Target(model=model, layout=layout, starts=[start]), log_odds
+
+
+def _many_classes(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+    basis = null_space(np.ones((1, len(layout.coords["class"]))))
+    with pm.Model(coords={**layout.coords, "contrast": range(basis.shape[1])}) as model:
+        contrasts, intercept = pm.Data("contrasts", basis), 0.0
+        if "intercept" in layout.slices:
+            free = pm.Flat("intercept_contrast", dims="contrast")
+            intercept = pm.Deterministic("intercept", pt.dot(contrasts, free), dims="class")
+        free = _coefficients("coef_contrast", coef_sd, ("contrast", "column"))
+        coef = pm.Deterministic("coef", pt.dot(contrasts, free), dims=("class", "column"))
+        scores = intercept + pt.dot(pm.Data("X", X), coef.T)
+
+    def to_free(values: dict[str, Floats]) -> dict[str, Floats]:
+        return {
+            f"{name}_contrast": basis.T @ value if name == "coef" else value @ basis
+            for name, value in values.items()
+        }
+
+    start = to_free(layout.unflatten(np.zeros(layout.size)))
+    return Target(model=model, layout=layout, starts=[start], to_free=to_free), scores
+
+
+def _scores(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+    """Return a target that lacks only its likelihood, and the rows' log odds or class scores."""
+    return (_many_classes if "class" in layout.coords else _two_classes)(X, coef_sd, layout)
+
+
+def textbook(
+    X: Floats, codes: Integers, weights: Floats | None, coef_sd: Floats | None, layout: Layout
+) -> Target:
+    """Return the model with stock distributions on the raw rows. No ``coef_sd`` is a flat prior."""
+    target, scores = _scores(X, coef_sd, layout)
+    with target.model:
+        family = pm.Bernoulli if scores.ndim == 1 else pm.Categorical
+        observe("y", family, codes.astype(np.int64), weights, logit_p=scores)
+    return target
+
+
+def cross_entropy(
+    X: Floats, codes: Integers, weights: Floats, coef_sd: Floats | None, layout: Layout
+) -> Target:
+    """Return the same density as a weighted cross-entropy, which compiles once for all data.
+
+    There are no sufficient statistics to collapse to, so a draw costs a pass over the rows.
+    """
+    target, scores = _scores(X, coef_sd, layout)
+    with target.model:
+        if scores.ndim == 1:
+            surprises = pt.softplus(pm.Data("signs", 1 - 2.0 * codes) * scores)
+        else:
+            own = pm.Data("own", np.eye(len(layout.coords["class"]))[codes])
+            surprises = -(own * pt.special.log_softmax(scores, axis=1)).sum(axis=1)
+        pm.Potential("y", -(pm.Data("weights", weights) * surprises).sum())
+    return target
