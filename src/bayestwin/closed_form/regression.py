@@ -5,7 +5,7 @@ into a least-squares problem, whose residual sum of squares updates the noise va
 ``moments`` holds the terms and, last, the target.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -57,33 +57,37 @@ def line_through(moments: Moments, fit: LeastSquares, *, intercept: bool) -> Lin
     )
 
 
+def _terms(layout: Layout) -> tuple[bool, tuple[str, ...]]:
+    """Return whether there is an intercept, and the coefficients' labels."""
+    return layout.parameters[0].name == "intercept", layout.coords["column"]
+
+
 def _with_intercept_prior(moments: Moments, prior: GaussianPrior, unit: float) -> Moments:
     """Add the one weighted row that the intercept's prior amounts to."""
     if prior.intercept_variance is None:
         return moments
     row = np.full(len(moments.mean), prior.intercept_mean)
     row[:-1] = prior.origin
-    return moments.merge(
-        replace(Moments.empty(len(row)), count=unit / prior.intercept_variance, mean=row)
-    )
+    return moments.with_row(row, unit / prior.intercept_variance)
 
 
 def _coef_prior_products(prior: GaussianPrior, size: int, unit: float) -> tuple[Extended, float]:
     """Return the cross products of the coefficients' prior, and its log root determinant."""
-    covariance = prior.coef_covariance / unit
+    covariance, mean = prior.coef_covariance / unit, np.full(size, prior.coef_mean)
     if np.ndim(covariance) == 2:
         root = solve_triangular(np.linalg.cholesky(covariance), np.eye(size), lower=True)
     else:
-        root = np.eye(size) / np.sqrt(covariance)
-    rows = np.column_stack([root, root @ np.full(size, prior.coef_mean)])
-    volume = float(np.log(root.diagonal()).sum())
-    if np.ndim(covariance) == 2 or rows[:, -1].any():
-        return cross(Extended(rows)), volume
-    return Extended(np.diag((rows**2).sum(axis=0))), volume
+        precision = np.zeros(size + 1)
+        precision[:-1] = 1 / covariance
+        if not mean.any():  # the usual case needs no products
+            return Extended(np.diag(precision)), float(np.log(precision[:-1]).sum() / 2)
+        root = np.diag(np.sqrt(precision[:-1]))
+    rows = np.column_stack([root, root @ mean])
+    return cross(Extended(rows)), float(np.log(root.diagonal()).sum())
 
 
 def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> RegressionSolution:
-    intercept, labels = "intercept" in layout.slices, layout.coords["column"]
+    intercept, labels = _terms(layout)
     unit = prior.noise_variance if isinstance(prior, RegressionKnownVariance) else 1.0
     flat = intercept and prior.intercept_variance is None
 
@@ -138,7 +142,7 @@ def collinear(fit: LeastSquares, labels: tuple[str, ...]) -> str:
 
 
 def _update_improper(prior: Improper, moments: Moments, layout: Layout) -> RegressionSolution:
-    intercept, labels = "intercept" in layout.slices, layout.coords["column"]
+    intercept, labels = _terms(layout)
     size = len(labels) + intercept
     needed = size + 2 - 2 * prior.variance_power
     if moments.count <= needed:

@@ -21,10 +21,11 @@ class GaussianCoefficients(Record):
     origin: Any = 0.0
 
     def __post_init__(self) -> None:
-        if np.ndim(self._array("coef_covariance", (0, 1, 2))) == 2:
+        covariance = self._array("coef_covariance", (0, 1, 2))
+        if np.ndim(covariance) == 2:
             self._positive_definite("coef_covariance")
-        else:
-            self._array("coef_covariance", (0, 1), positive=True)
+        elif np.less_equal(covariance, 0).any():
+            raise self._refuse("coef_covariance", "positive")
         self._array("coef_mean", (0, 1))
         self._array("origin", (0, 1))
         self._finite("intercept_mean")
@@ -140,7 +141,7 @@ def ridge_penalty(prior: RegressionNormalInverseGamma | RegressionKnownVariance)
 
 
 def laplace_scale(penalty: float, *, noise_variance: float, n_rows: float) -> float:
-    """Return the scale of the Laplace prior whose MAP is scikit-learn's ``Lasso(alpha=penalty)``."""
+    """Return the Laplace prior's scale whose MAP is scikit-learn's ``Lasso(alpha=penalty)``."""
     _require_positive(penalty=penalty, noise_variance=noise_variance, n_rows=n_rows)
     return noise_variance / (n_rows * penalty)
 

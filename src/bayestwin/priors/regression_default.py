@@ -30,13 +30,15 @@ def default_regression_prior(
     total, rank = float(variances[-1]), fit.rank
     spare = count - rank - intercept
 
-    if constant[-1] or spare < 0.5:
-        noise, coef_count = total, 1.0
+    if constant[-1]:
+        noise, coef_count = 1.0, 1.0
+        notes.append("The target is constant, so the default prior assumes a noise sd of 1.")
+    elif spare < 0.5:
+        # Noise and columns share a prior predictive sd of at most twice the target's.
+        noise, coef_count = total * min(4 / (1 + np.count_nonzero(~constant[:-1])), 1), 1.0
         notes.append(
-            "The target is constant, so the default prior assumes a noise sd of 1."
-            if constant[-1]
-            else "The rows leave no degrees of freedom to estimate the noise from, so the default "
-            "prior takes it from the target's whole spread. Intervals will be wide."
+            "The rows leave no degrees of freedom to tell noise from signal, so the noise variance "
+            "rests on the default prior, which takes it from the target's whole spread."
         )
     else:
         noise = fit.squares / max(spare - 2, spare / 3)

@@ -1,13 +1,13 @@
 """Count, means and centred cross products of numeric columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin._typing import Floats
-from bayestwin.sufficient_statistics.extended import Extended
+from bayestwin.sufficient_statistics.extended import Extended, exact_sum
 from bayestwin.sufficient_statistics.factor import FEW_COLUMNS, cholesky, float_cholesky
 from bayestwin.sufficient_statistics.gram import Part, exact_gram, float_gram, gather, width
 
@@ -67,6 +67,11 @@ class Moments:
     @classmethod
     def _centred(cls, gram: Extended, shift: Floats) -> "Moments":
         count, sums = Extended(float(gram.high[0, 0]), float(gram.low[0, 0])), gram[0, 1:]
+        rough = sums.high / count.high
+        if (rough * sums.high <= 1e-14 * gram.high.diagonal()[1:]).all():
+            # The shift was the mean but for rounding, so floats can carry the correction.
+            scatter = gram[1:, 1:] - rough[:, None] * sums.high
+            return cls._rounded(count, exact_sum(shift, rough), scatter)
         gap = sums / count
         return cls._rounded(count, gap + shift, gram[1:, 1:] - gap[:, None] * sums)
 
@@ -107,6 +112,23 @@ class Moments:
             step = gap * (other_count / total)
             between = (step * count)[:, None] * gap
             return self._rounded(total, mean + step, scatter + other_scatter + between)
+
+    def with_row(self, row: Floats, weight: float) -> "Moments":
+        """Return the moments with one more row."""
+        if not (self.count and (row == self.mean).all()):
+            return self.merge(replace(self.empty(len(row)), count=weight, mean=row))
+        # A row at the rounded means moves only the low-order parts.
+        count = self.extended()[0] + weight
+        mean_low = self.mean_low * (self.count / count.high)
+        scatter_low = self.scatter_low + weight * mean_low[:, None] * self.mean_low
+        return Moments(
+            count=count.high,
+            mean=self.mean,
+            scatter=self.scatter,
+            count_low=count.low,
+            mean_low=mean_low,
+            scatter_low=scatter_low,
+        )
 
     def take(self, positions: ArrayLike) -> "Moments":
         """Return the moments of some columns. Position -1 stands for a column of zeros."""
