@@ -12,11 +12,14 @@ _HOMES = {
     "BayesianLogisticRegression": "estimators.logistic",
     "BayestwinWarning": "errors",
     "Comparison": "comparison.result",
+    "GaussianBayesClassifier": "estimators.gaussian_bayes",
     "InputError": "errors",
     "JointTable": "decision.joint",
+    "NaiveBayes": "estimators.naive_bayes",
     "audit": "auditing",
     "compare": "comparison.twins",
     "decide": "decision.loss",
+    "read_table": "tables.files",
     "risk": "decision.loss",
 }
 __all__ = [*_HOMES, "priors"]
@@ -32,11 +35,16 @@ if TYPE_CHECKING:
     from bayestwin.errors import BayestwinWarning as BayestwinWarning
     from bayestwin.errors import InputError as InputError
     from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian
+    from bayestwin.estimators.gaussian_bayes import (
+        GaussianBayesClassifier as GaussianBayesClassifier,
+    )
     from bayestwin.estimators.lasso import BayesianLasso as BayesianLasso
     from bayestwin.estimators.logistic import (
         BayesianLogisticRegression as BayesianLogisticRegression,
     )
+    from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
+    from bayestwin.tables.files import read_table as read_table
 
 
 def __getattr__(name: str) -> Any:
