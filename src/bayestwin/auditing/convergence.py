@@ -95,4 +95,6 @@ def _r_hat_limit(times: Floats, chains: int, length: int) -> Floats:
     dof = 2 * chains - 1
     excess = special.chdtri(dof, _CHANCE / times.size) / dof
     limit = np.sqrt(1 + (excess * times - 1) / (length // 2))
+    # Chains that disagree have long times for that very reason, which must not excuse them.
+    limit[times * FEWEST_EFFECTIVE > chains * length] = 1
     return np.clip(limit, _R_HAT_ALWAYS_FINE, _R_HAT_NEVER_FINE)

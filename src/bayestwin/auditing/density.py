@@ -14,7 +14,6 @@ from bayestwin.posterior import Density, Posterior
 _PROBES = 24
 _FEWEST_PROBES = 8
 _MARGIN = 8  # the tolerance, in multiples of the measured rounding
-_COARSEST = 0.05  # a tolerance above this would let real mistakes through
 # Both twins start from statistics that were rounded once and for all, which no nudge can reveal.
 _FINEST = 1e-9
 _EVIDENCE_DIGITS = 1e-11
@@ -74,7 +73,7 @@ def check_density(
     tolerance = _FINEST + _MARGIN * (noise + np.median(noise))
     if np.isinf(gaps).any():
         return failure(name, [_support_finding(gaps)])
-    usable = tolerance < _COARSEST
+    usable = tolerance < rounding.COARSEST
     if usable.sum() < _FEWEST_PROBES:
         reason = (
             "The problem is beyond float64: rounding alone moves the log density by "
@@ -106,9 +105,11 @@ def _interior_probes(density: Density, rng: np.random.Generator) -> Floats:
     with np.errstate(all="ignore"):
         points = density.probes(_PROBES, rng)
         if isinstance(density, Posterior):
-            discrete = rounding.whole(points) & np.isfinite(density.logpdf(points)).all()
+            underflowed = ((points > 0) & (points < rounding.EPSILON)).any()
+            rounded = underflowed or not np.isfinite(density.logpdf(points)).all()
             inward = np.nan_to_num(density.marginals.mean() - points)
-            points = points + inward * ~discrete / 64
+            inward[:, rounding.whole(points) & (not rounded)] = 0
+            points = points + inward * rng.uniform(0.01, 0.03, (len(points), 1))
         points = points[np.isfinite(points).all(axis=1)]
         return points[np.isfinite(density.logpdf(points))]
 

@@ -20,7 +20,6 @@ from bayestwin.errors import InputError, listing
 from bayestwin.posterior import Density, Posterior
 
 _NAME = "draws"
-_COARSEST = 0.05  # the gap between neighbouring floats, in sds, that begins to disturb the tests
 _MOST_UNCHECKED_DIVERGENCES = 0.01
 
 
@@ -121,7 +120,7 @@ def _against_exact(
     clock = Clock(draws)
     tests = run_battery(scores, clock, rate)
     grain = np.finfo(draws.precision).eps * abs(np.nan_to_num(posterior.marginals.mean()))
-    blurred = free & (grain > _COARSEST * posterior.spread())
+    blurred = free & (grain > rounding.COARSEST * posterior.spread())
     blurred[scores.blurred] = True
     if blurred.any():
         reason = (

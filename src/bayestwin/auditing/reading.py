@@ -158,7 +158,8 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
         )
     if hasattr(variable, "dims") and values.shape == stored_shape:
         for dim, labels in zip(variable.dims[2:], parameter.coords.values(), strict=True):
-            _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
+            if dim in variable.coords:
+                _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
     if parameter.symmetric:
         scale = np.sqrt(abs(np.diagonal(values, axis1=-2, axis2=-1)))
         with np.errstate(invalid="ignore"):
@@ -174,7 +175,7 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
 def _check_labels(name: str, dim: str, found: list[Any], expected: tuple[str, ...]) -> None:
     labels = tuple(map(str, found))
     reordered = sorted(labels) == sorted(expected)
-    # Bare positions are what a dimension without labels gets.
+    # ArviZ numbers the entries of a dimension that has no labels.
     if labels == expected or (found == list(range(len(found))) and not reordered):
         return
     remedy = (

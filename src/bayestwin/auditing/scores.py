@@ -14,7 +14,6 @@ from bayestwin.posterior import Posterior
 
 IMPOSSIBLE = 37.0  # the score of a value with no probability beyond it
 _SATURATED = 7.0  # a score that chance gives once in 1e12 draws
-_COARSEST = 0.05  # the rounding of a score, in sds, that begins to disturb the tests
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,19 +48,21 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
     rng = np.random.default_rng(0)  # the same draws must always get the same verdict
     points, precision = draws.points, np.finfo(draws.precision)
     marginal_of, joint_of = np.flatnonzero(free), posterior.scored()
-    marginals = posterior.marginals.take(marginal_of)
+    atoms = _Atoms(points, posterior.spread(), precision)
     with np.errstate(all="ignore"):
-        marginal = _marginal_scores(points[..., marginal_of], marginals, precision, rng)
+        marginal = _marginal_scores(points, atoms, posterior.marginals, rng)
         joint = _joint_scores(points, posterior)
         usable = free[joint_of]
         left_out = np.zeros_like(usable)
-        if (suspect := usable & _saturated(joint)).any():
-            exact = posterior.sample(points.shape[:2], rng).astype(draws.precision)
-            left_out = suspect & _saturated(_joint_scores(exact.astype(float), posterior))
-        undefined = usable & ~left_out & np.isnan(joint).any(axis=(0, 1))
-        # On a boundary, 0/0 is bad luck. Elsewhere a score is undefined only outside the support.
-        on_boundary = (points[..., marginal_of] == 0).any()
-        left_out |= undefined & on_boundary
+        at_zero = (atoms.found & (atoms.nearest == 0) & free).any()
+        if at_zero or (usable & _saturated(joint)).any():
+            exact = posterior.sample(points.shape[:2], rng)
+            rounded = _Atoms(exact, posterior.spread(), precision)
+            exact = np.where(rounded.found, rounded.nearest, exact)
+            left_out = usable & _saturated(_joint_scores(exact, posterior))
+        # At zero, 0/0 is bad luck. Elsewhere a score is undefined only outside the support.
+        undefined = usable & np.isnan(joint).any(axis=(0, 1))
+        left_out |= undefined & at_zero
         usable &= ~(left_out | undefined)
         blur = rounding.sensitivity(
             lambda probes: _joint_scores(probes, posterior),
@@ -70,18 +71,35 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
             float(precision.eps),
         )
     return Scores(
-        marginal=_as_series(marginal),
+        marginal=_as_series(marginal[..., free]),
         marginal_of=marginal_of,
-        joint=_as_series(np.clip(joint[..., usable], -IMPOSSIBLE, IMPOSSIBLE)),
+        joint=_as_series(joint[..., usable]),
         joint_of=joint_of[usable],
         left_out=joint_of[left_out],
-        blurred=joint_of[usable & (np.median(blur, axis=0) > _COARSEST)],
+        blurred=joint_of[usable & (np.median(blur, axis=0) > rounding.COARSEST)],
         outside=joint_of[undefined & ~left_out],
     )
 
 
+class _Atoms:
+    """The values that lie within rounding of a whole number.
+
+    There a single float can carry real probability: as a value of a discrete parameter, or as the
+    0 or 1 onto which a probability rounds under a tiny concentration.
+    """
+
+    def __init__(self, points: Floats, spread: Floats, precision: np.finfo[Any]) -> None:
+        epsilon = float(precision.eps)
+        self.nearest = np.rint(points)
+        # A share computed as 1 minus the others has no digits below epsilon.
+        size = np.maximum(abs(self.nearest), spread > np.sqrt(epsilon))
+        self.width = np.maximum(4 * epsilon * size, float(precision.smallest_normal))
+        self.found = abs(points - self.nearest) <= self.width
+
+
 def _as_series(scores: Floats) -> Floats:
-    return np.ascontiguousarray(np.moveaxis(scores, -1, 0))
+    finite = np.clip(np.nan_to_num(scores, nan=IMPOSSIBLE), -IMPOSSIBLE, IMPOSSIBLE)
+    return np.ascontiguousarray(np.moveaxis(finite, -1, 0))
 
 
 def _saturated(scores: Floats) -> Mask:
@@ -96,22 +114,16 @@ def _joint_scores(points: Floats, posterior: Posterior) -> Floats:
 
 
 def _marginal_scores(
-    values: Floats, marginals: Marginals, precision: np.finfo[Any], rng: np.random.Generator
+    points: Floats, atoms: _Atoms, marginals: Marginals, rng: np.random.Generator
 ) -> Floats:
-    """Return normal scores, spreading any atom of probability evenly over its range of scores.
-
-    Atoms lie at whole numbers: the values of a discrete parameter, and the 0 and 1 onto which
-    a probability rounds under a tiny concentration.
-    """
-    scores = marginals.normal_scores(values)
-    nearest = np.rint(values)
-    widths = np.maximum(4 * float(precision.eps) * abs(nearest), float(precision.smallest_normal))
-    atoms = abs(values - nearest) <= widths
-    if (columns := np.flatnonzero(atoms.any(axis=(0, 1)))).size:
-        some, at, width = marginals.take(columns), nearest[..., columns], widths[..., columns]
+    """Return normal scores, spreading each atom's probability evenly over its range of scores."""
+    scores = marginals.normal_scores(points)
+    if (columns := np.flatnonzero(atoms.found.any(axis=(0, 1)))).size:
+        some = marginals.take(columns)
+        at, width = atoms.nearest[..., columns], atoms.width[..., columns]
         share = rng.random(at.shape)
         below = share * some.cdf(at - width) + (1 - share) * some.cdf(at + width)
         above = share * some.sf(at - width) + (1 - share) * some.sf(at + width)
         spread_out = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))
-        scores[..., columns] = np.where(atoms[..., columns], spread_out, scores[..., columns])
-    return np.clip(np.nan_to_num(scores, nan=IMPOSSIBLE), -IMPOSSIBLE, IMPOSSIBLE)
+        scores[..., columns] = np.where(atoms.found[..., columns], spread_out, scores[..., columns])
+    return scores
