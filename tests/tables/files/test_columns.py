@@ -111,3 +111,8 @@ def test_notes_name_each_judgement(read):
         "In column 'dose', 'low.' and 'low' are two levels.",
         "In column 'size', 'NA' was read as missing (2 cells).",
     ]
+
+
+def test_numbers_with_units_stay_text_with_a_note(read):
+    notes = read("id,mass\n1,12 kg\n2,900 g\n").attrs["notes"]
+    assert notes == ["Column 'mass' is text, as '12 kg' is no plain number."]

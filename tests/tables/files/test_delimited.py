@@ -25,6 +25,7 @@ SAVED_AS = {
     + CLEAN.replace(",,", ",.,").replace(",", " "),
     "write.table": '"name" "size" "count"\n"1" "Ann" 1.25 1200\n"2" "Zoë" -1234.5 3\n'
     '"3" "Bo" NA 45\n',
+    "savetxt": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
     "row labels": ",name,size,count\n0,Ann,1.25,1200\n1,Zoë,-1234.5,3\n2,Bo,,45\n",
     "padded": CLEAN.replace(",", " , "),
     "padded quotes": CLEAN.replace("Ann", ' "Ann" '),
@@ -78,6 +79,8 @@ def test_one_column(read, text, name, values):
         ("1,2\n3,4\n", "row 1 .* header=0", {"header": 0},
          {"column_1": [1, 3], "column_2": [2, 4]}),
         ("a,2019\nx,4\n", "header=1", {"header": 1}, {"a": ["x"], "2019": [4]}),
+        ("by,me\n\ng,x\nu,1\n", "row 1 .* or row 3 .* header=3", {"header": 3},
+         {"g": ["u"], "x": [1]}),
         ("a,a\n1,2\n", "columns 1, 2 .* repeated_names", {"repeated_names": "number"},
          {"a": [1], "a_2": [2]}),
         ("a,b\n1,2\na,b\n3,4\n", "row 3 .* repeated_header", {"repeated_header": "skip"},
@@ -101,6 +104,19 @@ def test_a_doubtful_layout_is_refused_with_the_option_that_settles_it(
     with pytest.raises(InputError, match=message):
         read(text)
     assert_frame_equal(read(text, **option), pd.DataFrame(settled))
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("a;b\n1,5;2,5\n", {"a": [1.5], "b": [2.5]}),
+        ("a,b\nu,x;y\nv,z;w\n", {"a": ["u", "v"], "b": ["x;y", "z;w"]}),
+        ('a;b;c\n0,5;"x\ny";1,5\n1,5;"x\ny";2,5\n', {"a": [0.5, 1.5], "c": [1.5, 2.5]}),
+        ("a\tb, c\nu\tx, y\n", {"a": ["u"], "b, c": ["x, y"]}),
+    ],
+)
+def test_a_rival_delimiter_within_cells_does_not_mislead(read, text, columns):
+    assert read(text)[list(columns)].to_dict("list") == columns
 
 
 def test_totals_are_noticed_in_a_column_that_is_not_read(read):

@@ -72,6 +72,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(_PADDING)).replace("\xa0", " ")
 
 
+def length(row: Row) -> int:
+    """Count a row's cells up to the last that is not empty."""
+    return next((at + 1 for at in reversed(range(len(row))) if tidy(row[at])), 0)
+
+
 def trimmed(cells: Cells) -> Cells:
     """Strip the padding from text cells; those with nothing left become null."""
     cells = pc.utf8_trim(cells, _PADDING)

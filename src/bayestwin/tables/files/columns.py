@@ -22,6 +22,7 @@ from bayestwin.tables.files.options import ColumnType, ReadOptions
 
 # Digits that name something and would not survive as a number: 007, or an account number.
 _CODE = "^(?:0[0-9]+|[0-9]{20,})$"
+_DRESSED = "^[(<>~]? ?[+-]?[0-9][0-9.,]* ?[^0-9]{0,6}$"  # 12 kg, <0.5, (3.20)
 _LARGEST_EXACT = 2**53
 
 
@@ -54,6 +55,9 @@ class Column:
             self._notes.add(f"Column {self._name!r} was read as text, to keep codes like {code!r}")
         else:
             self._type = "number" if is_number(undressed(present)).mean() >= 0.5 else "text"
+            if self._type == "text" and (dressed := matching(present, _DRESSED)).mean() > 0.5:
+                cell = present[int(dressed.argmax())].as_py()
+                self._notes.add(f"Column {self._name!r} is text, as {cell!r} is no plain number")
         return True
 
     def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:

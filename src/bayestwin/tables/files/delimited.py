@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayestwin.errors import InputError, listing
-from bayestwin.tables.files.cells import Block, Notes, Row, tidy
+from bayestwin.tables.files.cells import Block, Notes, Row, length
 from bayestwin.tables.files.dialect import Dialect, detect_dialect
 from bayestwin.tables.files.encoding import detect_encoding
 from bayestwin.tables.files.header import SAMPLE_ROWS, find_header
@@ -80,10 +80,12 @@ class DelimitedFile:
 
     def _names(self, rows: Sequence[Row], body: Sequence[Row]) -> Row:
         if not self._header_row:
-            return [""] * max(map(_length, body))
+            return [""] * max(map(length, body))
         header = rows[self._header_row - 1]
         self._require_decoded(header, self._header_row)
-        header = header[: _length(header)]
+        header = header[: length(header)]
+        if self._dialect.delimiter == " " and header[0] == "#" and body:  # NumPy's savetxt
+            return header[1:] if len(body[0]) < len(header) else header
         # R's write.table gives its column of row numbers no cell in the header.
         if self._dialect.delimiter in " \t" and len(body) > 1:
             numbered = all(len(row) == len(header) + 1 and row[0].isdigit() for row in body)
@@ -172,12 +174,12 @@ class DelimitedFile:
 
     def _fitted(self, cells: Row, row: int, notes: Notes) -> Row:
         """Return a row at the header's width, if that loses and invents nothing."""
-        width, length = len(self.header), _length(cells)
-        if row in self._options.skip_rows or not length:
+        width, filled = len(self.header), length(cells)
+        if row in self._options.skip_rows or not filled:
             return [""] * width
-        if length > width:
+        if filled > width:
             raise InputError(
-                f"row {row} has {length} cells ({listing(cells, 6)}), but the header names "
+                f"row {row} has {filled} cells ({listing(cells, 6)}), but the header names "
                 f"{width}; quote cells that hold the delimiter, set delimiter or header if "
                 f"they were misjudged, or leave the row out with skip_rows=[{row}]"
             )
@@ -198,8 +200,3 @@ class DelimitedFile:
                     f"row {row}, column {position + 1} is not {self._encoding} text; set "
                     "encoding, or save the whole file as UTF-8"
                 )
-
-
-def _length(cells: Row) -> int:
-    """Count a row's cells up to the last that is not empty."""
-    return next((at + 1 for at in reversed(range(len(cells))) if tidy(cells[at])), 0)

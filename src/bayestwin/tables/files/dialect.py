@@ -2,12 +2,12 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from statistics import multimode
 
-from bayestwin.tables.files.cells import Row, tidy
+from bayestwin.tables.files.cells import Row, length, tidy
 from bayestwin.tables.files.header import likely_header, looks_like_data, number_columns
 
 # Rarer marks first: a file that splits evenly at both semicolons and commas has decimal commas.
@@ -63,7 +63,7 @@ class Dialect:
 
 
 def detect_dialect(lines: Sequence[str], quote: str | None, expected: Sequence[str]) -> Dialect:
-    """Return the dialect under which most rows are as wide as a believable header."""
+    """Return the dialect under which fewest rows are at odds with a believable header."""
     scores = {
         dialect: score
         for delimiter in _DELIMITERS
@@ -81,13 +81,12 @@ def detect_dialect(lines: Sequence[str], quote: str | None, expected: Sequence[s
 def _score(
     dialect: Dialect, lines: Sequence[str], expected: Sequence[str]
 ) -> tuple[int, int] | None:
-    """Count the expected names and the regular rows; None if the delimiter does not fit."""
+    """Score by expected names, then by fewest irregular rows; None if it does not fit."""
     rows = dialect.sample(lines)
     filled = [row for row in rows if any(row)]
     if not filled:
         return None
-    widths = Counter(map(len, filled))
-    width, regular = max(widths.items(), key=lambda item: (item[1], item[0]))
+    width = max(multimode(map(len, filled)))
     index = likely_header(rows, expected)
     header, titled = rows[index], any(map(any, rows[:index]))
     if len(header) == 1 or (width == 1 and (titled or number_columns(rows[index + 1 :]))):
@@ -107,4 +106,7 @@ def _score(
         whole_line = " ".join(header) in expected
         if width == 1 or whole_line or not (number_columns(body) or (even and width > 2)):
             return None
-    return named, regular
+    uneven = sum(len(row) < length(header) or length(row) > len(header) for row in filled)
+    # Under a wrong delimiter, quotes that should enclose cells are left within them.
+    quoted = sum(dialect.quote in "".join(row) for row in filled) if dialect.quote else 0
+    return named, -(uneven + quoted)

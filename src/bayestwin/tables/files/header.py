@@ -25,6 +25,11 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None)
             f"row {index + 1} ({listing(rows[index], 4)}) looks like data, not column names; set "
             f"header=0 if there are no names, or header={index + 1} if these are the names"
         )
+    if (rival := _rival(rows, index)) is not None and not set(expected) & set(rows[index]):
+        raise InputError(
+            f"the column names could be row {rival + 1} ({listing(rows[rival], 4)}) or row "
+            f"{index + 1} ({listing(rows[index], 4)}); set header={rival + 1} or header={index + 1}"
+        )
     return index + 1
 
 
@@ -79,6 +84,15 @@ def number_columns(rows: Sequence[Row]) -> list[int]:
         if (cells := [_cell(row, column) for row in last])
         and sum(bool(marks_that_fit(cell)) for cell in cells) >= max(sum(map(is_word, cells)), 1)
     ]
+
+
+def _rival(rows: Sequence[Row], index: int) -> int | None:
+    """Return an earlier row that is as good a header, if one stray word could explain this one."""
+    width = _span(rows[index])
+    if width == 1 or len(number_columns(rows[index + 1 :])) > 1:
+        return None
+    alike = (at for at in range(index) if _span(rows[at]) == width)
+    return next((at for at in alike if not rows[at][0].startswith("# ")), None)
 
 
 def _span(row: Row) -> int:

@@ -65,21 +65,23 @@ class NumberParser:
         self._name, self._options, self._context, self._notes = name, options, context, notes
         self._decimal = options.decimal
         self._unit: str | None = None
-        self._clean = not options.missing
+        self._absent = set(options.missing)  # and the spellings met so far, which are quick to find
         self.whole = True
 
     def parse(self, cells: Cells, rows: np.ndarray) -> Cells:
         """Return int64 or correctly rounded float64 numbers, with nulls for missing cells."""
-        numbers = self._parse_plain(cells) if self._clean else None
+        if self._absent:
+            cells = self._without(cells, among(cells, list(self._absent)))
+        numbers = self._parse_plain(cells)
         if numbers is None:
-            self._clean = False
-            cells = self._without_missing(trimmed(cells))
+            cells = trimmed(cells)
+            cells = self._without(cells, missing_among_numbers(cells, self._options))
             numbers = self._parse_plain(cells)
         return self._parse_written(cells, rows) if numbers is None else numbers
 
-    def _without_missing(self, cells: Cells) -> Cells:
-        absent = missing_among_numbers(cells, self._options)
+    def _without(self, cells: Cells, absent: Cells) -> Cells:
         for found in pc.value_counts(cells.filter(absent)).to_pylist():
+            self._absent.add(found["values"])
             sentence = f"In column {self._name!r}, {found['values']!r} was read as missing"
             self._notes.count(sentence, found["counts"], "cell")
         return nulled(cells, absent)
@@ -88,12 +90,17 @@ class NumberParser:
         """Return the numbers if all are written as a program would write them. This is fast."""
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.int64())
-        if self._unit or (numbers := _cast(cells, pa.float64())) is None:
+        if self._unit:
             return None
-        if pc.is_nan(numbers).true_count:
+        dotted = self._decimal != "." and pc.match_substring(cells, ".").true_count
+        if self._decimal == ",":
+            if dotted:
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        if (numbers := _cast(cells, pa.float64())) is None or pc.is_nan(numbers).true_count:
             return None
-        if self._decimal != "." and pc.match_substring(cells, ".").true_count:
-            if self._decimal == "," or not _proves_point(cells):
+        if dotted:
+            if not _proves_point(cells):
                 return None
             self._decimal = "."
         self._unit = ""
