@@ -37,6 +37,37 @@ def columns_and_labels(rng, n):
     return pd.DataFrame({"rain": X[:, 0], "sun": X[:, 1], "soil": soil}), y + 2 * (soil == "loam")
 
 
+def _unbalanced_classes(rng, n):
+    codes = rng.permutation(np.resize([0, 1, 2, 0, 1, 0], n))
+    return codes, np.array(["ash", "elm", "oak"])[codes]
+
+
+def mixed_with_holes(rng, n):
+    codes, y = _unbalanced_classes(rng, n)
+    X = pd.DataFrame(
+        {
+            "height": rng.normal(12.3 + 2.1 * codes, 1.4 + 0.3 * codes),
+            "bark": np.array(["flaky", "ridged", "smooth"])[rng.binomial(2, 0.25 + 0.25 * codes)],
+            "girth": rng.normal(0.8 - 0.1 * codes, 0.15),
+            "site": rng.choice(["hill", "vale"], n),
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.1), y
+
+
+def five_likelihoods(rng, n):
+    codes, y = _unbalanced_classes(rng, n)
+    shares = np.array([[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.1, 0.6]])[codes]
+    X = pd.DataFrame(rng.multinomial(rng.poisson(4.5, n), shares), columns=["moss", "fern", "ivy"])
+    X["height"] = rng.normal(12.3 + 2.1 * codes, 1.4)
+    X["nests"] = rng.poisson(1.3 + codes)
+    X["bark"] = np.array(["flaky", "ridged", "smooth"])[rng.binomial(2, 0.25 + 0.25 * codes)]
+    X["hollow"] = rng.random(n) < 0.3 + 0.2 * codes
+    return X, y
+
+
+COUNT_LIKELIHOODS = {"nests": "poisson", ("moss", "fern", "ivy"): "multinomial"}
+
 COEF_PRIOR = {
     "coef_mean": [0.4, -0.2, 0.7],
     "coef_covariance": [[2.3, 0.6, -0.4], [0.6, 1.1, 0.2], [-0.4, 0.2, 0.7]],
@@ -86,6 +117,25 @@ FAMILIES = {
             bt.priors.RegressionKnownVariance(**COEF_PRIOR, noise_variance=2.7), fit_intercept=False
         ),
         correlated_columns,
+    ),
+    "naive-bayes": Family(
+        lambda: bt.NaiveBayes(), mixed_with_holes, continuous=("height", "girth")
+    ),
+    "naive-bayes-five-likelihoods": Family(
+        lambda: bt.NaiveBayes(COUNT_LIKELIHOODS), five_likelihoods, continuous=("height",)
+    ),
+    "naive-bayes-informative": Family(
+        lambda: bt.NaiveBayes(
+            COUNT_LIKELIHOODS,
+            concentration=1.7,
+            prior={
+                "height": bt.priors.NormalInverseGamma(
+                    mean=10.7, mean_count=2.3, variance_shape=3.1, variance_scale=1.9
+                ),
+                "nests": bt.priors.Gamma(shape=2.6, rate=0.7),
+            },
+        ),
+        five_likelihoods,
     ),
 }
 

@@ -45,3 +45,4 @@ JOINT_CELLS = Limit(10_000_000, "cells in a joint table", "group the levels of t
 LOGISTIC_PARAMETERS = Limit(
     5_000, "free parameters in a logistic regression", "use fewer columns or classes, or NaiveBayes"
 )
+EXPLAINED_CELLS = Limit(250_000_000, "cells to explain", "explain fewer rows at a time")

@@ -2,6 +2,9 @@
 
 from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 from bayestwin.priors.improper import Improper
+from bayestwin.priors.mixture import Mixture
+from bayestwin.priors.multivariate import NormalInverseWishart
+from bayestwin.priors.naive_bayes import Gamma
 from bayestwin.priors.regression import (
     RegressionKnownVariance,
     RegressionNormalInverseGamma,
@@ -13,11 +16,14 @@ from bayestwin.priors.regression import (
 from bayestwin.priors.shrinkage import Laplace, Normal
 
 __all__ = [
+    "Gamma",
     "Improper",
     "KnownVariance",
     "Laplace",
     "Normal",
+    "Mixture",
     "NormalInverseGamma",
+    "NormalInverseWishart",
     "RegressionKnownVariance",
     "RegressionNormalInverseGamma",
     "laplace_scale",

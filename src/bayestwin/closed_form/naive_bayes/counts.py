@@ -1,0 +1,235 @@
+"""Class-conditional distributions of columns of counts, which are scored by their nonzero cells."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+from scipy.sparse import csr_array
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.closed_form.naive_bayes.columns import Conditional, Unseen, choose
+from bayestwin.errors import listing
+from bayestwin.marginals import log_gamma_ratio
+from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, Entries, in_jobs, row_blocks
+from bayestwin.tables.table import Table
+
+_PRODUCT_ENTRIES = 2_000  # from here on, a sparse product repays building the matrix
+
+# The methods below are documented on `Conditional` and `Counts`.
+# ruff: noqa: D102
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Conditional):
+    """Columns whose score is that of a row of zeros, corrected for each cell that is not zero."""
+
+    likelihood: ClassVar[str]
+    linear: ClassVar[bool] = False
+    """Whether the correction for a count is the count times the correction for 1."""
+
+    @abstractmethod
+    def of_zero(self) -> Floats:
+        """Return the score of a zero, by class and column."""
+
+    @abstractmethod
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        """Return the scores of positive values in the given columns, by class and value."""
+
+    def of_row(self, entries: Entries) -> Floats | None:
+        """Return the term, if there is one, that belongs to no single column."""
+        return None
+
+    @cached_property
+    def _zero(self) -> tuple[Floats, Floats, Floats | None]:
+        """The finite scores of zeros, their sums, and ones where a zero is impossible, if any."""
+        scores = self.of_zero()
+        barred = np.isinf(scores)
+        finite = np.where(barred, 0.0, scores) if barred.any() else scores
+        return finite, finite.sum(axis=1, keepdims=True), 1.0 * barred if barred.any() else None
+
+    @cached_property
+    def _unit(self) -> Floats | None:
+        """The correction for a count of 1, by column and class, if all of them are finite."""
+        every = np.arange(len(self.columns))
+        unit = self.of_positive(np.ones(len(every)), every) - self._zero[0]
+        return np.ascontiguousarray(unit.T) if np.isfinite(unit).all() else None
+
+    def _read(self, cells: Cells, rows: slice) -> tuple[Entries, Entries | None]:
+        return cells.counts(rows, self.likelihood)
+
+    def _scores(self, entries: Entries, holes: Entries | None) -> Floats:
+        zero, scores, barred = self._zero
+        rest = entries
+        if len(entries.values) >= _PRODUCT_ENTRIES and self._unit is not None:
+            easy = np.full(len(entries.values), True) if self.linear else entries.values == 1
+            values = entries.values if self.linear else 1.0 * easy
+            shape = (len(entries.row_starts) - 1, len(self.columns))
+            matrix = csr_array((values, entries.columns, entries.row_starts), shape)
+            scores, rest = scores + (matrix @ self._unit).T, entries.only(~easy)
+        corrections = self.of_positive(rest.values, rest.columns) - zero[:, rest.columns]
+        scores = scores + rest.row_sums(corrections)
+        if holes is not None:
+            scores -= holes.row_sums(zero[:, holes.columns])
+        if barred is not None:
+            filled = [entries] if holes is None else [entries, holes]
+            avoided = sum(each.row_sums(barred[:, each.columns]) for each in filled)
+            scores[avoided < barred.sum(axis=1, keepdims=True)] = -np.inf
+        shared = self.of_row(entries)
+        return scores if shared is None else scores + shared
+
+    def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:
+        cells = Cells(table, self.columns)
+
+        def job(blocks: list[slice]) -> None:
+            for rows in blocks:
+                scores[:, rows] += self._scores(*self._read(cells, rows))
+
+        # A block's temporaries hold up to ten numbers an entry before they make it any shorter.
+        in_jobs(job, row_blocks(table.n_rows, cells.entries_per_row * max(len(scores) / 10, 1)))
+
+    def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
+        entries, holes = self._read(Cells(table, self.columns), rows)
+        every = np.arange(rows.stop - rows.start)
+        terms = np.repeat(self.of_zero()[:, None], len(every), axis=1)
+        found = self.of_positive(entries.values, entries.columns)
+        terms[:, entries.repeated(every), entries.columns] = found
+        if holes is not None:
+            terms[:, holes.repeated(every), holes.columns] = 0.0
+        shared = self.of_row(entries)
+        return terms if shared is None else np.dstack([terms, shared])
+
+
+@dataclass(frozen=True, eq=False)
+class Bernoulli(Counts):
+    """Columns in which any positive value is a success."""
+
+    likelihood = "bernoulli"
+    linear = True
+    probability: Floats
+
+    def _read(self, cells: Cells, rows: slice) -> tuple[Entries, Entries | None]:
+        entries, holes = super()._read(cells, rows)
+        return Entries(np.ones_like(entries.values), entries.columns, entries.row_starts), holes
+
+    def of_zero(self) -> Floats:
+        return special.xlog1py(1, -self.probability)
+
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        return special.xlogy(1, self.probability[:, columns])
+
+    def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
+        return rng.random((len(classes), len(self.columns))) < self.probability[classes]
+
+
+@dataclass(frozen=True, eq=False)
+class Poisson(Counts):
+    """Poisson columns of known rates. Scores leave out log(x!)."""
+
+    likelihood = "poisson"
+    linear = True
+    rate: Floats
+
+    def of_zero(self) -> Floats:
+        return -self.rate
+
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        return special.xlogy(values, self.rate[:, columns]) - self.rate[:, columns]
+
+    def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
+        return rng.poisson(self.rate[classes])
+
+
+@dataclass(frozen=True, eq=False)
+class NegativeBinomial(Counts):
+    """Poisson columns whose rates have Gamma distributions. Scores leave out log(x!)."""
+
+    likelihood = "poisson"
+    shape: Floats
+    rate: Floats
+
+    def of_zero(self) -> Floats:
+        return -self.shape * np.log1p(1 / self.rate)
+
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        shape, rate = self.shape[:, columns], self.rate[:, columns]
+        return log_gamma_ratio(shape, values) - values * np.log1p(rate) - shape * np.log1p(1 / rate)
+
+    def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
+        return rng.poisson(rng.standard_gamma(self.shape[classes]) / self.rate[classes])
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial(Counts):
+    """A block of counts of known probabilities. Scores leave out the multinomial coefficient.
+
+    The model takes a row's length as given. Simulated lengths are Poisson, with ``mean_length``.
+    """
+
+    likelihood = "multinomial"
+    linear: ClassVar[bool] = True
+    probability: Floats
+    mean_length: float
+
+    def of_zero(self) -> Floats:
+        return np.broadcast_to(0.0, self.probability.shape)
+
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        return special.xlogy(values, self.probability[:, columns])
+
+    def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
+        return self.probability[classes]
+
+    def _repeat_words(self, words: Integers, classes: Integers, rng: np.random.Generator) -> None:
+        """Make the words of a row, drawn independently, as dependent as they should be."""
+
+    def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
+        lengths = rng.poisson(self.mean_length, len(classes))
+        if self.mean_length > len(self.columns):
+            return csr_array(rng.multinomial(lengths, self._shares(classes, rng)))
+        # Short rows of a large vocabulary are cheaper to draw word by word.
+        used = np.arange(lengths.max()) < lengths[:, None]
+        words = choose(self.probability, np.repeat(classes, used.shape[1]), rng).reshape(used.shape)
+        self._repeat_words(words, classes, rng)
+        cells = (np.ones(lengths.sum()), (np.nonzero(used)[0], words[used]))
+        return csr_array(cells, (len(classes), len(self.columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletMultinomial(Multinomial):
+    """A block with Dirichlet probabilities, of mean ``probability`` and total ``strength``."""
+
+    linear = False
+    strength: Floats
+
+    def of_positive(self, values: Floats, columns: Integers) -> Floats:
+        strength = self.strength[:, None]
+        rising = log_gamma_ratio(strength * self.probability[:, columns], values)
+        return rising - values * np.log(strength)
+
+    def of_row(self, entries: Entries) -> Floats:
+        # With the powers of the strength moved here, a word that occurs once scores the log of
+        # its mean probability, and this term is nothing for a row of one word.
+        lengths, inverse = np.unique(entries.row_sums(entries.values), return_inverse=True)
+        strength = self.strength[:, None]
+        rising = log_gamma_ratio(strength, np.where(lengths > 0, lengths, 1))
+        return np.where(lengths > 0, lengths * np.log(strength) - rising, 0.0)[:, inverse]
+
+    def term_names(self, names: tuple[str, ...]) -> list[str]:
+        words = super().term_names(names)
+        return [*words, f"(length of {listing(words, 2)})"]
+
+    def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
+        shares = np.empty((len(classes), len(self.columns)))
+        for own in np.unique(classes):
+            at = classes == own
+            shares[at] = rng.dirichlet(self.strength[own] * self.probability[own], at.sum())
+        return shares
+
+    def _repeat_words(self, words: Integers, classes: Integers, rng: np.random.Generator) -> None:
+        """Run Pólya's urn: after k words, the next copies one of them at odds k to strength."""
+        for step in range(1, words.shape[1]):
+            rows = np.flatnonzero(rng.random(len(words)) * (self.strength[classes] + step) < step)
+            words[rows, step] = words[rows, rng.integers(step, size=len(rows))]

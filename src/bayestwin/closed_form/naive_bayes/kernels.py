@@ -1,0 +1,75 @@
+"""Compiled scoring of large blocks of rows. Each has a NumPy counterpart in `columns`."""
+
+import numpy as np
+
+from bayestwin._jit import kernel
+from bayestwin._typing import Floats, Integers, Mask
+
+_TILE = 128  # rows transposed at a time, so that the inner loops run over adjacent numbers
+_RUN = 64  # factors multiplied before one logarithm is taken
+
+
+@kernel(fastmath={"contract"})
+def gaussian_scores(
+    values: Floats, location: Floats, reach: Floats, peak: Floats, power: Floats, order: Integers
+) -> Floats:
+    """Sum ``peak - power * log1p(t**2)`` over columns, where ``t = (value - location) * reach``.
+
+    A power of 0 stands for the Normal's ``peak - t**2``. Columns of equal power, which ``order``
+    makes neighbours, share one logarithm. An overflow shows as a score that is not finite.
+    """
+    n_rows, n_columns = values.shape
+    scores = np.empty((len(location), n_rows))
+    tile = np.zeros((n_columns, _TILE))
+    total, excess = np.empty(_TILE), np.empty(_TILE)
+    for start in range(0, n_rows, _TILE):
+        size = min(_TILE, n_rows - start)
+        for row in range(size):
+            for column in range(n_columns):
+                tile[column, row] = values[start + row, column]
+        for own in range(len(location)):
+            total[:], excess[:] = 0.0, 0.0
+            for step in range(n_columns):
+                column = order[own, step]
+                centre, factor = location[own, column], reach[own, column]
+                top, exponent = peak[own, column], power[own, column]
+                grow = 1.0 if exponent > 0 else 0.0
+                for row in range(size):
+                    value = tile[column, row]
+                    t = (value - centre) * factor if value == value else 0.0
+                    total[row] += top if value == value else 0.0
+                    # The product of the (1 + t**2) is kept less 1, so small terms lose no digit.
+                    excess[row] += t * t * (1.0 + grow * excess[row])
+                last = step + 1 == n_columns or (step + 1) % _RUN == 0
+                if last or power[own, order[own, step + 1]] != exponent:
+                    for row in range(size):
+                        total[row] -= exponent * np.log1p(excess[row]) if grow else excess[row]
+                        excess[row] = 0.0
+            for row in range(size):
+                scores[own, start + row] = total[row]
+    return scores
+
+
+@kernel()
+def level_scores(values: Floats, lookup: Floats, met: Mask) -> Floats:
+    """Sum ``lookup[class, column, slot]`` over columns, and mark the slots in ``met``.
+
+    A value is its own slot. The last slot is for NaN, and the one before for any other value.
+    """
+    n_rows, n_columns = values.shape
+    n_classes, _, n_slots = lookup.shape
+    scores = np.zeros((n_classes, n_rows))
+    slots = np.empty(n_rows, dtype=np.uint8)
+    for column in range(n_columns):
+        for row in range(n_rows):
+            value = values[row, column]
+            if 0 <= value < n_slots - 2 and int(value) == value:
+                slots[row] = int(value)
+            else:
+                slots[row] = n_slots - 2 if value == value else n_slots - 1
+            met[column, slots[row]] = True
+        for own in range(n_classes):
+            table, total = lookup[own, column], scores[own]
+            for row in range(n_rows):
+                total[row] += table[slots[row]]
+    return scores

@@ -1,0 +1,169 @@
+"""The posterior of naive Bayes: a product of conjugate updates, one for each class and column."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.closed_form import dirichlet, gamma
+from bayestwin.closed_form.dirichlet import BetaPosterior, DirichletPosterior
+from bayestwin.closed_form.gamma import GammaPosterior
+from bayestwin.closed_form.gaussian import LOG_TWO_PI, GaussianPosterior
+from bayestwin.closed_form.solution import Estimate
+from bayestwin.errors import listing
+from bayestwin.layout import Layout
+from bayestwin.posterior import Independent, Posterior
+from bayestwin.priors.naive_bayes import NaiveBayesPrior
+from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+
+
+def _simplexes(statistics: NaiveBayesStatistics) -> dict[str, tuple[Floats, Integers]]:
+    """Return the counts behind each parameter that is made of simplexes, and their sizes."""
+    n_classes = len(statistics.classes)
+    found = {"class_probability": (statistics.class_counts, np.array([n_classes]))}
+    for name, tables in (
+        ("level_probability", [column.counts for column in statistics.categorical]),
+        ("word_probability", [block.total for block in statistics.multinomial]),
+    ):
+        if tables:
+            counts = tables[0] if len(tables) == 1 else np.hstack(tables)
+            found[name] = counts.ravel(), np.tile([table.shape[1] for table in tables], n_classes)
+    return found
+
+
+class NaiveBayesPosterior(Independent):
+    """Independent Dirichlet, normal-inverse-gamma, Beta and Gamma distributions.
+
+    Attributes
+    ----------
+    statistics
+        Those of the columns that are modelled.
+    factors
+        The independent distributions, each under the name of its first parameter.
+    """
+
+    def __init__(
+        self, prior: NaiveBayesPrior, statistics: NaiveBayesStatistics, *, updated: bool = True
+    ) -> None:
+        self.statistics = statistics
+        parameters = {parameter.name: parameter for parameter in statistics.layout.parameters}
+        seen, concentration = float(updated), prior.concentration
+
+        def layout(*names: str) -> Layout:
+            return Layout(tuple(parameters[name] for name in names))
+
+        factors: dict[str, Posterior] = {
+            name: DirichletPosterior(
+                layout=layout(name), concentration=concentration + seen * counts, sizes=sizes
+            )
+            for name, (counts, sizes) in _simplexes(statistics).items()
+        }
+        if gaussian := statistics.gaussian:
+            count, gap = seen * gaussian.count, prior.mean - gaussian.mean
+            total = prior.mean_count + count
+            pull = prior.mean_count / total
+            squares = seen * gaussian.scatter + (count * gap) * (pull * gap)
+            factors["location"] = GaussianPosterior(
+                layout=layout("location", "variance"),
+                mean=(gaussian.mean + pull * gap).ravel(),
+                mean_count=total.ravel(),
+                variance_shape=(prior.variance_shape + count / 2).ravel(),
+                variance_scale=(prior.variance_scale + squares / 2).ravel(),
+            )
+        if bernoulli := statistics.bernoulli:
+            factors["success_probability"] = BetaPosterior(
+                layout=layout("success_probability"),
+                successes=(concentration + seen * bernoulli.successes).ravel(),
+                failures=(concentration + seen * bernoulli.failures).ravel(),
+            )
+        if poisson := statistics.poisson:
+            factors["rate"] = GammaPosterior(
+                layout=layout("rate"),
+                shape=(prior.shape + seen * poisson.total).ravel(),
+                rate=(prior.rate + seen * poisson.count).ravel(),
+            )
+        self.factors: dict[str, Any] = {
+            name: factors[name] for name in parameters if name in factors
+        }
+        super().__init__(list(self.factors.values()))
+
+
+def _log_normaliser(factor: Posterior) -> float:
+    if isinstance(factor, DirichletPosterior):
+        return dirichlet.log_normaliser(factor.concentration, factor.sizes)
+    if isinstance(factor, BetaPosterior):
+        return float(special.betaln(factor.successes, factor.failures).sum())
+    if isinstance(factor, GammaPosterior):
+        return gamma.log_normaliser(factor.shape, factor.rate)
+    assert isinstance(factor, GaussianPosterior)
+    of_variances = gamma.log_normaliser(factor.variance_shape, factor.variance_scale)
+    return of_variances - float(np.sum(np.log(factor.mean_count))) / 2
+
+
+def _log_constant(statistics: NaiveBayesStatistics) -> float:
+    """Return the part of the log likelihood that no parameter touches."""
+    return float(
+        sum(block.log_coefficients for block in statistics.multinomial)
+        - statistics.poisson.log_factorials
+        - statistics.gaussian.count.sum() * LOG_TWO_PI / 2
+    )
+
+
+def log_evidence(prior: NaiveBayesPrior, posterior: NaiveBayesPosterior) -> float:
+    """Return the log density of the classes and modelled cells, with parameters integrated out."""
+    before = NaiveBayesPosterior(prior, posterior.statistics, updated=False)
+    gain = sum(map(_log_normaliser, posterior.parts)) - sum(map(_log_normaliser, before.parts))
+    return gain + _log_constant(posterior.statistics)
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def sample_moments(statistics: NaiveBayesStatistics, ddof: float) -> dict[str, Floats]:
+    """Return the means, and the variances with divisor ``n - ddof``: NaN where there is none."""
+    gaussian = statistics.gaussian
+    variance = _ratio(gaussian.scatter, gaussian.count - ddof)
+    return {
+        "location": np.where(gaussian.count > 0, gaussian.mean, np.nan),
+        "variance": np.where(variance > 0, variance, np.nan),
+    }
+
+
+def mle(statistics: NaiveBayesStatistics) -> Estimate:
+    """Return the frequencies, the means, and the variances with divisor n."""
+    layout, bernoulli, poisson = statistics.layout, statistics.bernoulli, statistics.poisson
+    values = {
+        **{name: dirichlet.normalised(*cells) for name, cells in _simplexes(statistics).items()},
+        **sample_moments(statistics, ddof=0),
+        "success_probability": _ratio(
+            bernoulli.successes, bernoulli.successes + bernoulli.failures
+        ),
+        "rate": _ratio(poisson.total, poisson.count),
+    }
+    point = np.concatenate([values[name].ravel() for name in layout.slices])
+    if len(absent := np.flatnonzero(np.isnan(point))) == 0:
+        return Estimate(point)
+    labels = listing((layout.labels[at] for at in absent), 4)
+    return Estimate(point, [f"There is no MLE of {labels}: the class has no cells, or no spread."])
+
+
+def log_likelihood(statistics: NaiveBayesStatistics, points: Floats) -> Floats:
+    """Return the log density of the classes and the modelled cells at each point."""
+    flat = {name: points[..., where] for name, where in statistics.layout.slices.items()}
+    terms = []
+    for name, (counts, sizes) in _simplexes(statistics).items():
+        astray = np.abs(dirichlet.simplex_sums(flat[name], sizes) - 1) > 1e-6
+        terms += [special.xlogy(counts, flat[name]), np.where(astray, np.nan, 0.0)]
+    if gaussian := statistics.gaussian:
+        count, gap = gaussian.count.ravel(), gaussian.mean.ravel() - flat["location"]
+        squares = gaussian.scatter.ravel() + count * gap**2
+        terms.append(-(squares / flat["variance"] + count * np.log(flat["variance"])) / 2)
+    if bernoulli := statistics.bernoulli:
+        terms.append(special.xlogy(bernoulli.successes.ravel(), flat["success_probability"]))
+        terms.append(special.xlog1py(bernoulli.failures.ravel(), -flat["success_probability"]))
+    if poisson := statistics.poisson:
+        rate = flat["rate"]
+        terms.append(special.xlogy(poisson.total.ravel(), rate) - poisson.count.ravel() * rate)
+    return np.sum([term.sum(axis=-1) for term in terms], axis=0) + _log_constant(statistics)

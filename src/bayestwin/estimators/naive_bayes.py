@@ -1,0 +1,351 @@
+"""Naive Bayes on a table of mixed columns."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Integers, Label, Seed
+from bayestwin.closed_form.naive_bayes import posterior as exact
+from bayestwin.closed_form.naive_bayes.columns import Unseen
+from bayestwin.closed_form.naive_bayes.densities import column_densities
+from bayestwin.closed_form.naive_bayes.predictive import (
+    ESTIMATES,
+    Predictive,
+    normalise,
+    plug_in,
+    predictive,
+)
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import BayestwinWarning, InputError, listing, unknown
+from bayestwin.estimators import naive_bayes_options as options
+from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.posterior import Posterior
+from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks, some_rows
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative, locate
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    LIKELIHOODS,
+    MULTINOMIAL,
+    NaiveBayesStatistics,
+)
+from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
+from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.labels import sorted_levels
+from bayestwin.tables.table import Table, as_table
+from bayestwin.tables.targets import as_classes, as_weights
+from bayestwin.target import Target
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Solution(Solution[exact.NaiveBayesPosterior]):
+    predictives: dict[Any, Predictive] = field(default_factory=dict)
+
+
+class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics]):
+    """A classifier that takes the columns to be independent within each class.
+
+    Each column has its own likelihood, with a conjugate prior for each class. A missing cell is
+    skipped, and the rest of its row still counts.
+
+    Parameters
+    ----------
+    likelihoods
+        ``"gaussian"``, ``"categorical"``, ``"bernoulli"``, ``"poisson"`` or ``"multinomial"``; or a
+        dict from columns to those, in which a tuple of columns makes one multinomial block.
+        Unless told, numbers are Gaussian, booleans Bernoulli, text and categories categorical,
+        and a sparse matrix is one multinomial block.
+    concentration
+        Of the symmetric Dirichlet prior on the probabilities of classes, levels, successes and
+        words. 1 is Laplace's smoothing.
+    estimate
+        ``"predictive"`` integrates over the posterior. ``"mean"``, ``"map"`` and ``"mle"`` plug in.
+    prior
+        For Gaussian and Poisson columns: ``"auto"``, a `NormalInverseGamma` or `Gamma` record for
+        all columns of its kind, or a dict from columns to those.
+    class_prior
+        The class probabilities to predict with, in place of the estimated ones: ``"empirical"``
+        (unsmoothed), ``"uniform"``, a dict by class, or a sequence in the order of ``classes_``.
+    variance_ddof
+        If given, Gaussian columns plug in the sample mean and the variance with divisor
+        ``n - variance_ddof``, whatever ``estimate`` says.
+
+    Notes
+    -----
+    ``estimate``, ``class_prior`` and ``variance_ddof`` change predictions, and not the posterior.
+
+    Examples
+    --------
+    >>> rows = {"height": [1.0, 2.0, 5.0, 6.0], "colour": ["red", "red", "blue", "red"]}
+    >>> model = NaiveBayes().fit(rows, ["low", "low", "high", "high"])
+    >>> model.likelihoods_
+    {'height': 'gaussian', 'colour': 'categorical'}
+    >>> model.predict({"height": [5.5], "colour": [None]}).tolist()
+    ['high']
+    """
+
+    _assumes_independence = True
+
+    def __init__(
+        self,
+        likelihoods: str | Mapping[Any, str] | None = None,
+        *,
+        concentration: float = 1.0,
+        estimate: Literal["predictive", "mean", "map", "mle"] = "predictive",
+        prior: Any = "auto",
+        class_prior: Any = None,
+        variance_ddof: float | None = None,
+    ) -> None:
+        self.likelihoods = likelihoods
+        self.concentration = concentration
+        self.estimate = estimate
+        self.prior = prior
+        self.class_prior = class_prior
+        self.variance_ddof = variance_ddof
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    # Fitting.
+
+    def _check_options(self) -> None:
+        if not (isinstance(self.concentration, Real) and 0 < self.concentration < np.inf):
+            raise InputError(
+                f"concentration must be a positive number, not {self.concentration!r}; for no "
+                "smoothing, use estimate='mle'"
+            )
+        if not isinstance(self.estimate, str) or self.estimate not in ESTIMATES:
+            raise unknown("estimate", self.estimate, ESTIMATES)
+        ddof = self.variance_ddof
+        if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
+            raise InputError(f"variance_ddof must be None or a number such as 0 or 1, not {ddof!r}")
+
+    def _summarise(
+        self, X: Any, y: Any, sample_weight: Any, earlier: NaiveBayesStatistics | None
+    ) -> NaiveBayesStatistics:
+        self._check_options()
+        table = as_table(X, sparse=True)
+        if earlier is not None:
+            table = table.aligned(earlier.schema, type(self).__name__)
+        groups = choose(table, self.likelihoods, earlier)
+        classes, weights = as_classes(y, table.n_rows), as_weights(sample_weight, table.n_rows)
+        return summarise(table, groups, classes, weights)
+
+    def _with_classes(self, statistics: NaiveBayesStatistics, classes: Any) -> NaiveBayesStatistics:
+        if np.isscalar(classes):
+            raise InputError(f"classes must be a list of labels, not {classes!r}")
+        listed = list(classes)
+        return statistics.with_classes(as_classes(listed, len(listed)).levels)
+
+    def _solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
+        self._check_options()
+        modelled, notes = informative(statistics, self.likelihoods)
+        prior, from_data = options.resolve_prior(
+            self.prior, self.concentration, statistics, modelled
+        )
+        posterior = exact.NaiveBayesPosterior(prior, modelled)
+        return _Solution(
+            posterior=posterior,
+            prior=prior,
+            log_evidence=exact.log_evidence(prior, posterior),
+            notes=notes + [DATA_DEPENDENT_EVIDENCE] * from_data,
+        )
+
+    @property
+    def _modelled(self) -> NaiveBayesStatistics:
+        return self.posterior_.statistics
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
+        self._require_fit()
+        classes = self._statistics.classes
+        return np.array(classes, dtype=object if classes and isinstance(classes[0], str) else None)
+
+    @property
+    def likelihoods_(self) -> dict[str, str]:
+        """Each column's likelihood, or ``"ignored"`` for one that `notes_` says is left out."""
+        codes = np.minimum(self._modelled.groups(), MULTINOMIAL).tolist()
+        names = (*LIKELIHOODS, "ignored")
+        return {column: names[code] for column, code in zip(self._schema.names, codes, strict=True)}
+
+    # The hooks of a twin estimator.
+
+    def _mle(self) -> Estimate:
+        return exact.mle(self._modelled)
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return exact.log_likelihood(self._modelled, points)
+
+    def _prior_distribution(self) -> Posterior:
+        return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
+
+    def _describe(self) -> Description:
+        return options.describe(self._modelled, self.prior_, self.likelihoods_, self.prior)
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.naive_bayes.textbook import textbook
+
+        table, modelled = self._rows(X, sparse=True), self._modelled
+        batch = self._summarise(table, y, sample_weight, self._statistics)  # refuses bad cells
+        if new := [label for label in batch.classes if label not in modelled.classes]:
+            raise InputError(f"y has {listing(new)}, which the model was not fitted on; refit it")
+        known = {each.column: set(each.levels) for each in modelled.categorical}
+        _warn_of(
+            {
+                table.names[each.column]: set(each.levels) - known[each.column]
+                for each in batch.categorical
+                if each.column in known and not known[each.column].issuperset(each.levels)
+            }
+        )
+        codes = as_classes(y, table.n_rows).recode(modelled.classes)
+        return textbook(
+            table, codes, as_weights(sample_weight, table.n_rows), modelled, self.prior_
+        )
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.naive_bayes.collapsed import collapsed
+
+        return collapsed(self._modelled, self.prior_)
+
+    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Table, Integers]:
+        return self._predictive().simulate(self._schema, n_rows, rng)
+
+    # Prediction.
+
+    def _predictive(self) -> Predictive:
+        """Return the distribution that the options now ask for. The last one is remembered."""
+        solution = self._solved
+        assert isinstance(solution, _Solution)
+        self._check_options()
+        fixed = options.class_probability(self.class_prior, self._modelled)
+        key = (self.estimate, None if fixed is None else fixed.tobytes(), self.variance_ddof)
+        if (found := solution.predictives.get(key)) is None:
+            found = predictive(solution.posterior, self.estimate, fixed, self.variance_ddof)
+            solution.predictives.clear()
+            solution.predictives[key] = found
+        return found
+
+    def _points(self, draws: Any, seed: Seed) -> Floats:
+        """Return the draws of a tree or a dict, or so many exact draws, as rows of points."""
+        layout = self.posterior_.layout
+        if not isinstance(draws, Integral):
+            return options.points_of(draws, layout)
+        if draws < 1:
+            raise InputError(f"draws must be a positive number or a tree of draws, not {draws!r}")
+        limits.SAMPLED_VALUES.check(int(draws) * layout.size)
+        return self.posterior_.sample(int(draws), seed)
+
+    def _scores_by_draw(self, table: Table, points: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Yield blocks of rows, and their scores by class, draw and row."""
+        values = self.posterior_.layout.unflatten(points)
+        shape = values["class_probability"].shape
+        if (fixed := options.class_probability(self.class_prior, self._modelled)) is not None:
+            values["class_probability"] = np.broadcast_to(fixed, shape)
+        joint = plug_in(self._modelled, values)
+        unseen: Unseen = {}
+        for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20):
+            scores = joint.scores(some_rows(table, rows), unseen)
+            yield rows, scores.reshape(*shape, -1).swapaxes(0, 1)
+        _warn_of(unseen)
+
+    def _scores(self, X: Any, draws: Any = None) -> Floats:
+        table = self._rows(X, sparse=True)
+        if draws is None:
+            unseen: Unseen = {}
+            scores = self._predictive().scores(table, unseen)
+            _warn_of(unseen)
+            return scores
+        points = options.points_of(draws, self.posterior_.layout)
+        scores = np.empty((len(self.classes_), table.n_rows))
+        for rows, by_draw in self._scores_by_draw(table, points):
+            scores[:, rows] = special.logsumexp(by_draw, axis=1)
+        return scores
+
+    def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the logarithm of `predict_proba`, without underflow."""
+        return normalise(self._scores(X, draws), log=True).T
+
+    def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the probability of each class, in the order of ``classes_``, for each row.
+
+        Missing cells are skipped, and so are levels that the fit never saw, with a warning.
+        Given ``draws``, as `sample` returns them, the sampled twin predicts: the joint density of
+        row and class is averaged over them, which estimates what ``"predictive"`` integrates.
+        """
+        return normalise(self._scores(X, draws), log=False).T
+
+    def predict_proba_interval(
+        self, X: Any, level: float = 0.95, *, draws: Any = 2000, seed: Seed = 0
+    ) -> Floats:
+        """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
+
+        They are quantiles of the class probabilities at each of the ``draws``: so many exact
+        ones, from ``seed``, or those that `sample` returned.
+        """
+        tails, table = tail_probabilities(level)[:, 0], self._rows(X, sparse=True)
+        ends = np.empty((table.n_rows, len(self.classes_), 2))
+        for rows, scores in self._scores_by_draw(table, self._points(draws, seed)):
+            ends[rows] = np.quantile(normalise(scores, log=False, first_row=rows.start), tails, 1).T
+        return ends
+
+    def explain(
+        self, X: Any, *, favoured: Label | None = None, against: Label | None = None
+    ) -> pd.DataFrame:
+        """Split each row's log odds of one class against another into a term for each column.
+
+        Parameters
+        ----------
+        favoured, against
+            The two classes. Each defaults to the row's most probable class other than the other.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by ``row``, ``favoured`` and ``against``. Its columns, which add up to the log
+            odds, are ``(prior)``, those of ``X``, and one for the length of each multinomial
+            block that is integrated over. A missing or ignored cell has the term 0.
+        """
+        table = self._rows(X, sparse=True)
+        limits.EXPLAINED_CELLS.check(table.n_rows * len(table.names))
+        scores = normalise(self._scores(table), log=True)
+        first, second = options.class_pairs(scores, self._modelled.classes, favoured, against)
+        names, terms = self._predictive().log_odds_terms(table, first, second)
+        rows = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else np.arange(table.n_rows)
+        index = pd.MultiIndex.from_arrays(
+            [rows, self.classes_[first], self.classes_[second]],
+            names=["row", "favoured", "against"],
+        )
+        return pd.DataFrame(terms, index=index, columns=names, copy=False)
+
+    def class_conditional(self, column: str | int, values: Any = None) -> pd.DataFrame:
+        """Return the density or probability of values of one column (rows), given each class.
+
+        These are the distributions that `predict_proba` uses. ``values`` defaults to the levels,
+        or to a grid over the bulk of the classes. A multinomial column has none of its own.
+        """
+        joint = self._predictive()
+        ((position,),) = locate(self._schema, [column])
+        table = column_densities(joint, self._modelled, position, values)
+        return table.set_axis(pd.Index(self.classes_, name="class"), axis=1)
+
+
+def _warn_of(unseen: Unseen) -> None:
+    if unseen:
+        found = [f"{listing(sorted_levels(new), 3)} in {name!r}" for name, new in unseen.items()]
+        warnings.warn(
+            f"Levels that the fit never saw are left out, like missing cells: "
+            f"{'; '.join(found[:5])}{'; and more' * (len(found) > 5)}. To count a level that has "
+            "no rows, declare it with a categorical dtype.",
+            BayestwinWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,203 @@
+"""The arguments of `NaiveBayes` and its methods, checked and worked out for a fitted table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._typing import Floats, Integers, Label
+from bayestwin.description import Description
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.layout import Layout
+from bayestwin.priors.gaussian import NormalInverseGamma
+from bayestwin.priors.naive_bayes import (
+    Gamma,
+    NaiveBayesPrior,
+    default_gaussian_fields,
+    default_poisson_fields,
+)
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import locate
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    GAUSSIAN,
+    POISSON,
+    UNKNOWN,
+    NaiveBayesStatistics,
+)
+from bayestwin.tables.labels import plain
+
+_SUITS = {NormalInverseGamma: GAUSSIAN, Gamma: POISSON}
+
+
+def _is_auto(prior: Any) -> bool:
+    return isinstance(prior, str) and prior == "auto"
+
+
+def _records(prior: Any, statistics: NaiveBayesStatistics) -> dict[int, Any]:
+    """Return the explicit record, if any, of each column."""
+    if _is_auto(prior):
+        return {}
+    groups, schema = statistics.groups(), statistics.schema
+    if type(prior) in _SUITS:
+        return dict.fromkeys(np.flatnonzero(groups == _SUITS[type(prior)]).tolist(), prior)
+    if not isinstance(prior, Mapping):
+        raise InputError(
+            "prior must be 'auto', a NormalInverseGamma or Gamma record, or a dict from columns "
+            f"to those, not {prior!r}"
+        )
+    records = {}
+    for columns, record in zip(locate(schema, prior), prior.values(), strict=True):
+        for column in [] if _is_auto(record) else columns:
+            if type(record) not in _SUITS or groups[column] not in (_SUITS[type(record)], UNKNOWN):
+                raise InputError(
+                    f"the prior of column {schema.names[column]!r} cannot be {record!r}; a "
+                    "Gaussian column takes a NormalInverseGamma, a Poisson column a Gamma, and "
+                    "the others follow concentration"
+                )
+            records[column] = record
+    return records
+
+
+def resolve_prior(
+    prior: Any, concentration: float, every: NaiveBayesStatistics, modelled: NaiveBayesStatistics
+) -> tuple[NaiveBayesPrior, bool]:
+    """Return the prior of the modelled columns, and whether any of it is built from the data."""
+    gaussian, poisson, records = modelled.gaussian, modelled.poisson, _records(prior, every)
+    fields = {
+        **default_gaussian_fields(
+            gaussian.count, gaussian.mean, gaussian.scatter, *gaussian.pooled
+        ),
+        **default_poisson_fields(poisson.count, poisson.total),
+    }
+    from_data = False
+    for section in (gaussian, poisson):
+        for index, column in enumerate(section.columns.tolist()):
+            from_data |= column not in records
+            for name, value in vars(records[column]).items() if column in records else ():
+                fields[name][index] = value
+    return NaiveBayesPrior(concentration=float(concentration), **fields), from_data
+
+
+def class_probability(class_prior: Any, statistics: NaiveBayesStatistics) -> Floats | None:
+    """Return the fixed probabilities of the classes, or None if they are to be estimated."""
+    if class_prior is None:
+        return None
+    classes = statistics.classes
+    if isinstance(class_prior, str):
+        if class_prior not in ("empirical", "uniform"):
+            raise unknown("class_prior", class_prior, ("empirical", "uniform"))
+        counts = statistics.class_counts if class_prior == "empirical" else np.ones(len(classes))
+        return counts / counts.sum()
+    values = class_prior
+    if isinstance(class_prior, Mapping | pd.Series):
+        given = {plain(label): value for label, value in class_prior.items()}
+        if given.keys() != set(classes):
+            raise InputError(
+                f"class_prior names {listing(given)}, but the classes are {listing(classes)}; "
+                "give a probability for each class"
+            )
+        values = [given[label] for label in classes]
+    try:
+        fixed = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        fixed = np.array(np.nan)
+    if not (fixed.shape == (len(classes),) and fixed.min() >= 0 and abs(fixed.sum() - 1) < 1e-6):
+        raise InputError(
+            f"class_prior must hold a probability for each of {listing(classes)}, adding up to 1, "
+            f"not {class_prior!r}"
+        )
+    return fixed / fixed.sum()
+
+
+def class_pairs(
+    scores: Floats, classes: tuple[Label, ...], favoured: Label | None, against: Label | None
+) -> tuple[Integers, Integers]:
+    """Return the two classes to compare in each row, given scores by class and row."""
+    if len(classes) < 2:
+        raise InputError(f"odds need two classes, but the only one is {listing(classes)}")
+    rows = np.arange(scores.shape[1])
+
+    def given(label: Label | None) -> Integers | None:
+        if label is not None and plain(label) not in classes:
+            raise unknown("class", label, classes)
+        return None if label is None else np.full(len(rows), classes.index(plain(label)))
+
+    def best_but(other: Integers | None) -> Integers:
+        ranks = np.maximum(scores, np.finfo(float).min)
+        if other is not None:
+            ranks[other, rows] = -np.inf
+        return ranks.argmax(axis=0)
+
+    first, second = given(favoured), given(against)
+    first = best_but(second) if first is None else first
+    second = best_but(first) if second is None else second
+    if (first == second).any():
+        raise InputError(f"favoured and against are both {favoured!r}; name two classes")
+    if (neither := np.isinf(scores[first, rows]) & np.isinf(scores[second, rows])).any():
+        raise InputError(
+            f"the row at position {neither.argmax()} is impossible in both classes, so it has no "
+            "odds; a prior mends that, so use estimate='predictive'"
+        )
+    return first, second
+
+
+def points_of(draws: Any, layout: Layout) -> Floats:
+    """Return the draws in a tree, or in a dict of arrays by parameter, as rows of points."""
+    if hasattr(draws, "children"):
+        draws = (draws["posterior"] if "posterior" in draws.children else draws).to_dataset()
+    if not isinstance(draws, Mapping):
+        raise InputError(f"draws must be what sample() returns, not a {type(draws).__name__}")
+    for dim, labels in layout.coords.items():
+        found = getattr(draws, "coords", {}).get(dim)
+        if found is not None and tuple(map(str, found.values)) != labels:
+            raise InputError(
+                f"the draws have {listing(map(str, found.values))} along {dim!r}, but this fit has "
+                f"{listing(labels)}; sample this fit"
+            )
+    points = layout.flatten(draws).reshape(-1, layout.size)
+    if len(points) == 0 or not np.isfinite(points).all():
+        raise InputError("the draws are empty, or not all finite; sample again")
+    return points
+
+
+def describe(
+    statistics: NaiveBayesStatistics,
+    prior: NaiveBayesPrior,
+    likelihoods: dict[str, str],
+    asked: Any,
+) -> Description:
+    """Put a fitted model in words and formulas."""
+    alpha = f"{prior.concentration:g}"
+    lines = {
+        "gaussian": [
+            "x | class ~ Normal(location[class], variance[class])",
+            "location ~ Normal(mean, variance / mean_count)",
+            "variance ~ InverseGamma(variance_shape, variance_scale)",
+        ],
+        "categorical": [
+            "x | class ~ Categorical(level_probability[class])",
+            f"level_probability ~ Dirichlet({alpha})",
+        ],
+        "bernoulli": [
+            "x | class ~ Bernoulli(success_probability[class])",
+            f"success_probability ~ Beta({alpha}, {alpha})",
+        ],
+        "poisson": ["x | class ~ Poisson(rate[class])", "rate ~ Gamma(shape, rate)"],
+        "multinomial": [
+            "block | class ~ Multinomial(length, word_probability[class])",
+            f"word_probability ~ Dirichlet({alpha})",
+        ],
+    }
+    formulas = ["class ~ Categorical(class_probability)", f"class_probability ~ Dirichlet({alpha})"]
+    details = [f"The classes are {listing(statistics.classes, 20)}."]
+    for likelihood, own in lines.items():
+        if columns := [name for name, kind in likelihoods.items() if kind == likelihood]:
+            formulas += own
+            details.append(f"{likelihood.capitalize()} columns: {listing(columns, 20)}.")
+    for section, record in ((statistics.gaussian, NormalInverseGamma), (statistics.poisson, Gamma)):
+        for index, name in enumerate(statistics.names(section.columns)[:20]):
+            values = (f"{key} {getattr(prior, key)[index]:.4g}" for key in record.__annotations__)
+            details.append(f"The prior for {name!r} has {', '.join(values)}.")
+    if _is_auto(asked) and (statistics.gaussian or statistics.poisson):
+        details.append("These default priors are scaled by the data, and weigh about one row.")
+    return Description("Naive Bayes", formulas, details)

@@ -1,0 +1,84 @@
+"""Priors for naive Bayes: one for a Poisson column, and the defaults for a whole table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayestwin._typing import Floats
+from bayestwin.priors._fields import Record
+
+_LEAST_SHARE = 1e-18  # of the total variance: an sd a billionth of it is still far above rounding
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gamma(Record):
+    """The conjugate prior for a Poisson rate, with mean ``shape / rate``.
+
+    It weighs as much as ``rate`` rows whose counts add up to ``shape``.
+    """
+
+    shape: float
+    rate: float
+
+    def __post_init__(self) -> None:
+        self._positive("shape", "rate")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NaiveBayesPrior(Record):
+    """The prior in force for a whole table. Every class has the same, independently.
+
+    Attributes
+    ----------
+    concentration
+        Of the symmetric Dirichlet on each set of probabilities.
+    mean, mean_count, variance_shape, variance_scale
+        As in `NormalInverseGamma`, with an entry for each Gaussian column that is modelled.
+    shape, rate
+        As in `Gamma`, with an entry for each Poisson column.
+    """
+
+    concentration: float
+    mean: Floats
+    mean_count: Floats
+    variance_shape: Floats
+    variance_scale: Floats
+    shape: Floats
+    rate: Floats
+
+    def __post_init__(self) -> None:
+        self._positive("concentration")
+        self._array("mean", (1,))
+        for name in ("mean_count", "variance_shape", "variance_scale", "shape", "rate"):
+            self._array(name, (1,), positive=True)
+
+
+def default_gaussian_fields(
+    count: Floats, mean: Floats, scatter: Floats, overall_mean: Floats, overall_variance: Floats
+) -> dict[str, Floats]:
+    """Return the ``"auto"`` normal-inverse-gamma fields, from tables of classes by columns.
+
+    The variance gets one degree of freedom, scaled by the pooled variance within classes, or by
+    the overall variance where no class has any spread. The location is centred on the overall
+    mean. It weighs one row at most, and less the further apart the classes lie, so that shrinking
+    a class's mean never adds more than one pooled variance to its scatter.
+    """
+    # A class of fractional weight can have spread without a whole degree of freedom to spare.
+    spare = np.maximum(count - 1, np.where(scatter > 0, count / 2, 0)).sum(axis=0)
+    pooled = scatter.sum(axis=0) / np.where(spare > 0, spare, 1)
+    within = np.where(
+        pooled > 0, np.maximum(pooled, _LEAST_SHARE * overall_variance), overall_variance
+    )
+    farthest = (np.where(count > 0, mean - overall_mean, 0) ** 2).max(axis=0)
+    return {
+        "mean": overall_mean.copy(),
+        "mean_count": within / (within + farthest),
+        "variance_shape": np.full(len(within), 0.5),
+        "variance_scale": within,
+    }
+
+
+def default_poisson_fields(count: Floats, total: Floats) -> dict[str, Floats]:
+    """Return the ``"auto"`` Gamma fields: an exponential worth one count, and under one row."""
+    mean = total.sum(axis=0) / count.sum(axis=0)
+    return {"shape": np.ones(len(mean)), "rate": 1 / (1 + mean)}

@@ -1,0 +1,178 @@
+"""Naive Bayes with stock distributions on raw rows. Missing cells are dropped one by one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.special import gammaln
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Integers
+from bayestwin.priors.naive_bayes import NaiveBayesPrior
+from bayestwin.pymc_models._shared import observe
+from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, column_labels
+from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.tables.table import Table
+from bayestwin.target import Target
+
+_DENSE_BLOCK_CELLS = 1_000_000  # a sparse block beyond this enters by its nonzero cells
+
+
+@dataclass(eq=False)
+class _Rows:
+    """The data, and what has been added to the model so far.
+
+    Attributes
+    ----------
+    owners
+        The row behind each entry of each observed variable.
+    simplexes
+        For each free Dirichlet variable, its parameter and its places on that one's last axis.
+    """
+
+    table: Table
+    classes: Integers
+    weights: Floats | None
+    owners: dict[str, Integers] = field(default_factory=dict)
+    simplexes: dict[str, tuple[str, Integers]] = field(default_factory=dict)
+
+    @property
+    def counted(self) -> np.ndarray:
+        return np.full(len(self.classes), True) if self.weights is None else self.weights > 0
+
+    def observe(self, name: str, family: Any, rows: Integers, values: Any, **given: Any) -> None:
+        if len(rows):
+            observe(
+                name, family, values, None if self.weights is None else self.weights[rows], **given
+            )
+            self.owners[name] = rows
+
+    def cells(self, columns: Integers) -> tuple[Integers, tuple[Integers, Integers], Floats]:
+        """Return each present cell's row, its class and column, and its value."""
+        limits.SAMPLED_VALUES.check(self.table.n_rows * len(columns))
+        cells, every = Cells(self.table, columns), slice(0, self.table.n_rows)
+        values = np.where(self.counted[:, None], cells.dense(every), np.nan)
+        cells.require_finite(values, every)
+        rows, at = np.nonzero(~np.isnan(values))
+        return rows, (self.classes[rows], at), values[rows, at]
+
+
+def _gaussian(data: _Rows, columns: Integers, prior: NaiveBayesPrior) -> None:
+    dims = ("class", "gaussian_column")
+    variance = pm.InverseGamma(
+        "variance", alpha=prior.variance_shape, beta=prior.variance_scale, dims=dims
+    )
+    sd = pt.sqrt(variance)
+    location = pm.Normal("location", mu=prior.mean, sigma=sd / np.sqrt(prior.mean_count), dims=dims)
+    rows, at, values = data.cells(columns)
+    data.observe("gaussian", pm.Normal, rows, values, mu=location[at], sigma=sd[at])
+
+
+def _categorical(data: _Rows, statistics: NaiveBayesStatistics, concentration: float) -> None:
+    """Give the columns that have the same number of levels one batched Dirichlet."""
+    sizes = np.array([len(each.levels) for each in statistics.categorical])
+    starts, n_classes = np.cumsum(sizes) - sizes, len(statistics.classes)
+    pieces, places = [], []
+    for size in np.unique(sizes).tolist():
+        members = [each for each in statistics.categorical if len(each.levels) == size]
+        name = f"probability_of_{size}_levels"
+        p = pm.Dirichlet(name, np.full((n_classes, len(members), size), concentration))
+        codes = [column_labels(data.table, each.column).recode(each.levels) for each in members]
+        table = np.column_stack(codes).astype(np.int64)
+        rows, at = np.nonzero((table >= 0) & data.counted[:, None])
+        limits.SAMPLED_VALUES.check(len(rows) * size)
+        given = p[data.classes[rows], at]
+        data.observe(f"categorical_{size}", pm.Categorical, rows, table[rows, at], p=given)
+        data.simplexes[name] = "level_probability", starts[sizes == size, None] + np.arange(size)
+        pieces.append(p.reshape((n_classes, len(members) * size)))
+        places.append(data.simplexes[name][1].ravel())
+    in_order = pt.concatenate(pieces, axis=1)[:, np.argsort(np.concatenate(places))]
+    pm.Deterministic("level_probability", in_order, dims=("class", "level"))
+
+
+def _observe_words(data: _Rows, name: str, columns: Integers, p: Any) -> None:
+    n_rows = data.table.n_rows
+    words, _ = Cells(data.table, columns).counts(slice(0, n_rows), "multinomial", data.weights)
+    owners, lengths = words.repeated(np.arange(n_rows)), words.row_sums(words.values)
+    fits = not data.table.sparse or n_rows * len(columns) <= _DENSE_BLOCK_CELLS
+    if fits and (words.values % 1 == 0).all():
+        counts = np.zeros((n_rows, len(columns)), dtype=np.int64)
+        counts[owners, words.columns] = words.values
+        rows = np.flatnonzero(data.counted)
+        total = counts[rows].sum(axis=1)
+        data.observe(name, pm.Multinomial, rows, counts[rows], n=total, p=p[data.classes[rows]])
+        return
+    # pm.Multinomial takes neither sparse nor fractional counts.
+    weights = np.ones(n_rows) if data.weights is None else data.weights
+    by_word = words.values * pt.log(p[data.classes[owners], words.columns])
+    by_word -= gammaln(words.values + 1)
+    pm.Potential(name, (weights[owners] * by_word).sum() + weights @ gammaln(lengths + 1))
+
+
+def _multinomial(data: _Rows, statistics: NaiveBayesStatistics, concentration: float) -> None:
+    pieces, start = [], 0
+    for index, block in enumerate(statistics.multinomial):
+        name = f"probability_in_block_{index}"
+        pieces.append(pm.Dirichlet(name, np.full(block.total.shape, concentration)))
+        _observe_words(data, f"multinomial_{index}", block.columns, pieces[-1])
+        data.simplexes[name] = "word_probability", start + np.arange(len(block))
+        start += len(block)
+    pm.Deterministic("word_probability", pt.concatenate(pieces, axis=1), dims=("class", "word"))
+
+
+def textbook(
+    table: Table,
+    classes: Integers,
+    weights: Floats | None,
+    statistics: NaiveBayesStatistics,
+    prior: NaiveBayesPrior,
+) -> Target:
+    """Return the model on raw rows. ``statistics`` gives it only the columns and levels."""
+    data, layout = _Rows(table, classes.astype(np.int64), weights), statistics.layout
+    concentration, n_classes = prior.concentration, len(statistics.classes)
+    with pm.Model(coords=layout.coords) as model:
+        if n_classes == 1:
+            pm.Deterministic("class_probability", pt.ones(1), dims="class")
+        else:
+            p = pm.Dirichlet("class_probability", np.full(n_classes, concentration), dims="class")
+            rows = np.flatnonzero(data.counted)
+            data.observe("y", pm.Categorical, rows, data.classes[rows], p=p)
+        if statistics.gaussian:
+            _gaussian(data, statistics.gaussian.columns, prior)
+        if statistics.categorical:
+            _categorical(data, statistics, concentration)
+        if statistics.bernoulli:
+            dims = ("class", "bernoulli_column")
+            p = pm.Beta("success_probability", concentration, concentration, dims=dims)
+            rows, at, values = data.cells(statistics.bernoulli.columns)
+            data.observe("bernoulli", pm.Bernoulli, rows, 1 * (values > 0), p=p[at])
+        if statistics.poisson:
+            dims = ("class", "poisson_column")
+            rate = pm.Gamma("rate", alpha=prior.shape, beta=prior.rate, dims=dims)
+            rows, at, values = data.cells(statistics.poisson.columns)
+            data.observe("poisson", pm.Poisson, rows, values.astype(np.int64), mu=rate[at])
+        if statistics.multinomial:
+            _multinomial(data, statistics, concentration)
+
+    simplexes = data.simplexes
+
+    def to_free(values: dict[str, Floats]) -> dict[str, Floats]:
+        cut = {name: values[whole][..., places] for name, (whole, places) in simplexes.items()}
+        return {rv.name: (values | cut)[rv.name] for rv in model.free_RVs}
+
+    rough: dict[str, Any] = {"location": prior.mean, "variance": prior.variance_scale, "rate": 1.0}
+    start = to_free(
+        {each.name: np.full(each.shape, rough.get(each.name, 0.5)) for each in layout.parameters}
+    )
+    for name in start.keys() & {"class_probability", *simplexes}:
+        start[name] /= start[name].sum(axis=-1, keepdims=True)
+    return Target(
+        model=model,
+        layout=layout,
+        starts=[start],
+        scaled_by={"location": "variance"} if statistics.gaussian else {},
+        to_free=to_free,
+        rows=data.owners,
+    )

@@ -1,0 +1,163 @@
+"""Numeric columns of a table, read a block of rows at a time so that no full copy is made."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayestwin._jit import in_threads
+from bayestwin._typing import Floats, Integers
+from bayestwin.errors import InputError
+from bayestwin.tables.labels import Labels
+from bayestwin.tables.table import Table
+
+KERNEL_CELLS = 1_000_000
+"""From this many cells on, the kernels repay the import of Numba."""
+SMALL_LEVELS = 64
+"""The kernels take levels that are whole numbers below this."""
+
+_BLOCK_CELLS = 200_000  # a block stays in the processor's cache
+_MOST_JOBS = 8  # fixed, so that the number of threads changes no digit
+
+
+def row_blocks(n_rows: int, width: float) -> list[slice]:
+    """Cut rows, each of which takes ``width`` numbers to work on, into blocks."""
+    step = max(int(_BLOCK_CELLS / max(width, 1)), 1)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def in_jobs[R](job: Callable[[list[slice]], R], blocks: list[slice], state: int = 0) -> list[R]:
+    """Share runs of blocks among threads. A job that keeps ``state`` numbers gets more blocks."""
+    least = 4 + 4 * state // _BLOCK_CELLS
+    step = max(-(-len(blocks) // _MOST_JOBS), least)
+    return in_threads(job, [blocks[at : at + step] for at in range(0, len(blocks) or 1, step)])
+
+
+def some_rows(table: Table, rows: slice) -> Table:
+    """Return a run of a table's rows."""
+    n_rows = len(range(table.n_rows)[rows])
+    if table.matrix is not None:
+        return Table(table.schema, n_rows, table.matrix[rows])
+    return Table(table.schema, n_rows, series=tuple(each.iloc[rows] for each in table.series))
+
+
+def column_labels(table: Table, column: int) -> Labels:
+    """Return a column, dense or sparse, as labels."""
+    if table.sparse:
+        return Labels.of(table.matrix[:, [column]].toarray()[:, 0])
+    return table.labels(column)
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """The cells of a block that are not zero, in the layout of a CSR matrix. NaN is among them."""
+
+    values: Floats
+    columns: Integers
+    row_starts: Integers
+
+    def repeated(self, by_row: np.ndarray) -> np.ndarray:
+        """Give each entry the value of its row."""
+        return np.repeat(by_row, np.diff(self.row_starts))
+
+    def row_sums(self, by_entry: Floats) -> Floats:
+        """Sum a last axis of entries by row."""
+        sums = np.zeros((*by_entry.shape[:-1], len(self.row_starts) - 1))
+        filled = np.flatnonzero(np.diff(self.row_starts))
+        sums[..., filled] = np.add.reduceat(by_entry, self.row_starts[filled], axis=-1)
+        return sums
+
+    def only(self, kept: np.ndarray) -> "Entries":
+        """Keep the entries that a mask marks."""
+        at = np.flatnonzero(kept)
+        return Entries(self.values[at], self.columns[at], np.searchsorted(at, self.row_starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Some numeric columns of a table, given as ascending positions."""
+
+    table: Table
+    columns: Integers
+
+    @property
+    def large(self) -> bool:
+        """Whether there are enough cells for the kernels."""
+        return self.table.n_rows * len(self.columns) >= KERNEL_CELLS
+
+    @property
+    def entries_per_row(self) -> float:
+        """About how many numbers `entries` handles for a row."""
+        if not self.table.sparse:
+            return len(self.columns)
+        return 1 + self.table.matrix.nnz / max(self.table.n_rows, 1)
+
+    @cached_property
+    def _parts(self) -> list[np.ndarray]:
+        return [self.table.numbers(column) for column in self.columns.tolist()]
+
+    def _submatrix(self, rows: slice) -> Any:
+        block = self.table.matrix[rows]
+        return block if len(self.columns) == block.shape[1] else block[:, self.columns]
+
+    def dense(self, rows: slice) -> Floats:
+        """Return some rows as floats, contiguous in C or in Fortran order."""
+        if self.table.matrix is None:
+            return np.array([part[rows] for part in self._parts], dtype=float).T
+        block = self._submatrix(rows)
+        values = np.asarray(block.toarray() if self.table.sparse else block, dtype=float)
+        return values if values.flags.c_contiguous else np.asfortranarray(values)
+
+    def entries(self, rows: slice) -> Entries:
+        """Return the cells of some rows that are not zero."""
+        if not self.table.sparse:
+            values = self.dense(rows)
+            at, columns = np.nonzero(values)
+            starts = np.searchsorted(at, np.arange(len(values) + 1))
+            return Entries(values[at, columns], columns, starts)
+        block = self._submatrix(rows)  # a copy, so the caller's matrix stays as it is
+        block.sum_duplicates()
+        return Entries(block.data.astype(float, copy=False), block.indices, block.indptr)
+
+    def refusal(self, column: int, row: int, value: float, requirement: str) -> InputError:
+        """Return the error for a cell, given the position of its column among these."""
+        name = self.table.names[self.columns[column]]
+        return InputError(f"column {name!r} has {value:g} at position {row}; {requirement}")
+
+    def require_finite(self, values: Floats, rows: slice) -> None:
+        """Refuse an infinite cell in a dense block."""
+        if (infinite := np.isinf(values)).any():
+            row, column = np.argwhere(infinite)[0]
+            remedy = "replace infinite values with NaN, or drop those rows"
+            raise self.refusal(column, rows.start + row, values[row, column], remedy)
+
+    def counts(
+        self, rows: slice, likelihood: str, weights: Floats | None = None
+    ) -> tuple[Entries, Entries | None]:
+        """Return the positive cells of some rows, and the missing cells if there are any.
+
+        Rows of weight zero are passed over. Other cells that are no counts are refused.
+        """
+        entries, missing = self.entries(rows), None
+        if weights is not None and not weights[rows].all():
+            entries = entries.only(entries.repeated(weights[rows] > 0))
+        values = entries.values
+        faulty = np.floor(values) < values if likelihood == "poisson" else np.False_
+        if not (values.min(initial=1) > 0 and values.max(initial=1) < np.inf):
+            faulty = faulty | (values < 0) | np.isinf(values)
+            missing = entries.only(np.isnan(values))
+        if faulty.any():
+            at = int(faulty.argmax())
+            row = rows.start + int(np.searchsorted(entries.row_starts, at, side="right")) - 1
+            raise self.refusal(
+                int(entries.columns[at]),
+                row,
+                values[at],
+                f"a {likelihood} column holds finite{', whole' * (likelihood == 'poisson')} "
+                "counts, none negative, so correct it or choose another with likelihoods=",
+            )
+        if missing is None:
+            return entries, None
+        return entries.only(values > 0), missing if len(missing.values) else None

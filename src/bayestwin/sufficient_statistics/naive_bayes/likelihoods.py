@@ -1,0 +1,171 @@
+"""Which likelihood each column gets, and which columns are worth modelling."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayestwin._typing import Integers
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    BERNOULLI,
+    CATEGORICAL,
+    GAUSSIAN,
+    LIKELIHOODS,
+    MULTINOMIAL,
+    UNKNOWN,
+    CategoricalColumn,
+    NaiveBayesStatistics,
+)
+from bayestwin.tables.table import Schema, Table
+
+_BY_KIND = {
+    "number": GAUSSIAN,
+    "boolean": BERNOULLI,
+    "text": CATEGORICAL,
+    "category": CATEGORICAL,
+    "empty": UNKNOWN,
+}
+_IDENTIFIER_LEVELS = 10  # fewer distinct cells than this may just be a small sample
+_IDENTIFIER_SHARE = 0.9
+
+
+def locate(schema: Schema, keys: Iterable[Any]) -> list[list[int]]:
+    """Return the positions for each key: a column's name or number, or a tuple of those."""
+    place = {name: index for index, name in enumerate(schema.names)}
+    taken: set[int] = set()
+
+    def position(column: Any) -> int:
+        if str(column) in place:
+            found = place[str(column)]
+        elif isinstance(column, int | np.integer) and 0 <= column < len(place):
+            found = int(column)
+        else:
+            raise unknown("column", column, schema.names)
+        if found in taken:
+            raise InputError(f"column {schema.names[found]!r} is named twice; name it once")
+        taken.add(found)
+        return found
+
+    return [[*map(position, key if isinstance(key, tuple | range) else [key])] for key in keys]
+
+
+def _code(name: Any) -> int:
+    if not isinstance(name, str) or name not in LIKELIHOODS:
+        raise unknown("likelihood", name, LIKELIHOODS)
+    return LIKELIHOODS.index(name)
+
+
+def told(schema: Schema, likelihoods: Any) -> Integers:
+    """Return the code that the ``likelihoods`` argument gives each column, or UNKNOWN.
+
+    Each tuple of multinomial columns is a block with a code of its own. Multinomial columns that
+    are named singly form one block together.
+    """
+    if isinstance(likelihoods, str):
+        return np.full(len(schema.names), _code(likelihoods))
+    groups = np.full(len(schema.names), UNKNOWN)
+    if likelihoods is None:
+        return groups
+    if not isinstance(likelihoods, Mapping):
+        raise InputError(
+            f"likelihoods must be None, one of {listing(LIKELIHOODS)}, or a dict from columns to "
+            f"those, not {likelihoods!r}"
+        )
+    for index, (key, columns) in enumerate(
+        zip(likelihoods, locate(schema, likelihoods), strict=True), start=1
+    ):
+        code = _code(likelihoods[key])
+        groups[columns] = code + index * (code == MULTINOMIAL and isinstance(key, tuple | range))
+    return groups
+
+
+def choose(table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None) -> Integers:
+    """Return each column's code: as told, or else as in earlier batches, or else by its dtype."""
+    groups = told(table.schema, likelihoods)
+    if earlier is not None:
+        before = earlier.groups()
+        before[before >= MULTINOMIAL] += max(groups.max(), MULTINOMIAL)
+        groups = np.where(groups == UNKNOWN, before, groups)
+    if len(undecided := np.flatnonzero(groups == UNKNOWN)) == 0:
+        return groups
+    if table.sparse:
+        groups[undecided] = MULTINOMIAL
+    else:
+        groups[undecided] = [_BY_KIND[table.kinds[column]] for column in undecided.tolist()]
+    return groups
+
+
+def _is_identifier(column: CategoricalColumn) -> bool:
+    if len(column.levels) < _IDENTIFIER_LEVELS:
+        return False
+    counts = column.counts.sum(axis=0)
+    return bool((counts == 1).sum() >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * counts.sum()))
+
+
+def _varying(statistics: NaiveBayesStatistics) -> np.ndarray:
+    """Mark the Gaussian columns that are not constant; refuse those that floats cannot square."""
+    gaussian = statistics.gaussian
+    mean, variance = gaussian.pooled
+    usable = (variance > 1e-290) & (variance < 1e290)
+    if usable.all():
+        return usable
+    constant = (variance == 0) & ((gaussian.mean == mean) | (gaussian.count == 0)).all(axis=0)
+    if len(extreme := gaussian.columns[~usable & ~constant]):
+        raise InputError(
+            f"the variance of {listing(statistics.names(extreme))} is beyond the range of "
+            "floating point; change the units"
+        )
+    return usable
+
+
+def informative(
+    statistics: NaiveBayesStatistics, likelihoods: Any
+) -> tuple[NaiveBayesStatistics, list[str]]:
+    """Leave out the columns that cannot tell classes apart, and say which they are.
+
+    The statistics of such columns are kept elsewhere, since a later batch may bring them to life.
+    """
+    names, gaussian = statistics.schema.names, statistics.gaussian
+    varying = _varying(statistics)
+    lone = [each.column for each in statistics.categorical if len(each.levels) < 2]
+    lone += [int(block.columns[0]) for block in statistics.multinomial if len(block) < 2]
+    identifiers = [each.column for each in statistics.categorical if _is_identifier(each)]
+    insisted = told(statistics.schema, likelihoods) == CATEGORICAL if identifiers else []
+    unwanted = [column for column in identifiers if not insisted[column]]
+    rows = statistics.count
+    numbering = np.abs(12 * gaussian.pooled[1] - (rows**2 - 1)) < 1e-9 * rows**2
+    findings = (
+        (np.flatnonzero(statistics.groups() == UNKNOWN), "Left out, as every cell is missing: {}."),
+        (gaussian.columns[~varying], "Left out, as constant: {}."),
+        (lone, "Left out, as having only one level or word: {}."),
+        (
+            unwanted,
+            "Left out, as an identifier with a level for nearly every row: {}. To keep such a "
+            "column, name it as categorical in likelihoods.",
+        ),
+        (
+            [column for column in identifiers if insisted[column]],
+            "Nearly every row has a level of its own in {}, as in an identifier.",
+        ),
+        (
+            gaussian.columns[numbering & (rows >= _IDENTIFIER_LEVELS)],
+            "The spread of {} is that of a row number; drop the column if it is an identifier.",
+        ),
+        (
+            [b.columns[0] for b in statistics.multinomial if b.missing_cells and len(b) > 1],
+            "Missing cells add no count to the multinomial block that starts with {}.",
+        ),
+    )
+    notes = [
+        text.format(listing(names[at] for at in found)) for found, text in findings if len(found)
+    ]
+    dropped = {*lone, *unwanted}
+    kept = replace(
+        statistics,
+        gaussian=gaussian.only(varying),
+        categorical=tuple(each for each in statistics.categorical if each.column not in dropped),
+        multinomial=tuple(block for block in statistics.multinomial if len(block) > 1),
+    )
+    return kept, notes

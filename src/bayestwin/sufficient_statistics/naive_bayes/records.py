@@ -1,0 +1,306 @@
+"""The statistics of naive Bayes, and how they merge. These fields are what a saved model holds.
+
+Every table of numbers has a row for each class. ``columns`` are ascending positions in the schema.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Integers, Label
+from bayestwin.errors import InputError, listing
+from bayestwin.layout import Layout, Parameter
+from bayestwin.tables.labels import positions, sorted_levels
+from bayestwin.tables.table import Schema
+
+LIKELIHOODS = ("gaussian", "categorical", "bernoulli", "poisson", "multinomial")
+GAUSSIAN, CATEGORICAL, BERNOULLI, POISSON, MULTINOMIAL = range(5)
+UNKNOWN = -1
+
+
+def _placed(table: Floats, rows: Integers, columns: Integers, shape: tuple[int, int]) -> Floats:
+    """Return a table of zeros with the given one at those rows and columns."""
+    larger = np.zeros(shape)
+    larger[np.ix_(rows, columns)] = table
+    return larger
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Columns:
+    """Statistics of some columns: tables of classes by columns, and scalars that add up."""
+
+    columns: Integers
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def _tables(self) -> dict[str, Floats]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if np.ndim(value) == 2}
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Keep the columns that a mask marks."""
+        if kept.all():
+            return self
+        tables: dict[str, Any] = {name: table[:, kept] for name, table in self._tables().items()}
+        return replace(self, columns=self.columns[kept], **tables)
+
+    def widened(self, classes: Integers, n_classes: int, columns: Integers) -> Self:
+        """Move the classes to new positions, and make room for more classes and ``columns``."""
+        places, shape = np.searchsorted(columns, self.columns), (n_classes, len(columns))
+        tables: dict[str, Any] = {
+            name: _placed(table, classes, places, shape) for name, table in self._tables().items()
+        }
+        return replace(self, columns=columns, **tables)
+
+    def plus(self, other: Self) -> Self:
+        """Add statistics of the same classes and columns."""
+        names = [field.name for field in fields(self) if field.name != "columns"]
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GaussianColumns(Columns):
+    """The weight, mean and sum of squared deviations of the cells that are not missing."""
+
+    count: Floats
+    mean: Floats
+    scatter: Floats
+
+    def plus(self, other: Self) -> Self:  # noqa: D102
+        count = self.count + other.count
+        share = other.count / np.where(count > 0, count, 1)
+        with np.errstate(over="ignore", invalid="ignore"):  # refused when the fit is solved
+            gap = other.mean - self.mean
+            scatter = self.scatter + other.scatter + (gap * self.count) * (gap * share)
+            return replace(self, count=count, mean=self.mean + gap * share, scatter=scatter)
+
+    @cached_property
+    def pooled(self) -> tuple[Floats, Floats]:
+        """Each column's mean and variance over all classes. A constant has variance exactly 0."""
+        share = self.count / self.count.sum(axis=0)
+        origin = self.mean[self.count.argmax(axis=0), np.arange(len(self))]
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = origin + (share * (self.mean - origin)).sum(axis=0)
+            between = (share * np.where(share > 0, self.mean - mean, 0) ** 2).sum(axis=0)
+            return mean, self.scatter.sum(axis=0) / self.count.sum(axis=0) + between
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BernoulliColumns(Columns):
+    """The weights of the positive cells and of the zeros."""
+
+    successes: Floats
+    failures: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoissonColumns(Columns):
+    """The weight and sum of the cells that are not missing, and the sum of all their log(x!)."""
+
+    count: Floats
+    total: Floats
+    log_factorials: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MultinomialBlock(Columns):
+    """Each column's sum, the summed log multinomial coefficients, and the weight of holes."""
+
+    total: Floats
+    log_coefficients: float
+    missing_cells: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CategoricalColumn:
+    """The weight of the cells of one column, by class and level."""
+
+    column: int
+    levels: tuple[Label, ...]
+    counts: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NaiveBayesStatistics:
+    """All that naive Bayes keeps of its rows.
+
+    A column in which nothing has been seen yet is in no section, so its type is still open.
+    """
+
+    schema: Schema
+    classes: tuple[Label, ...]
+    class_counts: Floats
+    gaussian: GaussianColumns
+    categorical: tuple[CategoricalColumn, ...]
+    bernoulli: BernoulliColumns
+    poisson: PoissonColumns
+    multinomial: tuple[MultinomialBlock, ...]
+
+    @property
+    def count(self) -> float:
+        """The total weight of the rows."""
+        return float(self.class_counts.sum())
+
+    def groups(self) -> Integers:
+        """Return each column's likelihood, as a code. Multinomial block k has MULTINOMIAL + k."""
+        groups = np.full(len(self.schema.names), UNKNOWN)
+        groups[self.gaussian.columns] = GAUSSIAN
+        groups[[each.column for each in self.categorical]] = CATEGORICAL
+        groups[self.bernoulli.columns] = BERNOULLI
+        groups[self.poisson.columns] = POISSON
+        for index, block in enumerate(self.multinomial):
+            groups[block.columns] = MULTINOMIAL + index
+        return groups
+
+    def names(self, columns: Integers) -> tuple[str, ...]:
+        """Return the names of the columns at some ascending positions."""
+        every = self.schema.names
+        return every if len(columns) == len(every) else tuple(every[at] for at in columns.tolist())
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The parameters of a model of all these columns."""
+        levels = tuple(
+            f"{self.schema.names[each.column]}, {level}"
+            for each in self.categorical
+            for level in each.levels
+        )
+        words = sum((self.names(block.columns) for block in self.multinomial), ())
+        gaussian = self.names(self.gaussian.columns)
+        by_class = {"class": tuple(map(str, self.classes))}
+        tables = (
+            ("location", "gaussian_column", gaussian),
+            ("variance", "gaussian_column", gaussian),
+            ("level_probability", "level", levels),
+            ("success_probability", "bernoulli_column", self.names(self.bernoulli.columns)),
+            ("rate", "poisson_column", self.names(self.poisson.columns)),
+            ("word_probability", "word", words),
+        )
+        rest = [Parameter(name, by_class | {dim: labels}) for name, dim, labels in tables if labels]
+        return Layout((Parameter("class_probability", by_class), *rest))
+
+    def with_classes(self, classes: tuple[Label, ...]) -> Self:
+        """Return the statistics with room for these classes too."""
+        classes = _union(self.classes, classes, "the target y")
+        if classes == self.classes:
+            return self
+        limits.CLASSES.check(len(classes))
+        rows, size = positions(self.classes, classes), len(classes)
+        n_levels = sum(len(each.levels) for each in self.categorical)
+        limits.COUNT_CELLS.check(size * (len(self.schema.names) + n_levels))
+
+        def longer(table: Floats) -> Floats:
+            return _placed(table, rows, np.arange(table.shape[1]), (size, table.shape[1]))
+
+        def widened[T: Columns](section: T) -> T:
+            return section.widened(rows, size, section.columns)
+
+        return replace(
+            self,
+            classes=classes,
+            class_counts=longer(self.class_counts[:, None])[:, 0],
+            gaussian=widened(self.gaussian),
+            categorical=tuple(replace(one, counts=longer(one.counts)) for one in self.categorical),
+            bernoulli=widened(self.bernoulli),
+            poisson=widened(self.poisson),
+            multinomial=tuple(map(widened, self.multinomial)),
+        )
+
+    def _in_order_of(self, schema: Schema) -> Self:
+        """Return the statistics with the columns numbered as in another schema."""
+        if schema == self.schema:
+            return self
+        place = np.argsort(schema.order_in(self.schema, "NaiveBayes"))
+        rows = np.arange(len(self.classes))
+
+        def moved[T: Columns](section: T) -> T:
+            columns = place[section.columns]
+            return replace(section, columns=columns).widened(rows, len(rows), np.sort(columns))
+
+        categorical = [replace(each, column=int(place[each.column])) for each in self.categorical]
+        return replace(
+            self,
+            schema=schema,
+            gaussian=moved(self.gaussian),
+            categorical=tuple(sorted(categorical, key=lambda each: each.column)),
+            bernoulli=moved(self.bernoulli),
+            poisson=moved(self.poisson),
+            multinomial=tuple(sorted(map(moved, self.multinomial), key=lambda b: b.columns[0])),
+        )
+
+    def _require_same_likelihoods(self, other: Self) -> None:
+        ours, theirs = self.groups(), other.groups()
+        known = (ours != UNKNOWN) & (theirs != UNKNOWN)
+        if self.multinomial and other.multinomial:
+            known |= np.maximum(ours, theirs) >= MULTINOMIAL
+        if (differs := known & (ours != theirs)).any():
+            at = int(differs.argmax())
+            first, second = (
+                f"in multinomial block {code - MULTINOMIAL + 1}"
+                if code >= MULTINOMIAL
+                else (*LIKELIHOODS, "empty")[code]
+                for code in (ours[at], theirs[at])
+            )
+            raise InputError(
+                f"column {self.schema.names[at]!r} is {first} in one batch and {second} in "
+                "another; give it one dtype, or name its likelihood with likelihoods="
+            )
+
+    def merge(self, other: Self) -> Self:
+        """Return the statistics of both sets of rows, whatever their levels and column order."""
+        theirs = other._in_order_of(self.schema).with_classes(self.classes)
+        ours = self.with_classes(theirs.classes)
+        ours._require_same_likelihoods(theirs)
+        rows = np.arange(len(ours.classes))
+
+        def added[T: Columns](first: T, second: T) -> T:
+            if not np.array_equal(first.columns, second.columns):
+                columns = np.union1d(first.columns, second.columns)
+                first, second = (one.widened(rows, len(rows), columns) for one in (first, second))
+            return first.plus(second)
+
+        categorical = {each.column: each for each in ours.categorical}
+        for each in theirs.categorical:
+            mine = categorical.get(each.column)
+            name = f"column {self.schema.names[each.column]!r}"
+            categorical[each.column] = each if mine is None else _add_levels(mine, each, name)
+        blocks = ours.multinomial or theirs.multinomial
+        if ours.multinomial and theirs.multinomial:
+            blocks = tuple(map(added, ours.multinomial, theirs.multinomial))
+        return replace(
+            ours,
+            class_counts=ours.class_counts + theirs.class_counts,
+            gaussian=added(ours.gaussian, theirs.gaussian),
+            categorical=tuple(categorical[column] for column in sorted(categorical)),
+            bernoulli=added(ours.bernoulli, theirs.bernoulli),
+            poisson=added(ours.poisson, theirs.poisson),
+            multinomial=blocks,
+        )
+
+
+def _union(first: tuple[Label, ...], second: tuple[Label, ...], what: str) -> tuple[Label, ...]:
+    """Return the labels of both, unless one has text and the other numbers: 1 is not "1"."""
+    if first == second:
+        return first
+    if first and second and isinstance(first[-1], str) != isinstance(second[-1], str):
+        raise InputError(
+            f"{what} has {listing(first, 3)} in one batch and {listing(second, 3)} in another; "
+            "make it text in both, or numbers in both"
+        )
+    return sorted_levels(first, second)
+
+
+def _add_levels(
+    first: CategoricalColumn, second: CategoricalColumn, what: str
+) -> CategoricalColumn:
+    levels = _union(first.levels, second.levels, what)
+    limits.LEVELS.check(len(levels), what)
+    limits.COUNT_CELLS.check(len(first.counts) * len(levels), what)
+    counts = np.zeros((len(first.counts), len(levels)))
+    for each in (first, second):
+        counts[:, positions(each.levels, levels)] += each.counts
+    return replace(first, levels=levels, counts=counts)

@@ -1,0 +1,273 @@
+"""One pass from rows to the statistics of naive Bayes."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy import special
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Integers
+from bayestwin.sufficient_statistics.naive_bayes.cells import (
+    SMALL_LEVELS,
+    Cells,
+    Entries,
+    column_labels,
+    in_jobs,
+    row_blocks,
+    some_rows,
+)
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    BERNOULLI,
+    CATEGORICAL,
+    GAUSSIAN,
+    MULTINOMIAL,
+    POISSON,
+    BernoulliColumns,
+    CategoricalColumn,
+    Columns,
+    GaussianColumns,
+    MultinomialBlock,
+    NaiveBayesStatistics,
+    PoissonColumns,
+)
+from bayestwin.tables.labels import Labels
+from bayestwin.tables.table import Table
+
+_ROUNDING = 1e-12  # a difference of sums that is this small a share of them is zero
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The class and weight of each row, and the total weight of each class."""
+
+    codes: Integers
+    weights: Floats | None
+    class_counts: Floats
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_counts)
+
+    def at(self, rows: slice) -> tuple[Integers, Floats]:
+        codes = self.codes[rows].astype(np.intp)
+        return codes, np.ones(len(codes)) if self.weights is None else self.weights[rows].copy()
+
+    def weighted(self, rows: slice, entries: Entries, values: Floats) -> Floats:
+        return values if self.weights is None else values * entries.repeated(self.weights[rows])
+
+    def add(self, table: Floats, rows: slice, entries: Entries, values: Floats) -> None:
+        """Add a weighted value for each entry to a table of classes by columns."""
+        places = entries.repeated(self.codes[rows].astype(np.intp) * table.shape[1])
+        places += entries.columns
+        np.add.at(table.reshape(-1), places, self.weighted(rows, entries, values))
+
+    def rest(self, part: Floats) -> Floats:
+        """Return the weight of each class that is not in ``part``."""
+        whole = self.class_counts[:, None]
+        return np.where(whole - part > _ROUNDING * whole, whole - part, 0.0)
+
+
+def class_sums(
+    values: Floats, classes: Integers, weights: Floats, n_classes: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return, by class and column, the weight, a rough mean, and two sums of deviations from it."""
+    n_columns = values.shape[1]
+    places = (classes[:, None] * n_columns + np.arange(n_columns)).ravel()
+
+    def by_class(cells: Floats) -> Floats:
+        sums = np.bincount(places, cells.ravel(), n_classes * n_columns)
+        return sums.reshape(n_classes, n_columns).astype(float, copy=False)
+
+    missing = np.isnan(values)
+    weight, values = np.where(missing, 0.0, weights[:, None]), np.where(missing, 0.0, values)
+    count = by_class(weight)
+    centre = by_class(weight * values) / np.where(count > 0, count, 1)
+    gap = values - centre[classes]
+    return count, centre, by_class(weight * gap), by_class(weight * gap * gap)
+
+
+def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
+    if len(cells.columns) == 0 or cells.table.n_rows == 0:
+        none = np.zeros((rows.n_classes, 0))
+        return GaussianColumns(columns=cells.columns[:0], count=none, mean=none, scatter=none)
+    sums = class_sums
+    if cells.large:
+        from bayestwin.sufficient_statistics.naive_bayes import kernels
+
+        sums = kernels.class_sums
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def moments(block: slice) -> GaussianColumns:
+        values, (codes, weights) = cells.dense(block), rows.at(block)
+        if not weights.all():
+            values = np.where(weights[:, None] > 0, values, np.nan)
+        count, centre, first, second = sums(values, codes, weights, rows.n_classes)
+        if not np.isfinite(second).all():
+            cells.require_finite(values, block)
+        # The deviations correct the rough mean, so that equal values give exactly no scatter.
+        shift = first / np.where(count > 0, count, 1)
+        scatter = second - shift * first
+        scatter[scatter < _ROUNDING * second] = 0
+        return GaussianColumns(
+            columns=cells.columns, count=count, mean=centre + shift, scatter=scatter
+        )
+
+    def job(blocks: list[slice]) -> GaussianColumns:
+        return reduce(GaussianColumns.plus, map(moments, blocks))
+
+    blocks = row_blocks(cells.table.n_rows, len(cells.columns))
+    state = 3 * rows.n_classes * len(cells.columns)
+    total = reduce(GaussianColumns.plus, in_jobs(job, blocks, state))
+    return total.only(total.count.any(axis=0))
+
+
+def _small_levels(cells: Cells, rows: _Rows) -> Floats | None:
+    """Count by class, column and value in one pass, if all values are small whole numbers."""
+    shape = (rows.n_classes, len(cells.columns), SMALL_LEVELS)
+    numeric = all(cells.table.kinds[column] == "number" for column in cells.columns)
+    if not (cells.large and numeric and rows.n_classes * SMALL_LEVELS < cells.table.n_rows):
+        return None
+    from bayestwin.sufficient_statistics.naive_bayes.kernels import count_small_levels
+
+    def job(blocks: list[slice]) -> Floats | None:
+        counts = np.zeros(shape)
+        small = (count_small_levels(cells.dense(each), *rows.at(each), counts) for each in blocks)
+        return counts if all(small) else None
+
+    parts = in_jobs(job, row_blocks(cells.table.n_rows, shape[1]), int(np.prod(shape)))
+    counted = [part for part in parts if part is not None]
+    return reduce(np.add, counted) if len(counted) == len(parts) else None
+
+
+def _seen_levels(column: CategoricalColumn) -> CategoricalColumn:
+    if (seen := column.counts.any(axis=0)).all():
+        return column
+    levels = tuple(column.levels[at] for at in np.flatnonzero(seen))
+    return replace(column, levels=levels, counts=column.counts[:, seen])
+
+
+def _levels(table: Table, column: int, rows: _Rows) -> CategoricalColumn:
+    labels, what = column_labels(table, column), f"column {table.names[column]!r}"
+    limits.LEVELS.check(len(labels.levels), what)
+    limits.COUNT_CELLS.check(rows.n_classes * len(labels.levels), what)
+    places = (labels.codes.astype(np.intp) + 1) * rows.n_classes + rows.codes
+    shape = (len(labels.levels) + 1, rows.n_classes)  # the first row takes the missing cells
+    counts = np.bincount(places, rows.weights, shape[0] * shape[1]).reshape(shape)[1:]
+    found = CategoricalColumn(column=column, levels=labels.levels, counts=1.0 * counts.T)
+    return found if labels.declared else _seen_levels(found)
+
+
+def _categorical(cells: Cells, rows: _Rows) -> tuple[CategoricalColumn, ...]:
+    columns = cells.columns.tolist()
+    if (counts := _small_levels(cells, rows)) is None:
+        found = [_levels(cells.table, column, rows) for column in columns]
+    else:
+        levels = tuple(range(SMALL_LEVELS))
+        found = [
+            _seen_levels(CategoricalColumn(column=column, levels=levels, counts=counts[:, at]))
+            for at, column in enumerate(columns)
+        ]
+    return tuple(column for column in found if column.levels)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Counts(Columns):
+    total: Floats
+    missing: Floats
+    log_factorials: float
+    log_length_factorials: float
+
+
+def _counts(cells: Cells, rows: _Rows, likelihood: str) -> _Counts:
+    """Sum counts by class and column, touching only the cells that are not zero."""
+    shape = (rows.n_classes, len(cells.columns))
+
+    def job(blocks: list[slice]) -> _Counts:
+        # Pages of zeros take no memory until they are written to, and holes are rare.
+        total, missing, of_cells, of_lengths = np.zeros(shape), np.zeros(shape), 0.0, 0.0
+        for block in blocks:
+            entries, holes = cells.counts(block, likelihood, rows.weights)
+            if holes is not None:
+                rows.add(missing, block, holes, np.ones(len(holes.values)))
+            if likelihood == "bernoulli":
+                rows.add(total, block, entries, np.ones(len(entries.values)))
+                continue
+            rows.add(total, block, entries, entries.values)
+            several = entries.only(entries.values != 1)
+            of_cells += rows.weighted(block, several, special.gammaln(several.values + 1)).sum()
+            if likelihood == "multinomial":
+                lengths = entries.row_sums(entries.values)
+                of_lengths += (rows.at(block)[1] * special.gammaln(lengths + 1)).sum()
+        return _Counts(
+            columns=cells.columns,
+            total=total,
+            missing=missing,
+            log_factorials=float(of_cells),
+            log_length_factorials=float(of_lengths),
+        )
+
+    if len(cells.columns) == 0:
+        return job([])
+    blocks = row_blocks(cells.table.n_rows, cells.entries_per_row)
+    return reduce(_Counts.plus, in_jobs(job, blocks, 2 * shape[0] * shape[1]))
+
+
+def _bernoulli(cells: Cells, rows: _Rows) -> BernoulliColumns:
+    sums = _counts(cells, rows, "bernoulli")
+    failures = rows.rest(sums.missing + sums.total)
+    found = BernoulliColumns(columns=cells.columns, successes=sums.total, failures=failures)
+    return found.only((sums.total + failures).any(axis=0))
+
+
+def _poisson(cells: Cells, rows: _Rows) -> PoissonColumns:
+    sums = _counts(cells, rows, "poisson")
+    count = rows.rest(sums.missing)
+    found = PoissonColumns(
+        columns=cells.columns, count=count, total=sums.total, log_factorials=sums.log_factorials
+    )
+    return found.only(count.any(axis=0))
+
+
+def _multinomial(cells: Cells, rows: _Rows) -> MultinomialBlock:
+    sums = _counts(cells, rows, "multinomial")
+    return MultinomialBlock(
+        columns=cells.columns,
+        total=sums.total,
+        log_coefficients=sums.log_length_factorials - sums.log_factorials,
+        missing_cells=float(sums.missing.sum()),
+    )
+
+
+def summarise(
+    table: Table, groups: Integers, y: Labels, weights: Floats | None
+) -> NaiveBayesStatistics:
+    """Return the statistics of a batch, whose columns have the likelihoods coded in ``groups``.
+
+    A row of weight zero leaves no trace: not even its class or levels, unless they are declared.
+    """
+    classes, codes = y.levels, y.codes
+    counts = np.bincount(codes, weights, len(classes)).astype(float)
+    if not (y.declared or counts.all()):
+        classes = tuple(label for label, count in zip(classes, counts, strict=True) if count)
+        codes, counts = np.maximum(y.recode(classes), 0), counts[counts > 0]
+    if not counts.any():
+        table, codes, weights = some_rows(table, slice(0, 0)), codes[:0], None
+    limits.COUNT_CELLS.check(len(classes) * len(table.names))
+    rows = _Rows(codes, weights, counts)
+
+    def cells(group: int) -> Cells:
+        return Cells(table, np.flatnonzero(groups == group))
+
+    categorical = _categorical(cells(CATEGORICAL), rows)
+    blocks = [_multinomial(cells(code), rows) for code in np.unique(groups[groups >= MULTINOMIAL])]
+    return NaiveBayesStatistics(
+        schema=table.schema,
+        classes=classes,
+        class_counts=counts,
+        gaussian=_gaussian(cells(GAUSSIAN), rows),
+        categorical=categorical,
+        bernoulli=_bernoulli(cells(BERNOULLI), rows),
+        poisson=_poisson(cells(POISSON), rows),
+        multinomial=tuple(sorted(blocks, key=lambda block: block.columns[0])),
+    )
