@@ -46,3 +46,8 @@ LOGISTIC_PARAMETERS = Limit(
     5_000, "free parameters in a logistic regression", "use fewer columns or classes, or NaiveBayes"
 )
 EXPLAINED_CELLS = Limit(250_000_000, "cells to explain", "explain fewer rows at a time")
+HELD_CELLS = Limit(
+    100_000_000,
+    "cells to hold in memory",
+    "use fewer rows, or a model that streams (all but logistic) in its collapsed form",
+)
