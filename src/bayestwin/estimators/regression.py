@@ -111,6 +111,7 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     def _solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
         intercept, prior = bool(self.fit_intercept), self.prior
+        statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
         notes = dropped_note(statistics.n_dropped)

@@ -59,7 +59,7 @@ def _parameters(
 
 def _target(model: pm.Model, layout: Layout, mean: float, variance: float) -> Target:
     """Start from a level line through a target with this mean and variance."""
-    start = {
+    start: dict[str, Any] = {
         "intercept": mean,
         "coef": np.zeros(len(layout.coords["column"])),
         "noise_variance": variance or 1.0,

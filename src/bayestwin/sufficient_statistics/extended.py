@@ -40,6 +40,10 @@ class Extended:
         """The transpose."""
         return Extended(self.high.T, self.low.T)
 
+    def copy(self) -> "Extended":
+        """Return a copy."""
+        return Extended(self.high.copy(), self.low.copy())
+
     def scaled(self, factor: Any) -> "Extended":
         """Multiply by powers of two, which is exact."""
         return Extended(self.high * factor, self.low * factor)

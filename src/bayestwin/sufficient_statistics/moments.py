@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin._typing import Floats
-from bayestwin.sufficient_statistics.extended import Extended, exact_sum
+from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 from bayestwin.sufficient_statistics.factor import FEW_COLUMNS, cholesky, float_cholesky
 from bayestwin.sufficient_statistics.gram import Part, exact_gram, float_gram, gather, width
 
@@ -122,10 +122,10 @@ class Moments:
         mean_low = self.mean_low * (self.count / count.high)
         scatter_low = self.scatter_low + weight * mean_low[:, None] * self.mean_low
         return Moments(
-            count=count.high,
+            count=float(count.high),
             mean=self.mean,
             scatter=self.scatter,
-            count_low=count.low,
+            count_low=float(count.low),
             mean_low=mean_low,
             scatter_low=scatter_low,
         )
@@ -137,6 +137,17 @@ class Moments:
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
         return self._rounded(count, mean[columns].scaled(real), square)
+
+    def with_remainders(self, groups: Sequence[tuple[int, slice]]) -> "Moments":
+        """Fill in columns of zeros, each with 1 less the sum of the group of columns it lies in."""
+        count, mean, scatter = self.extended()
+        mean, scatter = mean.copy(), scatter.copy()
+        for column, group in groups:
+            minus = Extended(np.full((group.stop - group.start, 1), -1.0))
+            mean[column] = cross(minus, mean[group, None])[0, 0] + 1.0
+            scatter[column] = cross(minus, scatter[group])[0]
+            scatter[:, column] = cross(minus, scatter[:, group].T)[0]
+        return self._rounded(count, mean, scatter)
 
     def root(self) -> Floats:
         """Return the upper triangular R with ``R.T @ R == scatter``.

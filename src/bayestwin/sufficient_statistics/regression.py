@@ -1,17 +1,16 @@
 """The statistics of a linear regression."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bayestwin._typing import Floats
-from bayestwin.errors import InputError
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.design import FILL_OR_DROP, Design
 from bayestwin.tables.table import Schema, Table
 
-_SMALLEST_SCATTER = 1e-260  # below this, the low-order parts of the moments underflow
+_EXTREME = 1e60  # beyond this and its inverse, ratios of squares can leave the floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,19 +46,13 @@ class RegressionStatistics:
     ) -> "RegressionStatistics":
         """Summarise rows, of which those with positive weight must be complete and finite."""
         design = Design.of(table, weights, earlier)
-        parts: list[Any] = [*design.parts(table), y]
-        moments = Moments.of(parts, weights)
+        # A full set of indicators is collinear, which would force the slow, extended sums.
+        moments = Moments.of([*design.parts(table, baselines=False), y], weights)
         if not moments.finite:
             design.require_finite(table, None if n_dropped else FILL_OR_DROP)
             raise InputError("the squares of the values overflow; rescale the columns or target")
-        for index in np.flatnonzero(moments.scatter.diagonal() < _SMALLEST_SCATTER):
-            if (
-                moments.scatter[index, index]
-                or 0 < abs(moments.mean[index]) < _SMALLEST_SCATTER**0.5
-            ):
-                raise InputError(
-                    "the squares of the values underflow; rescale the columns or target"
-                )
+        if not design.numeric:
+            moments = moments.with_remainders(design.baseline_groups())
         return cls(design=design, moments=moments, n_dropped=n_dropped)
 
     def merge(self, other: "RegressionStatistics") -> "RegressionStatistics":
@@ -72,6 +65,17 @@ class RegressionStatistics:
         return RegressionStatistics(
             design=design, moments=ours.merge(theirs), n_dropped=self.n_dropped + other.n_dropped
         )
+
+    def require_range(self) -> None:
+        """Refuse columns whose values are all too large or too small to work with."""
+        sd = np.sqrt(self.moments.scatter.diagonal() / (self.count or 1))
+        size = np.maximum(np.abs(self.moments.mean), sd)
+        if (extreme := ~(size < _EXTREME) | ((size > 0) & (size < 1 / _EXTREME))).any():
+            names = [*(name for name, _ in self.design.terms), "y"]
+            raise ImproperPosteriorError(
+                f"the values of {listing(np.array(names)[extreme].tolist())} are too large or too "
+                "small to square; change their units"
+            )
 
     def free(self, *, intercept: bool) -> Moments:
         """Return the moments of the terms that get coefficients and, last, of the target."""

@@ -35,7 +35,7 @@ class Indicators:
         return len(self.codes), self.size
 
     def __getitem__(self, rows: Any) -> Mask:
-        return self.codes[rows, None] == np.arange(self.size)
+        return (self.codes[rows] == np.arange(self.size)[:, None]).T
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,16 +157,33 @@ class Design:
             return self.schema.names
         return tuple(_label(self.terms[index]) for index in self.free(intercept=intercept))
 
-    def parts(self, table: Table) -> Sequence[Any]:
-        """Return all the terms as arrays that stand side by side, unchecked and uncopied."""
+    def parts(self, table: Table, *, baselines: bool = True) -> Sequence[Any]:
+        """Return all the terms as arrays that stand side by side, unchecked and uncopied.
+
+        Without ``baselines``, those terms are columns of zeros.
+        """
         if self.numeric:
             return table.parts()
-        return [
-            table.numbers(column)
-            if levels is None
-            else Indicators(table.labels(column).recode(levels), len(levels))
-            for column, levels in enumerate(self.levels)
-        ]
+        parts: list[Any] = []
+        for column, (levels, baseline) in enumerate(zip(self.levels, self.baselines, strict=True)):
+            if levels is None:
+                parts.append(table.numbers(column))
+                continue
+            codes = table.labels(column).recode(levels)
+            if not baselines and baseline is not None:
+                codes = np.where(codes == levels.index(baseline), -1, codes)
+            parts.append(Indicators(codes, len(levels)))
+        return parts
+
+    def baseline_groups(self) -> list[tuple[int, slice]]:
+        """Return each baseline's position among the terms, with the span of its column's terms."""
+        groups, start = [], 0
+        for levels, baseline in zip(self.levels, self.baselines, strict=True):
+            stop = start + (1 if levels is None else len(levels))
+            if levels and baseline is not None:
+                groups.append((start + levels.index(baseline), slice(start, stop)))
+            start = stop
+        return groups
 
     def require_finite(self, table: Table, missing: str | None) -> None:
         """Refuse infinite cells, and missing ones too if ``missing`` gives the remedy for them."""

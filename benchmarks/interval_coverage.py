@@ -1,6 +1,6 @@
 """How often 90% predictive intervals hold a new observation, after fitting 25 rows.
 
-Usage: python benchmarks/coverage.py [REPEATS]. Columns are independent standard normals, and the
+Usage: python benchmarks/interval_coverage.py [REPEATS]. Columns are independent standard normals, and the
 coefficients point in a random direction. Each fit is judged on 50 new rows, by the exact
 probability that the noise leaves the observation inside the interval.
 """
