@@ -22,9 +22,10 @@ _HOMES = {
     "read_table": "tables.files",
     "risk": "decision.loss",
 }
-__all__ = [*_HOMES, "priors"]
+__all__ = [*_HOMES, "plots", "priors"]
 
 if TYPE_CHECKING:
+    from bayestwin import plots as plots
     from bayestwin import priors as priors
     from bayestwin.auditing import audit as audit
     from bayestwin.comparison.result import Comparison as Comparison
@@ -50,8 +51,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name == "priors":
-        return import_module(f"{__name__}.priors")
+    if name in ("plots", "priors"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

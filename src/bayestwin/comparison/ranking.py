@@ -1,0 +1,57 @@
+"""Which parameters to show when there is no room for all."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayestwin._typing import Floats, Integers
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+
+def _trouble(result: "Comparison") -> Floats:
+    """Return how near each component is to upsetting the verdict, which it does past 1."""
+    from bayestwin.auditing.convergence import FEWEST_EFFECTIVE
+
+    table, trouble = result.table, np.zeros(len(result.table))
+    if result.audit.table is not None:
+        trouble = np.fmax(trouble, result.audit.table["discrepancy"].to_numpy())
+    if result.verdict != "pass":
+        trouble = np.fmax(trouble, (table["r_hat"].to_numpy() - 1) / 0.01)
+        trouble = np.fmax(trouble, FEWEST_EFFECTIVE / table["ess"].to_numpy())
+    blamed = table.index.isin([finding.parameter for finding in result.audit.findings])
+    return trouble + blamed * (1 + trouble.max())
+
+
+def _by_importance(result: "Comparison") -> Integers:
+    """Let the model's variables take turns, each offering its component farthest from zero."""
+    posterior = result.estimator.posterior_
+    spread = posterior.spread()
+    centre = result.table["exact_mean"].fillna(result.table["sampled_mean"]).to_numpy()
+    signal = np.nan_to_num(abs(centre) / np.where(spread > 0, spread, np.nan))
+    turn = np.empty(len(signal))
+    for span in posterior.layout.slices.values():
+        turn[span] = np.argsort(np.argsort(-signal[span], kind="stable"))
+    return np.lexsort((turn, ~(spread > 0)))
+
+
+def notable(result: "Comparison", most: int, *, always: bool = False) -> Integers:
+    """Return the positions of at most ``most`` components.
+
+    The worst come first (those in trouble, or else the one nearest to it), and then the most
+    important. If all fit they keep the model's order, unless they are ``always`` to be ranked.
+    """
+    if len(result.table) <= most and not always:
+        return np.arange(len(result.table))
+    trouble = _trouble(result)
+    worst = np.argsort(-trouble, kind="stable")[: int(max((trouble > 1).sum(), trouble.any()))]
+    ordered = dict.fromkeys([*worst.tolist(), *_by_importance(result).tolist()])
+    return np.array(list(ordered)[:most])
+
+
+def cut_note(shown: int, total: int) -> str:
+    """Say that `notable` left some out, if it did."""
+    if shown == total:
+        return ""
+    return f"{shown} of {total:,} parameters: the worst first, then the most important."

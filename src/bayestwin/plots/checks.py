@@ -1,0 +1,123 @@
+"""The real data against data simulated from the fitted model."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy import special
+
+from bayestwin.comparison.discrepancies import Replicas
+from bayestwin.errors import BayestwinWarning
+from bayestwin.plots._canvas import (
+    BLUE,
+    INK,
+    PALE_BLUE,
+    RED,
+    NothingToPlotError,
+    Plot,
+    finish,
+    grid,
+    label,
+    plot,
+)
+from bayestwin.report.wording import CAVEAT
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+_MOST_VARIABLES = 4
+_MOST_VALUES = 30
+_BAND = [0.005, 0.5, 0.995]
+_SIMULATED = "99% of simulated data"
+
+
+def _draw_counts(axes: Axes, replicas: Replicas) -> None:
+    """Draw how many cells fall in each bin, really and in the copies."""
+    values, title = replicas.values, "value"
+    if replicas.discrete:
+        first, last = values[0].min(), np.quantile(values.max(axis=1), 0.9).clip(values[0].max())
+        step = np.ceil((last - first + 1) / _MOST_VALUES)
+        edges = np.arange(first - 0.5, last + step, step)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    else:
+        spread = replicas.prediction[1]
+        if spread.max() > 5 * spread.min():  # the cells are in different units
+            values, title = replicas.residuals, "residual, in predictive sds"
+        low, high = np.quantile(values[1:], [0.005, 0.995])
+        bins = int(np.clip(2.5 * np.sqrt(values.shape[1]), 8, 40))
+        edges = np.histogram_bin_edges([values[0].min(), values[0].max(), low, high], bins)
+    counts = np.array([np.histogram(each, edges)[0] for each in values])
+    low, middle, high = np.quantile(counts[1:], _BAND, axis=0)
+    axes.stairs(high, edges, baseline=low, fill=True, color=PALE_BLUE, label=_SIMULATED)
+    axes.stairs(middle, edges, baseline=None, color=BLUE, label="their median")
+    seen = (counts[0] > 0) | (middle > 0)
+    middles = (edges[1:] + edges[:-1]) / 2
+    axes.plot(middles[seen], counts[0, seen], "o", ms=3.5, color=INK, clip_on=False, label="data")
+    axes.set(xlabel=title, ylabel="cells", ylim=(0, None))
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def _draw_sorted(axes: Axes, replicas: Replicas) -> None:
+    """Draw the residuals in order of size, really and in the copies."""
+    ordered = np.sort(replicas.residuals, axis=1)
+    count = ordered.shape[1]
+    scores = special.ndtri((np.arange(count) + 0.5) / count)
+    # The middle of a long sample is a solid line, so a few of its points will do.
+    shown = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], 400)))
+    scores, ordered = scores[shown], ordered[:, shown]
+    low, middle, high = np.quantile(ordered[1:], _BAND, axis=0)
+    real, outside = ordered[0], (ordered[0] < low) | (ordered[0] > high)
+    axes.fill_between(scores, low, high, color=PALE_BLUE, lw=0)
+    axes.plot(scores, middle, color=BLUE, lw=1)
+    axes.plot(scores[~outside], real[~outside], "o", ms=2.5, color=INK)
+    if outside.any():
+        axes.plot(scores[outside], real[outside], "x", ms=5, color=RED, label="outside the band")
+    axes.set(xlabel="normal quantile", ylabel="residual, in predictive sds")
+
+
+def _draw_by_prediction(axes: Axes, replicas: Replicas) -> None:
+    """Draw the mean of the cells in groups of like prediction, really and in the copies."""
+    centre = replicas.prediction[0]
+    groups = np.array_split(np.argsort(centre), min(10, len(centre)))
+    predicted = np.array([centre[group].mean() for group in groups])
+    means = np.transpose([replicas.values[:, group].mean(axis=1) for group in groups])
+    low, middle, high = np.quantile(means[1:], _BAND, axis=0)
+    axes.fill_between(predicted, low, high, color=PALE_BLUE, lw=0)
+    axes.plot(predicted, middle, color=BLUE, lw=1)
+    axes.plot(predicted, means[0], "o", ms=3.5, color=INK)
+    axes.set(xlabel="prediction, in up to ten groups", ylabel="mean value")
+
+
+@plot
+def predictive(result: "Comparison") -> Plot:
+    """Plot the data against data simulated from the fitted model, worst variables first.
+
+    Warns
+    -----
+    BayestwinWarning
+        If the model does not reproduce the data, as ``result.predictive_check`` reports.
+    """
+    check = result.predictive_check
+    if not check.variables:
+        raise NothingToPlotError(check.notes[0])
+    if check.warnings:
+        message = f"The data depart from the model. {' '.join(check.warnings)}"
+        warnings.warn(message, BayestwinWarning, stacklevel=3)
+    shown = check.variables[:_MOST_VARIABLES]
+    figure, every = grid(2 * len(shown), columns=2, height=2.9 if len(shown) == 1 else 2.2)
+    for left, right, replicas in zip(every[::2], every[1::2], shown, strict=True):
+        left.set_title(label(replicas.name, 48))
+        _draw_counts(left, replicas)
+        if not replicas.discrete:
+            _draw_sorted(right, replicas)
+        elif replicas.predictions_differ:
+            _draw_by_prediction(right, replicas)
+        else:
+            right.set_axis_off()
+    cut = f"The worst {len(shown)} of {len(check.variables)} variables."
+    finish(figure, cut * (len(shown) < len(check.variables)), CAVEAT)
+    if check.warnings:
+        every[1].set_title("the data depart from the model", color=RED, loc="right")
+    return figure

@@ -1,0 +1,122 @@
+"""Pairs of parameters: draws, divergences and the exact posterior's contours."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy import ndimage
+
+from bayestwin._typing import Floats
+from bayestwin.errors import InputError
+from bayestwin.plots._canvas import (
+    INK,
+    RED,
+    SKY,
+    NothingToPlotError,
+    Plot,
+    blank,
+    few_ticks,
+    finish,
+    label,
+    plot,
+)
+from bayestwin.plots._components import Parameters, choose, statistic
+from bayestwin.plots._window import Window
+from bayestwin.posterior import Density, Posterior
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+_MASSES = (0.9, 0.5)
+_MOST_PARAMETERS = 8
+_MOST_POINTS = 2_000
+_EXACT_DRAWS = 100_000
+_EXACT_VALUES = 5_000_000
+_BINS = 72
+
+
+def _exact_draws(posterior: Density, positions: list[int], seed: int) -> Floats | None:
+    if not isinstance(posterior, Posterior):
+        return None
+    size = int(np.clip(_EXACT_VALUES // posterior.layout.size, 1_000, _EXACT_DRAWS))
+    return posterior.sample(size, seed)[:, positions]
+
+
+def _draw_contours(axes: Axes, exact: Floats, windows: tuple[Window, Window]) -> None:
+    """Outline the densest regions that hold `_MASSES` of the exact draws.
+
+    The draws are binned along their own principal axes, since smoothing along the page's axes
+    would fatten a strongly correlated posterior.
+    """
+    points = np.array(
+        [each.fraction(values) for each, values in zip(windows, exact.T, strict=True)]
+    )
+    near = points[:, (abs(points - 0.5) < 0.6).all(axis=0)]
+    variances, directions = np.linalg.eigh(np.cov(near))
+    if not variances[0] > 1e-10 * variances[1]:
+        return  # one determines the other, so they have no joint density
+    centre, root = near.mean(axis=1, keepdims=True), directions * np.sqrt(variances)
+    edges = np.linspace(-4.5, 4.5, _BINS + 1)
+    counts = np.histogram2d(*np.linalg.solve(root, points - centre), bins=edges)[0]
+    smooth = ndimage.gaussian_filter(counts, 8 * len(exact) ** (-1 / 6))
+    order = np.argsort(-smooth, axis=None)
+    reached = np.searchsorted(np.cumsum(counts.flat[order]), np.multiply(_MASSES, len(exact)))
+    levels = np.unique(smooth.flat[order[reached[reached < order.size]]])
+    middles = (edges[1:] + edges[:-1]) / 2
+    mesh = centre + root @ np.reshape(np.meshgrid(middles, middles, indexing="ij"), (2, -1))
+    x, y = (each.at(at).reshape(smooth.shape) for each, at in zip(windows, mesh, strict=True))
+    axes.contour(x, y, smooth, levels, colors=INK, linewidths=1)
+
+
+@plot
+def pairs(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+    """Plot the draws of each pair of parameters, with divergences and exact contours.
+
+    The contours hold 50% and 90% of the posterior. They are smoothed from up to 100,000 exact
+    draws, and a model that has none gets no contours.
+    """
+    chosen, cut = choose(result, parameters, 5)
+    components = [component for component in chosen if component.varies]
+    if len(components) < 2:
+        raise NothingToPlotError("a plot of pairs needs two parameters that vary")
+    if len(components) > _MOST_PARAMETERS:
+        raise InputError(f"pairs can show {_MOST_PARAMETERS} parameters at most; name fewer")
+    side = len(components) - 1
+    figure = blank(max(1.9 * side, 3.8) + 0.6)
+    spec = figure.add_gridspec(side, side)
+    draws = np.array([component.draws.ravel() for component in components])
+    windows = [Window.around(component.draws, component.exact) for component in components]
+    diverging = statistic(result, "diverging")
+    diverged = draws[:, :0] if diverging is None else draws[:, diverging.ravel().astype(bool)]
+    windows = [each.including(values) for each, values in zip(windows, diverged, strict=True)]
+    positions = [component.position for component in components]
+    exact = _exact_draws(result.estimator.posterior_, positions, result.seed)
+    thinned = draws[:, :: -(-draws.shape[1] // _MOST_POINTS)]
+
+    for x, y in combinations(range(len(components)), 2):
+        axes = figure.add_subplot(spec[y - 1, x])
+        few_ticks(axes, 3 if side > 2 else 5)
+        axes.plot(*thinned[[x, y]], ".", ms=3, mew=0, color=SKY, zorder=0, rasterized=True)
+        axes.plot(*diverged[[x, y]], "x", ms=5, color=RED, zorder=3)
+        if exact is not None:
+            _draw_contours(axes, exact[:, [x, y]], (windows[x], windows[y]))
+        windows[x].apply(axes, "x")
+        windows[y].apply(axes, "y")
+        if y == side:
+            axes.set_xlabel(label(components[x].name, 96 // side, 3))
+        if x == 0:
+            axes.set_ylabel(label(components[y].name, max(44 // side, 20), 3))
+        for axis, outer in ((axes.xaxis, y == side), (axes.yaxis, x == 0)):
+            if not outer:
+                axis.set_major_formatter("")
+
+    entries = [(Line2D([], [], ls="", marker=".", color=SKY), "draws")]
+    if diverging is not None:
+        entries += [
+            (Line2D([], [], ls="", marker="x", color=RED), f"{diverged.shape[1]} divergences")
+        ]
+    if exact is not None:
+        entries += [(Line2D([], [], color=INK, lw=1), "exact 50% and 90% contours")]
+    return finish(figure, cut, entries=entries)

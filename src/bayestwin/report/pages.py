@@ -1,0 +1,77 @@
+"""The HTML and Markdown reports, filled in from templates that escape every value."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bayestwin.report import wording
+from bayestwin.report.formatting import printable
+from bayestwin.report.grids import comparison_grids
+from bayestwin.report.pictures import Picture, font_note
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+_ROWS = {"report.html": 200, "report.md": 40, "notebook.html": 20}
+# Inline markup, mathematics, what starts a block, and what would become a link by itself.
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]<>|$&~#@]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?= |[-=]|$)|:(?=\S)|(?<=www)\.",
+    re.IGNORECASE,
+)
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+
+
+def _as_markdown(value: object) -> str:
+    return _NUMBERED.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", printable(value)))
+
+
+@cache
+def _environment(*, html: bool) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bayestwin.report"),
+        autoescape=html,
+        finalize=printable if html else _as_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    # A filter block is the one thing that `finalize` leaves alone.
+    environment.filters["verbatim"] = lambda _, text: printable(text)
+    return environment
+
+
+def _render(template: str, result: "Comparison", **extra: Any) -> str:
+    page = _environment(html=template.endswith(".html")).get_template(template)
+    return page.render(
+        result=result,
+        headline=wording.headline(result),
+        caveat=wording.CAVEAT,
+        sampling=wording.sampling(result),
+        versions=", ".join(f"{name} {number}" for name, number in wording.versions().items()),
+        grids=comparison_grids(result, _ROWS[template]),
+        suitability=result.predictive_check,
+        **extra,
+    )
+
+
+def to_html(result: "Comparison", pictures: Sequence[Picture]) -> str:
+    """Return one page that needs no other file, no script and no network."""
+    return _render("report.html", result, pictures=pictures, font_note=font_note(pictures))
+
+
+def to_notebook(result: "Comparison") -> str:
+    """Return a fragment without pictures, whose styles touch nothing around it."""
+    return _render("notebook.html", result)
+
+
+def to_markdown(result: "Comparison", pictures: Sequence[Picture], folder: str) -> str:
+    """Return Markdown that links to the pictures as files in ``folder``."""
+    links = {picture.name: quote(f"{folder}/{picture.file_name}") for picture in pictures}
+    return _render(
+        "report.md", result, pictures=pictures, links=links, font_note=font_note(pictures)
+    )

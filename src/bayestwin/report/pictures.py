@@ -1,0 +1,114 @@
+"""The plots that a report shows, as small image files."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import TYPE_CHECKING, Literal, get_args
+
+from bayestwin.errors import BayestwinWarning, unknown
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+    from bayestwin.plots._canvas import Plot
+
+type Figures = Literal["none", "brief", "full"]
+type Section = Literal["twins", "data", "sampler"]
+
+_DPI = 140
+_COLOURS = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture:
+    """A drawn plot, and the words that go with it.
+
+    It is a PNG unless this machine lacks a font for some of its characters. Then it is an SVG whose
+    text is left for the reader's browser to draw.
+    """
+
+    name: str
+    section: Section
+    title: str
+    caption: str
+    format: Literal["png", "svg"]
+    content: bytes
+
+    @property
+    def file_name(self) -> str:
+        """A name for its file, which owes nothing to the user's labels."""
+        return f"{self.name}.{self.format}"
+
+    @property
+    def data_url(self) -> str:
+        """The whole image as a URL."""
+        kind = {"png": "png", "svg": "svg+xml"}[self.format]
+        return f"data:image/{kind};base64,{b64encode(self.content).decode()}"
+
+
+def _png(figure: "Plot") -> bytes:
+    """Save with a palette, which makes a plot's file a third of the size."""
+    from PIL import Image
+
+    drawn, packed = BytesIO(), BytesIO()
+    figure.savefig(drawn, format="png", dpi=_DPI, pil_kwargs={"compress_level": 0})
+    image = Image.open(drawn).convert("RGB")
+    image.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+        packed, format="png"
+    )
+    return packed.getvalue()
+
+
+def _svg(figure: "Plot") -> bytes:
+    from matplotlib import rc_context
+
+    drawn = BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayestwin"}):
+        figure.savefig(drawn, format="svg", dpi=_DPI, metadata={"Date": None})
+    return drawn.getvalue()
+
+
+def draw(result: "Comparison", figures: Figures) -> list[Picture]:
+    """Draw those plots of the chosen set that apply to this result."""
+    if figures not in (choices := get_args(Figures.__value__)):
+        raise unknown("set of figures", figures, choices)
+    if figures == "none":
+        return []
+    from bayestwin.plots._canvas import NothingToPlotError
+    from bayestwin.report.catalogue import CATALOGUE
+
+    pictures = []
+    for entry in CATALOGUE:
+        if figures == "brief" and not entry.brief:
+            continue
+        try:
+            with warnings.catch_warnings():
+                # The report says what a missing font or a poor fit would be warned of.
+                warnings.simplefilter("ignore", BayestwinWarning)
+                figure = entry.plot(result)
+        except NothingToPlotError:
+            continue
+        pictures.append(
+            Picture(
+                name=entry.plot.__name__,
+                section=entry.section,
+                title=entry.title,
+                caption=entry.caption,
+                format="svg" if figure.lacks_font else "png",
+                content=_svg(figure) if figure.lacks_font else _png(figure),
+            )
+        )
+    return pictures
+
+
+def font_note(pictures: Sequence[Picture]) -> str:
+    """Say what to install, if some labels had no font."""
+    if all(picture.format == "png" for picture in pictures):
+        return ""
+    from bayestwin.plots._fonts import REMEDY
+
+    return (
+        "The machine that drew these plots has no font for some of their labels, so your browser "
+        f"draws that text. If it shows boxes, {REMEDY}."
+    )

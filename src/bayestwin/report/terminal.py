@@ -1,0 +1,160 @@
+"""Results for a terminal: Rich displays, and the same as plain text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bayestwin.report import wording
+from bayestwin.report.formatting import printable
+from bayestwin.report.grids import Grid, comparison_grids, summary_grid
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+_WIDTH = 100
+_COMPARED_ROWS = 20
+_GAP = 2
+_NARROWEST_LABELS = 16
+_STYLES = {
+    "pass": "bold green",
+    "fail": "bold red",
+    "inconclusive": "bold yellow",
+    "skipped": "dim",
+}
+
+
+def _stacked(heading: str) -> tuple[str, str]:
+    """Put a heading of two words on two lines, to keep its column narrow."""
+    first, _, last = heading.rpartition(" ")
+    return (first, last) if first.isalpha() else ("", heading)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """A grid that never cuts a number or a label short, however narrow the terminal.
+
+    A long label takes a line of its own, and columns that do not fit follow in a second block.
+    """
+
+    grid: Grid
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        grid, width = self.grid, options.max_width
+        widths = {
+            heading: _GAP + max(map(len, [*_stacked(heading), *cells]))
+            for heading, cells in grid.columns.items()
+        }
+        longest = max(map(cell_len, ["parameter", *grid.labels]))
+        room = min(longest, max(width - sum(widths.values()), _NARROWEST_LABELS))
+        blocks: list[dict[str, int]] = [{}]
+        for heading, size in widths.items():
+            if blocks[-1] and room + sum(blocks[-1].values()) + size > width:
+                blocks.append({})
+            blocks[-1][heading] = size
+        if grid.title:
+            yield Text(grid.title, style="bold")
+        for block in blocks:
+            yield from self._block(block, room)
+        if grid.caption:
+            yield Text(grid.caption, style="dim")
+
+    def _block(self, widths: dict[str, int], room: int) -> Iterator[Text]:
+        def line(label: str, cells: Sequence[str], style: str = "") -> Text:
+            padded = [cell.rjust(size) for cell, size in zip(cells, widths.values(), strict=True)]
+            return Text(label + " " * (room - cell_len(label)) + "".join(padded), style=style)
+
+        upper, lower = zip(*map(_stacked, widths), strict=True)
+        if any(upper):
+            yield line("", upper, "cyan")
+        yield line("parameter", lower, "cyan")
+        for row, label in enumerate(self.grid.labels):
+            if cell_len(label) > room:
+                yield Text(label, overflow="fold")
+                label = ""
+            yield line(label, [self.grid.columns[heading][row] for heading in widths])
+
+
+def _hanging(rows: Sequence[Sequence[Text]]) -> Table:
+    """Set paragraphs after their markers, so that wrapped lines stay indented."""
+    table = Table.grid(padding=(0, 1))
+    for _ in rows[0][:-1]:
+        table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _bullets(title: str, sentences: Sequence[str], style: str = "bold") -> list[RenderableType]:
+    if not sentences:
+        return []
+    items = [(Text("-"), Text(printable(sentence))) for sentence in sentences]
+    return [Text(), Text(title, style=style), _hanging(items)]
+
+
+def plain(display: RenderableType) -> str:
+    """Return a display as text of 100 columns, without colour."""
+    sink = StringIO()
+    console = Console(
+        file=sink, width=_WIDTH, color_system=None, force_jupyter=False, force_terminal=False
+    )
+    console.print(display)
+    return "\n".join(line.rstrip() for line in sink.getvalue().splitlines())
+
+
+def summary_display(summary: pd.DataFrame, *, max_rows: int | None = 60) -> RenderableType:
+    """Lay out an estimator's ``summary()`` and its notes, for a Rich console.
+
+    Digits follow each parameter's uncertainty. A table of more than ``max_rows`` rows is cut, and
+    says so.
+    """
+    notes = _bullets("Notes", summary.attrs.get("notes", []))
+    return Group(_Columns(summary_grid(summary, max_rows)), *notes)
+
+
+def summary_text(summary: pd.DataFrame, *, max_rows: int | None = 60) -> str:
+    """Return `summary_display` as plain text."""
+    return plain(summary_display(summary, max_rows=max_rows))
+
+
+def comparison_display(result: "Comparison") -> RenderableType:
+    """Lay out the tables, the notes and, last so that it stays on the screen, the verdict."""
+    estimates, gaps = comparison_grids(result, _COMPARED_ROWS)
+    checks = [
+        (
+            Text(check.verdict, style=_STYLES[check.verdict]),
+            Text(f"{check.name}:"),
+            Text("\n".join(map(printable, check.reasons))),
+        )
+        for check in result.audit.checks
+    ]
+    suitability = result.predictive_check
+    return Group(
+        Text(printable(result.description.title), style="bold"),
+        Text(f"{wording.sampling(result)}, seed {result.seed}", style="dim"),
+        Text(),
+        _Columns(estimates),
+        Text(),
+        _Columns(gaps),
+        *_bullets("Notes", result.notes),
+        *_bullets(
+            "Warning: the data depart from the model"
+            if suitability.warnings
+            else "Does the model suit the data?",
+            suitability.sentences,
+            _STYLES["inconclusive"] if suitability.warnings else "bold",
+        ),
+        Text(),
+        Text.assemble(
+            (f"Verdict: {result.verdict}.", _STYLES[result.verdict]), " ", wording.headline(result)
+        ),
+        _hanging(checks),
+        Text(wording.CAVEAT, style="dim"),
+    )

@@ -1,0 +1,51 @@
+"""Comparisons put together from exact draws, so that tests of presentation need no sampler."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+import bayestwin as bt
+from bayestwin.auditing import check_mode
+from bayestwin.comparison.result import Comparison, Rows
+from bayestwin.comparison.twins import _table
+from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.inference.engine import as_tree
+from bayestwin.settings import SamplerSettings
+from bayestwin.tables.digest import digest
+from tests.families import fitted
+
+
+def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, diverged=0):
+    """Return a comparison for a fitted model. ``spoil`` changes the points in place."""
+    posterior, rng = model.posterior_, np.random.default_rng(5)
+    points = posterior.probes(chains * draws, rng).reshape(chains, draws, -1).copy()
+    if spoil:
+        spoil(points)
+    statistics = {
+        "energy": rng.gamma(posterior.layout.size, size=(chains, draws)),
+        "diverging": np.arange(chains * draws).reshape(chains, draws) < diverged,
+    }
+    tree = as_tree(posterior.layout, points, statistics)
+    audited = bt.audit(tree, posterior)
+    audited = replace(audited, checks=(check_mode(posterior.mode(), posterior), *audited.checks))
+    classifier = isinstance(model, BayesClassifierMixin)
+    return Comparison(
+        estimator=model,
+        table=_table(model, posterior.mode(), audited, []),
+        draws=tree,
+        audit=audited,
+        diagnostics=model._diagnose(X, y, weights, 1) if classifier else None,
+        description=model._describe(),
+        rows=Rows(X, y, weights),
+        data_hash=digest(X, y, weights),
+        settings=SamplerSettings(draws=draws, chains=chains, tune=None, sampler="nutpie"),
+        form="collapsed",
+        seed=271828,
+    )
+
+
+@cache
+def prepared(family):
+    """Return a comparison for one of `tests.families.FAMILIES`."""
+    return prepare(*fitted(family))
