@@ -1,0 +1,148 @@
+"""One analysis, from the keys of a description or from flags. Keys are data; none is executed."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from bayestwin.cli.estimators import build_estimator
+from bayestwin.cli.models import MODELS
+from bayestwin.cli.sources import EXAMPLE
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.estimators.base import TwinEstimator
+from bayestwin.settings import SamplerSettings, check_false_alarm_rate, fixed_seed
+from bayestwin.tables.files import ReadOptions
+
+_TEXT, _NAMES, _TABLE = "text", "a list of names", "a table"
+_WHOLE, _NUMBER = "a whole number", "a number"
+_IS = {
+    _TEXT: lambda value: isinstance(value, str),
+    _NAMES: lambda value: isinstance(value, list) and all(isinstance(each, str) for each in value),
+    _TABLE: lambda value: isinstance(value, dict),
+    _WHOLE: lambda value: type(value) is int,
+    _NUMBER: lambda value: type(value) in (int, float),
+}
+# For each table, its keys and what each may hold. `ReadOptions` checks its own values.
+_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
+    "": {
+        **dict.fromkeys(("title", "model", "data", "target", "weights"), (_TEXT,)),
+        **dict.fromkeys(("columns", "drop"), (_NAMES,)),
+        **dict.fromkeys(("prior", "likelihoods", "loss"), (_TEXT, _TABLE)),
+        **dict.fromkeys(("read", "options", "sampling"), (_TABLE,)),
+    },
+    "read": {field.name: () for field in fields(ReadOptions)},
+    "sampling": {
+        **dict.fromkeys(("seed", "draws", "chains", "tune"), (_WHOLE,)),
+        **dict.fromkeys(("sampler", "form"), (_TEXT,)),
+        "false_alarm_rate": (_NUMBER,),
+    },
+}
+
+
+def _checked(table: Mapping[str, Any], section: str) -> Mapping[str, Any]:
+    def place(section: str) -> str:
+        return f"under [{section}]" if section else "at the top, before any [table]"
+
+    for key, value in table.items():
+        if key not in _KEYS[section]:
+            if homes := [other for other, keys in _KEYS.items() if key in keys]:
+                raise InputError(f"the key {key!r} belongs {place(homes[0])}")
+            raise unknown(f"key in [{section}]:" if section else "key", key, _KEYS[section])
+        kinds = _KEYS[section][key]
+        if kinds and not any(_IS[kind](value) for kind in kinds):
+            raise InputError(f"{key} must be {' or '.join(kinds)}, not {value!r}")
+    return table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How to run and judge the PyMC twin. The defaults are those of `bayestwin.compare`."""
+
+    settings: SamplerSettings
+    form: Any
+    false_alarm_rate: float
+    seed: int
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        """Check a ``[sampling]`` table, and draw a seed if it has none."""
+        rest = {"draws": 1000, "chains": 4, "tune": None, "sampler": "nutpie", **keys}
+        form, rate = rest.pop("form", "collapsed"), rest.pop("false_alarm_rate", 1e-3)
+        if form not in ("collapsed", "textbook"):
+            raise unknown("form", form, ("collapsed", "textbook"))
+        check_false_alarm_rate(rate)
+        seed = fixed_seed(rest.pop("seed", None))
+        return cls(settings=SamplerSettings(**rest), form=form, false_alarm_rate=rate, seed=seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """A model, its data and its settings, checked as far as they can be without reading a row.
+
+    Attributes
+    ----------
+    estimator
+        Not fitted.
+    data
+        ``example:NAME``, or the path of a file.
+    columns
+        Empty for all but the target, the weights and those in ``drop``.
+    loss
+        ``"zero-one"``, the path of a file, costs by action and class, or None.
+    """
+
+    title: str | None
+    model: str
+    estimator: TwinEstimator
+    data: str
+    read: Mapping[str, Any]
+    target: str | None
+    weights: str | None
+    columns: tuple[str, ...]
+    drop: tuple[str, ...]
+    loss: Any
+    sampling: Sampling
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any], folder: Path) -> Self:
+        """Build an analysis from the keys of a description, whose paths start from ``folder``."""
+        _checked(keys, "")
+        for key, example in (("model", listing(MODELS)), ("data", "a file, or 'example:NAME'")):
+            if key not in keys:
+                raise InputError(f"the key {key!r} is missing; give {example}")
+        model, data, loss = keys["model"], keys["data"], keys.get("loss")
+        if model not in MODELS:
+            raise unknown("model", model, MODELS)
+        if keys.get("columns") == []:
+            raise InputError("columns is empty; name some, or leave the key out to use all")
+        read = _checked(keys.get("read", {}), "read")
+        ReadOptions.of(read)
+        arguments = {key: keys[key] for key in ("prior", "likelihoods") if key in keys}
+        return cls(
+            title=keys.get("title"),
+            model=model,
+            estimator=build_estimator(model, keys.get("options", {}), arguments),
+            data=data if data.startswith(EXAMPLE) else str(folder / data),
+            read=read,
+            target=keys.get("target"),
+            weights=keys.get("weights"),
+            columns=tuple(keys.get("columns", ())),
+            drop=tuple(keys.get("drop", ())),
+            loss=str(folder / loss) if isinstance(loss, str) and loss != "zero-one" else loss,
+            sampling=Sampling.of(_checked(keys.get("sampling", {}), "sampling")),
+        )
+
+    @classmethod
+    def load(cls, path: Path, sampling: Mapping[str, Any]) -> Self:
+        """Read a description. ``sampling`` overrides keys of its ``[sampling]`` table."""
+        try:
+            keys = tomllib.loads(path.read_text("utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror}); check the path") from error
+        except UnicodeError as error:
+            raise InputError("this is not UTF-8 text; save the description as UTF-8") from error
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"this is not valid TOML: {error}") from error
+        keys["sampling"] = {**_checked(keys, "").get("sampling", {}), **sampling}
+        return cls.of(keys, path.parent)

@@ -1,0 +1,68 @@
+"""``bayestwin audit``: anyone's draws against a saved model."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.text import Text
+
+import bayestwin
+from bayestwin.cli import console
+from bayestwin.cli.remedies import as_flags
+from bayestwin.cli.status import Status
+from bayestwin.cli.transforms import TRANSFORMS
+from bayestwin.errors import InputError, unknown
+from bayestwin.report.formatting import printable
+
+
+def audit(
+    file: Path,
+    draws: Path,
+    *,
+    names: Mapping[str, str],
+    transforms: Mapping[str, str],
+    false_alarm_rate: float,
+    as_json: bool,
+) -> Status:
+    """Print the verdict on a netCDF file of draws, and its reasons."""
+    for how in transforms.values():
+        if how not in TRANSFORMS:
+            raise unknown("transform", how, TRANSFORMS)
+    result = bayestwin.audit(
+        draws,
+        bayestwin.load(file).posterior_,
+        false_alarm_rate=false_alarm_rate,
+        names=names,
+        transforms={name: partial(_transformed, how) for name, how in transforms.items()},
+    )
+    checks = [
+        replace(check, reasons=[printable(as_flags(reason)) for reason in check.reasons])
+        for check in result.checks
+    ]
+    result = replace(result, checks=checks)
+    if as_json:
+        assert result.table is not None
+        record = {
+            "verdict": result.verdict,
+            "reasons": result.reasons,
+            "checks": [asdict(check) for check in checks],
+            "table": result.table.rename_axis("parameter").reset_index().to_dict("records"),
+            "notes": result.table.attrs.get("notes", []),
+        }
+        console.write(console.as_json(record) + "\n")
+    else:
+        console.show(Text(repr(result)))
+    return Status.of(result.verdict)
+
+
+def _transformed(how: str, values: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):  # the audit itself reports draws that are not finite
+            return TRANSFORMS[how](np, values)
+    except ValueError as error:
+        raise InputError(
+            f"the transform {how!r} does not apply to draws of shape {values.shape}: {error}"
+        ) from error

@@ -1,0 +1,48 @@
+"""``bayestwin fit``: the exact twin alone."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+import bayestwin
+from bayestwin.cli import console
+from bayestwin.cli.analysis import Analysis
+from bayestwin.cli.learning import learn
+from bayestwin.cli.places import require_writable
+from bayestwin.cli.remedies import as_flags
+from bayestwin.cli.status import Status
+from bayestwin.report import summary_display
+from bayestwin.report.formatting import printable
+from bayestwin.summaries import tail_probabilities
+
+
+def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -> Status:
+    """Print the summary of the exact fit, and save the model if asked."""
+    tail_probabilities(level)
+    require_writable(save, analysis.data)
+    learnt = learn(analysis, keep="nothing")
+    estimator = learnt.estimator
+    summary = estimator.summary(level)
+    summary.attrs["notes"] = [*map(as_flags, [*learnt.notes, *summary.attrs["notes"]])]
+    if save is not None:
+        bayestwin.save(estimator, save)
+        console.say(f"Saved {save}")
+    if as_json:
+        record = {
+            "estimator": type(estimator).__name__,
+            "rows": learnt.n_rows,
+            "columns": learnt.roles.columns,
+            "target": learnt.roles.target,
+            "level": level,
+            "table": summary.rename_axis("parameter").reset_index().to_dict("records"),
+            "log_evidence": getattr(estimator, "log_evidence_", None),
+            "notes": summary.attrs["notes"],
+        }
+        console.write(console.as_json(record) + "\n")
+    else:
+        console.show(
+            Text(printable(estimator._describe().title), style="bold"),
+            Text(f"{learnt.n_rows:,} rows read; {100 * level:g}% intervals\n", style="dim"),
+            summary_display(summary),
+        )
+    return Status.PASS

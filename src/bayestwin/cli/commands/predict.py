@@ -1,0 +1,137 @@
+"""``bayestwin predict``: a saved model on new rows, a chunk at a time."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+
+import bayestwin
+from bayestwin.atomic import atomic_path
+from bayestwin.cli import console
+from bayestwin.cli.losses import read_loss
+from bayestwin.cli.new_rows import NewRows
+from bayestwin.cli.places import require_writable
+from bayestwin.cli.sources import chunks, locating
+from bayestwin.cli.status import Status
+from bayestwin.errors import InputError, listing
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.posterior import Posterior
+from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.files import write_csv
+
+type Columns = dict[str, Any]
+
+
+def predict(
+    file: Path,
+    data: str,
+    read: Mapping[str, Any],
+    *,
+    loss: str | None,
+    level: float,
+    keep: Sequence[str],
+    out: Path | None,
+    as_json: bool,
+) -> Status:
+    """Write a row of answers for each row of the data, in the same order."""
+    tail_probabilities(level)
+    require_writable(out, file, data, loss)
+    model = bayestwin.load(file)
+    answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
+    rows = NewRows(model, data, read, keep)
+
+    def frames(advance: Callable[[float], None]) -> Iterator[pd.DataFrame]:
+        for chunk in chunks(rows.source):
+            with locating(chunk):
+                answers = answer(rows.features(chunk))
+            if clash := [name for name in rows.keep if name in answers]:
+                raise InputError(f"the output has its own {listing(clash)}; rename that column")
+            yield pd.DataFrame({name: chunk[name] for name in rows.keep} | answers, chunk.index)
+            advance(rows.source.progress)
+
+    with console.bar("Predicting", live=out is not None or not sys.stdout.isatty()) as advance:
+        pieces = (_json if as_json else _csv)(frames(advance))
+        if out is None:
+            for piece in pieces:
+                console.write(piece)
+        else:
+            _write_file(pieces, out, mark=not as_json)
+    for note in rows.source.notes:
+        console.note(note)
+    if out is not None:
+        console.say(f"Wrote {out}")
+    return Status.PASS
+
+
+def _answerer(model: Any, costs: pd.DataFrame | None, level: float) -> Callable[[Any], Columns]:
+    if is_classifier(model):
+        return lambda X: _classes(model, X, costs)
+    if not is_regressor(model):
+        return lambda X: _densities(model, X, level)
+    unsampled = isinstance(model, NonconjugateEstimator) and model.draws_ is None
+    if unsampled and not isinstance(model.posterior_, Posterior):
+        console.note("Intervals need draws, which `compare --save` keeps and `fit --save` has not.")
+        return lambda X: {"prediction": model.predict(X)}
+    return lambda X: _measurements(model, X, level)
+
+
+def _classes(model: Any, X: Any, costs: pd.DataFrame | None) -> Columns:
+    probabilities, classes = model.predict_proba(X), model.classes_
+    columns = {"prediction": classes[probabilities.argmax(axis=1)]}
+    columns |= _by_label("probability", classes, probabilities)
+    if costs is not None:
+        risks = bayestwin.risk(probabilities, costs, classes=classes).to_numpy()
+        columns |= _by_label("risk", costs.index, risks)
+        columns["decision"] = costs.index.to_numpy()[risks.argmin(axis=1)]
+    return columns
+
+
+def _measurements(model: Any, X: Any, level: float) -> Columns:
+    lower, upper = model.predict_interval(X, level).T
+    return {"prediction": model.predict(X), "lower": lower, "upper": upper}
+
+
+def _densities(model: Any, X: Any, level: float) -> Columns:
+    """Without a target, say how probable each row is, and where a new row should lie."""
+    ends = model.predict_interval(level=level)
+    columns = {"log_density": model.score_samples(X)}
+    if np.ndim(ends) == 1:
+        return columns | {"lower": ends[0], "upper": ends[1]}
+    for name, (lower, upper) in zip(X.columns, ends, strict=True):
+        columns |= {f"lower[{name}]": lower, f"upper[{name}]": upper}
+    return columns
+
+
+def _by_label(name: str, labels: Iterable[Any], matrix: np.ndarray) -> Columns:
+    return {f"{name}[{label}]": values for label, values in zip(labels, matrix.T, strict=True)}
+
+
+def _csv(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
+    for index, frame in enumerate(frames):
+        write_csv(frame, text := io.StringIO(newline=""), header=index == 0)
+        yield text.getvalue()
+
+
+def _json(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
+    """Yield one JSON object in pieces, with a line for each row."""
+    before = '{"predictions": [\n'
+    for frame in frames:
+        for values in frame.itertuples(index=False, name=None):
+            yield before + console.as_json(dict(zip(frame, values, strict=True)), indent=None)
+            before = ",\n"
+    yield "\n]}\n"
+
+
+def _write_file(pieces: Iterator[str], path: Path, *, mark: bool) -> None:
+    with atomic_path(path) as temporary:
+        first = next(pieces)
+        # Without the mark, Excel reads anything beyond ASCII in the local code page.
+        encoding = "utf-8-sig" if mark and not first.isascii() else "utf-8"
+        with temporary.open("w", encoding=encoding, newline="") as stream:
+            stream.write(first)
+            stream.writelines(pieces)

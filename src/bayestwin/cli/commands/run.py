@@ -1,0 +1,114 @@
+"""``bayestwin run``: the comparisons that descriptions ask for, and an index of their reports."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rich.rule import Rule
+from rich.text import Text
+
+from bayestwin.cli import console
+from bayestwin.cli.analysis import Analysis
+from bayestwin.cli.commands.compare import carry_out, check_figures, write_report
+from bayestwin.cli.remedies import as_keys
+from bayestwin.cli.status import Status
+from bayestwin.errors import InputError
+from bayestwin.report import wording
+from bayestwin.report.folder import write_files
+from bayestwin.report.formatting import printable
+from bayestwin.report.pages import _as_markdown
+
+_INDEX = "index.md"
+
+
+def run(
+    specs: Sequence[Path],
+    sampling: Mapping[str, Any],
+    *,
+    out: Path | None,
+    figures: str,
+    markdown_only: bool,
+    as_json: bool,
+) -> Status:
+    """Check every description, then run each. Bad data in one do not stop the others."""
+    check_figures(figures)
+    if out is not None:
+        _require_own_folders(specs)
+    analyses = []
+    for spec in specs:
+        try:
+            analyses.append(Analysis.load(spec, sampling))
+        except InputError as error:
+            console.error(f"{spec}: {error}", reword=as_keys)
+            return Status.BAD_INPUT
+
+    entries, statuses = [], []
+    for spec, analysis in zip(specs, analyses, strict=True):
+        entry: dict[str, Any] = {"spec": str(spec), "title": analysis.title or spec.stem}
+        entries.append(entry)
+        folder = None if out is None else out / _folder_name(spec)
+        console.say(f"Running {spec}")
+        try:
+            outcome = carry_out(analysis, folder)
+            entry |= outcome.record()
+            try:
+                if folder is not None:
+                    write_report(outcome.result, folder, figures, markdown_only=markdown_only)
+            finally:
+                if not as_json:
+                    console.show(Rule(Text(printable(entry["title"]))), outcome.result, "")
+            statuses.append(Status.of(entry["verdict"]))
+        except InputError as error:
+            console.error(f"{spec}: {error}", reword=as_keys)
+            entry |= {"verdict": None, "error": as_keys(str(error))}
+            statuses.append(Status.BAD_INPUT)
+
+    if out is not None and any(entry["verdict"] for entry in entries):
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in sampling.items()]
+        flags += ["--figures", figures] * (figures != "full") + ["--markdown-only"] * markdown_only
+        command = shlex.join(["bayestwin", "run", *map(str, specs), "--out", str(out), *flags])
+        write_files({out / _INDEX: _index(entries, command)})
+        console.say(f"Wrote {out / _INDEX}")
+    worst = Status.worst(statuses)
+    if as_json:
+        verdict = entries[statuses.index(worst)]["verdict"]
+        console.write(console.as_json({"verdict": verdict, "results": entries}) + "\n")
+    elif len(entries) > 1:
+        lines = [
+            f"{entry['verdict'] or 'error':<14}{printable(entry['spec'])}" for entry in entries
+        ]
+        console.show(Rule("Verdicts"), *map(Text, lines))
+    return worst
+
+
+def _folder_name(spec: Path) -> str:
+    """Return the description's own name, unless that would be hidden or lead out of the folder."""
+    return spec.stem.lstrip(".") or "report"
+
+
+def _require_own_folders(specs: Sequence[Path]) -> None:
+    seen = {_INDEX: Path(_INDEX)}
+    for spec in specs:
+        if (name := _folder_name(spec).casefold()) in seen:
+            raise InputError(
+                f"{str(seen[name])!r} and {str(spec)!r} would be written to the same place; "
+                "rename one"
+            )
+        seen[name] = spec
+
+
+def _index(entries: Sequence[Mapping[str, Any]], command: str) -> str:
+    lines = ["# Reports", "", "| Analysis | Model | Verdict | Seed |", "|---|---|---|--:|"]
+    for entry in entries:
+        title = _as_markdown(entry["title"])
+        if entry["verdict"] is None:
+            lines.append(f"| {title} | | error: {_as_markdown(entry['error'])} | |")
+            continue
+        link = quote(f"{_folder_name(Path(entry['spec']))}/report.md", errors="surrogateescape")
+        model = _as_markdown(entry["model"]["title"])
+        lines.append(f"| [{title}]({link}) | {model} | {entry['verdict']} | {entry['seed']} |")
+    versions = ", ".join(f"{name} {number}" for name, number in wording.versions().items())
+    lines += ["", wording.CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
+    return "\n".join([*lines, f"with {versions}.", ""])

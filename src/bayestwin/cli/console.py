@@ -1,0 +1,134 @@
+"""Results go to standard output. Progress, notes and errors go to standard error.
+
+Text that may hold a user's names is never read as Rich markup, and its control characters are
+spelled out before it reaches a terminal.
+"""
+
+import io
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from bayestwin.cli.remedies import as_flags
+from bayestwin.errors import BayestwinWarning
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+_PIPED_WIDTH = 100
+
+
+def _printable(text: str) -> str:
+    from bayestwin.report.formatting import printable
+
+    return printable(text)
+
+
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Write UTF-8 to pipes and files whatever the locale, and show each warning once, as a note."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    seen = set()
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := " ".join(str(message).split())) not in seen:
+            seen.add(text)
+            note(as_flags(text))
+
+    with warnings.catch_warnings(action="always", category=BayestwinWarning):
+        warnings.showwarning = show_warning
+        yield
+
+
+def show(*displays: "RenderableType") -> None:
+    """Print results for a reader."""
+    for display in displays:
+        _console(stderr=False).print(display)
+
+
+def write(text: str) -> None:
+    """Print results for a program: exactly as they are, unless a terminal would obey them."""
+    if sys.stdout.isatty():
+        text = "\n".join(map(_printable, text.split("\n")))
+    sys.stdout.write(text)
+
+
+def as_json(record: Any, *, indent: int | None = 2) -> str:
+    """Return strict JSON, in which NaN and infinity are null."""
+    from bayestwin.report.record import _strict
+
+    return json.dumps(_strict(record), indent=indent, ensure_ascii=False, allow_nan=False)
+
+
+def say(text: str) -> None:
+    """Print one line of progress."""
+    print(_printable(text), file=sys.stderr)
+
+
+def note(text: str) -> None:
+    """Print something that deserves a look."""
+    say(f"note: {text}")
+
+
+def error(text: str, *, reword: Callable[[str], str] = as_flags) -> None:
+    """Print the one message about bad input, with its remedy in the user's own terms."""
+    say(f"error: {reword(text)}")
+
+
+def crash(trace: str) -> None:
+    """Print what a bug report needs."""
+    for line in trace.splitlines():
+        say(line)
+    say("error: bayestwin stopped unexpectedly. This is no verdict; please report it.")
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str], None]]:
+    """Yield a function to call as each stage begins. A terminal gets a spinner; a log, lines."""
+    if not sys.stderr.isatty():
+        yield say
+        return
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(
+        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
+    ) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda stage: progress.update(task, description=_printable(stage))
+
+
+@contextmanager
+def bar(label: str, *, live: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the share done. A terminal gets a bar; a log, each tenth."""
+    if not (live and sys.stderr.isatty()):
+        tenths = 0
+
+        def log(share: float) -> None:
+            nonlocal tenths
+            if tenths < int(10 * share) < 10:
+                tenths = int(10 * share)
+                say(f"{label}: {share:.0%}")
+
+        yield log
+        return
+    from rich.progress import Progress, TextColumn
+
+    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+    with Progress(
+        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
+    ) as progress:
+        task = progress.add_task(_printable(label), total=1)
+        yield lambda share: progress.update(task, completed=share)

@@ -1,0 +1,149 @@
+"""Fit an analysis in one pass over its data, keeping as many rows as a comparison needs."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayestwin import limits
+from bayestwin.cli import console
+from bayestwin.cli.analysis import Analysis
+from bayestwin.cli.models import MODELS
+from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.estimators.base import TwinEstimator
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.tables.files.cells import tidy
+
+SUBSAMPLE_CELLS = 1_000_000
+_FEWEST_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column that is read is for."""
+
+    columns: list[str]
+    target: str | None
+    weights: str | None
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is read."""
+        return [*self.columns, *filter(None, (self.target, self.weights))]
+
+    def split(self, frame: pd.DataFrame) -> tuple[Any, Any, Any]:
+        """Return ``X``, ``y`` and the weights. A lone column with no target is one-dimensional."""
+        lone = self.target is None and len(self.columns) == 1
+        y, weights = (name and frame[name] for name in (self.target, self.weights))
+        return frame[self.columns[0] if lone else self.columns], y, weights
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Learnt:
+    """A fitted estimator, the rows that were kept, and how many there were in all."""
+
+    estimator: TwinEstimator
+    roles: Roles
+    kept: pd.DataFrame | None
+    n_rows: int
+    notes: list[str]
+
+
+class Subsample:
+    """A simple random sample from a stream: the rows whose random keys are least, in order.
+
+    It depends on the seed and on the rows, and not on how they are cut into chunks.
+    """
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._size, self._rng = size, np.random.default_rng(seed)
+        self._keys = np.empty(0)
+        self.rows: pd.DataFrame | None = None
+
+    def add(self, chunk: pd.DataFrame) -> None:
+        """Offer more rows."""
+        keys = self._rng.random(len(chunk))
+        if len(self._keys) == self._size:
+            chunk, keys = chunk[hopeful := keys < self._keys.max()], keys[hopeful]
+        keys = np.concatenate([self._keys, keys])
+        least = np.sort(np.argpartition(keys, min(self._size, len(keys)) - 1)[: self._size])
+        self._keys, self.rows = keys[least], pd.concat([self.rows, chunk]).iloc[least]
+
+
+def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
+    """Open only the columns that have a role, so that no fault in another can get in the way."""
+    target, weights = (tidy(name) if name else None for name in (analysis.target, analysis.weights))
+    columns, drop = ([*map(tidy, names)] for names in (analysis.columns, analysis.drop))
+    supervised = MODELS[analysis.model].supervised
+    if not supervised and target:
+        if columns:
+            raise InputError(f"{analysis.model} takes one target or some columns, but not both")
+        columns, target = [target], None
+    named = [*columns, *drop, *filter(None, (target, weights))]
+    if twice := {name for name in named if named.count(name) > 1}:
+        raise InputError(
+            f"{listing(sorted(twice))} is named twice among the columns, target, weights and "
+            "dropped columns; name it once"
+        )
+
+    source, notes = None, []
+    if not columns or (supervised and not target):
+        source = open_source(analysis.data, analysis.read, expected=named)
+        if isinstance(source, Example) and not target and source.target not in named:
+            if supervised:
+                target = source.target
+            else:
+                drop.append(source.target)
+        if supervised and not target:
+            raise InputError(
+                f"{analysis.model} needs a target; name one of {listing(source.columns, 20)} with "
+                "--target, or with the key 'target' of a description"
+            )
+        for name in named:
+            if name not in source.columns:
+                raise unknown("column", name, source.columns)
+        columns = columns or [
+            name for name in source.columns if name not in {*drop, target, weights}
+        ]
+        if not columns:
+            raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
+        notes = [f"Columns left out: {listing(drop, 20)}."] * bool(drop)
+    roles = Roles(columns, target, weights)
+    if source is None or set(source.columns) != set(roles.names):
+        source = open_source(analysis.data, analysis.read, columns=roles.names, expected=named)
+    notes += [f"Each row counts as many times as {weights!r} says."] * bool(weights)
+    return source, roles, notes
+
+
+def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -> Learnt:
+    """Fit the analysis's estimator. One that has sufficient statistics never holds all the rows."""
+    source, roles, notes = _open(analysis)
+    estimator, n_rows = clone(analysis.estimator), 0
+    streaming = isinstance(estimator, ConjugateEstimator) and keep != "all"
+    size = max(SUBSAMPLE_CELLS // len(roles.names), _FEWEST_ROWS)
+    held, subsample = [], Subsample(size, analysis.sampling.seed)
+    with console.bar("Reading") as advance:
+        for chunk in chunks(source):
+            n_rows += len(chunk)
+            if streaming:
+                X, y, weights = roles.split(chunk)
+                with locating(chunk):
+                    estimator.partial_fit(X, y, sample_weight=weights)
+                if keep == "subsample":
+                    subsample.add(chunk)
+            else:
+                limits.HELD_CELLS.check(n_rows * len(roles.names), analysis.data)
+                held.append(chunk)
+            advance(source.progress)
+    kept = subsample.rows
+    if not streaming:
+        kept = pd.concat(held)
+        with locating(kept):
+            estimator.fit(*roles.split(kept))
+    estimator.notes_  # noqa: B018 - raises if the rows were too few, which partial_fit allows
+    return Learnt(
+        estimator=estimator, roles=roles, kept=kept, n_rows=n_rows, notes=[*source.notes, *notes]
+    )

@@ -1,0 +1,72 @@
+"""Rows to predict for, read with the columns and the types that the model was fitted on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from bayestwin._typing import Label
+from bayestwin.cli.sources import open_source
+from bayestwin.errors import InputError, listing
+from bayestwin.tables.files.cells import tidy
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def _levels(model: Any) -> dict[int, Sequence[Label]]:
+    """Return the levels of each column of labels, by position."""
+    state = model._statistics if hasattr(model, "_statistics") else model._fit
+    if hasattr(state, "design"):
+        return {at: levels for at, levels in enumerate(state.design.levels) if levels}
+    return {column.column: column.levels for column in getattr(state, "categorical", ())}
+
+
+class NewRows:
+    """The model's columns in a source, and others to ``keep``. The rest are never looked at.
+
+    A model that was fitted without names takes the columns in order.
+    """
+
+    def __init__(self, model: Any, data: str, read: Mapping[str, Any], keep: Sequence[str]) -> None:
+        self.keep = list(dict.fromkeys(map(tidy, keep)))
+        self._fitted: list[str] = list(getattr(model, "feature_names_in_", ()))
+        self._names = [*map(tidy, self._fitted)]
+        if not self._fitted:
+            found = open_source(data, read, expected=self.keep).columns
+            self._fitted = self._names = [name for name in found if name not in self.keep]
+            if len(self._names) != model.n_features_in_:
+                raise InputError(
+                    f"the model was fitted on {model.n_features_in_} unnamed columns, so the data "
+                    f"must have just those, in order; they have {listing(self._names)}"
+                )
+        levels = _levels(model)
+        numeric = [
+            name
+            for at, name in enumerate(self._names)
+            if not any(isinstance(level, str) for level in levels.get(at, ()))
+        ]
+        columns = [*self._names, *self.keep]
+        types = dict.fromkeys(columns, "text")
+
+        # A column that was boolean in Python is spelled True and False in a file.
+        as_text = open_source(data, {**read, "types": types}, columns=columns)
+        start = next(as_text.batches())
+        self._truths = [name for name in numeric if start[name].str.lower().isin(_TRUTHS).any()]
+
+        types |= {name: "number" for name in numeric if name not in self._truths}
+        self.source = open_source(
+            data, {**read, "types": types | read.get("types", {})}, columns=columns
+        )
+
+    def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
+        """Return the model's columns of a chunk."""
+        frame = chunk[self._names]
+        for name in self._truths:
+            words = frame[name].str.lower()
+            if (odd := words.notna() & ~words.isin(_TRUTHS)).any():
+                raise InputError(
+                    f"column {name!r} has {frame[name][odd].iloc[0]!r} among True and False, at "
+                    f"position {odd.argmax()}; correct it"
+                )
+            frame[name] = words.map(_TRUTHS).astype(float)
+        return frame.set_axis(self._fitted, axis=1)

@@ -1,0 +1,35 @@
+"""Checks on where output goes, made before any time is spent on it."""
+
+import os
+from pathlib import Path
+
+from bayestwin.errors import InputError
+
+
+def require_writable(path: Path | None, *inputs: object) -> None:
+    """Refuse a file that has no folder, or that would take the place of one of the inputs."""
+    if path is None:
+        return
+    if not os.path.isdir(path.parent) or os.path.isdir(path):  # noqa: PTH112 - never raises
+        cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"  # noqa: PTH112
+        raise InputError(f"cannot write {str(path)!r}: {cause}; choose another place")
+    require_apart([path], *inputs)
+
+
+def require_apart(outputs: list[Path], *inputs: object) -> None:
+    """Refuse to write over a file that is being read."""
+    read = {os.path.realpath(each) for each in inputs if isinstance(each, str | Path)}
+    for path in outputs:
+        if os.path.realpath(path) in read:
+            raise InputError(f"writing {str(path)!r} would destroy an input; choose another place")
+
+
+def make_folder(folder: Path) -> None:
+    """Make a folder and its parents, or say why not."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(
+            f"cannot make the folder {str(folder)!r}: {cause}; choose another place"
+        ) from error

@@ -1,0 +1,89 @@
+"""``DATA``, which is a file or an example, as chunks of rows that fit in memory."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from bayestwin.errors import InputError, listing, unknown
+from bayestwin.tables.examples import load_example
+from bayestwin.tables.files import ReadOptions, TableFile, open_table
+from bayestwin.tables.labels import plain
+
+EXAMPLE = "example:"
+CHUNK_BYTES = 8_000_000
+
+
+class Example:
+    """An example table, with the face of a `TableFile`."""
+
+    progress = 1.0
+
+    def __init__(self, name: str, columns: Sequence[str] | None, read: Mapping[str, Any]) -> None:
+        frame, self.target = load_example(name)
+        self.notes = [f"The data are the example {name!r}: {frame.attrs['credit']}."]
+        if others := [key for key in read if key != "types"]:
+            raise InputError(f"an example is no file, so {listing(others)} cannot apply to it")
+        types = ReadOptions.of(read).types
+        for column in (*(columns or ()), *types):
+            if column not in frame:
+                raise unknown("column", column, frame)
+        for column, kind in types.items():
+            if kind == "text":
+                frame[column] = frame[column].map(lambda cell: str(plain(cell)), "ignore")
+            elif frame[column].dtype == "str":
+                raise InputError(f"column {column!r} of this example holds text, not numbers")
+        self.columns = tuple(dict.fromkeys(columns or frame))
+        self._frame = frame[list(self.columns)]
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        """Yield all the rows at once."""
+        yield self._frame
+
+
+type Source = Example | TableFile
+
+
+def open_source(
+    data: str,
+    read: Mapping[str, Any],
+    *,
+    columns: Sequence[str] | None = None,
+    expected: Sequence[str] = (),
+) -> Source:
+    """Open ``DATA``. The arguments are those of `open_table`."""
+    if data.startswith(EXAMPLE):
+        return Example(data.removeprefix(EXAMPLE), columns, read)
+    return open_table(data, columns=columns, expected=expected, **read)
+
+
+def chunks(source: Source) -> Iterator[pd.DataFrame]:
+    """Join a source's batches, so that a file of ordinary size comes in one piece."""
+    waiting, size = [], 0
+    for batch in source.batches():
+        waiting.append(batch)
+        size += batch.memory_usage().sum()
+        if size >= CHUNK_BYTES:
+            yield pd.concat(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pd.concat(waiting)
+
+
+@contextmanager
+def locating(chunk: pd.DataFrame) -> Iterator[None]:
+    """Make an estimator's message count the file's data rows from 1, not a chunk's from 0."""
+    first = int(chunk.index[0]) + 1
+    try:
+        yield
+    except InputError as error:
+        message, found = re.subn(
+            r"at position (\d+)(?=;| is )",
+            lambda match: f"in data row {first + int(match[1]):,}",
+            str(error),
+        )
+        if found and first > 1:
+            message = f"among data rows {first:,} to {first + len(chunk) - 1:,}, {message}"
+        raise InputError(message) from error
