@@ -1,11 +1,12 @@
-"""Gaussian estimation."""
+"""Gaussian estimation, of one column or of several."""
 
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from bayestwin._typing import Floats
-from bayestwin.closed_form import gaussian as exact
+from bayestwin.closed_form import gaussian, gaussian_mixture, multivariate_gaussian
 from bayestwin.closed_form.solution import (
     DATA_DEPENDENT_EVIDENCE,
     NO_EVIDENCE,
@@ -15,24 +16,39 @@ from bayestwin.closed_form.solution import (
 from bayestwin.description import Description
 from bayestwin.errors import InputError
 from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.gaussian_description import describe_column, describe_columns
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
-from bayestwin.priors import Improper, KnownVariance, NormalInverseGamma
+from bayestwin.priors import (
+    Improper,
+    KnownVariance,
+    Mixture,
+    NormalInverseGamma,
+    NormalInverseWishart,
+)
 from bayestwin.priors.gaussian import default_gaussian_prior
-from bayestwin.sufficient_statistics.gaussian import GaussianStatistics
+from bayestwin.priors.multivariate import default_multivariate_priors
+from bayestwin.sufficient_statistics.gaussian import GaussianStatistics, finite_rows
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_weights
 from bayestwin.target import Target
 
+_FOR_ONE_COLUMN = NormalInverseGamma | KnownVariance | Mixture
+
 
 class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
-    """The location and variance of a Gaussian column.
+    """The location and spread of Gaussian data.
+
+    One-dimensional input has the parameters ``location`` and ``variance``. A table has
+    ``location[a]`` and ``covariance[a, b]``. The predictive distribution is Student-t.
 
     Parameters
     ----------
     prior
-        ``"auto"``, ``"reference"``, or a record from `bayestwin.priors`.
+        ``"auto"`` (proper and weak), ``"reference"`` or a record from `bayestwin.priors`:
+        `NormalInverseGamma`, `KnownVariance` or `Mixture` for one column, `NormalInverseWishart`
+        for a table, or `Improper` for either.
 
     Examples
     --------
@@ -44,6 +60,11 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
     def __init__(self, prior: Any = "auto") -> None:
         self.prior = prior
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
     def _summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: GaussianStatistics | None
     ) -> GaussianStatistics:
@@ -51,57 +72,129 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
         return GaussianStatistics.of(table, as_weights(sample_weight, table.n_rows))
 
     def _solve(self, statistics: GaussianStatistics) -> Solution[Any]:
-        moments, prior, notes = statistics.moments, self.prior, []
-        if prior == "auto":
-            prior, notes = default_gaussian_prior(
-                moments.count, moments.mean[0], moments.scatter[0, 0]
+        prior, names = self.prior, statistics.schema.names
+        named = isinstance(prior, str) and prior in ("auto", "reference")
+        if not (named or isinstance(prior, _FOR_ONE_COLUMN | NormalInverseWishart | Improper)):
+            raise InputError(
+                "prior must be 'auto', 'reference', or a NormalInverseGamma, KnownVariance, "
+                f"Mixture, NormalInverseWishart or Improper record, not {prior!r}"
             )
-            notes.append(DATA_DEPENDENT_EVIDENCE)
-        elif prior == "reference":
-            prior = Improper(variance_power=1)
-        elif not isinstance(prior, NormalInverseGamma | KnownVariance | Improper):
-            raise InputError(f"prior must be 'auto', 'reference' or a record, not {prior!r}")
-        posterior = exact.distribution(exact.update(prior, moments))
-        if isinstance(prior, Improper):
-            return Solution(
-                posterior=posterior, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE]
+        if isinstance(prior, _FOR_ONE_COLUMN) and len(names) > 1:
+            raise InputError(
+                f"a {type(prior).__name__} prior is for one column, but there are {len(names)}; "
+                "choose one, or use NormalInverseWishart"
             )
-        evidence = exact.log_evidence(prior, moments)
-        return Solution(posterior=posterior, prior=prior, log_evidence=evidence, notes=notes)
+        if prior == "reference":
+            prior = Improper(variance_power=(len(names) + 1) / 2)
+        flat = statistics.flat and not isinstance(prior, NormalInverseWishart)
+        solve = _solve_column if flat or isinstance(prior, _FOR_ONE_COLUMN) else _solve_columns
+        return solve(statistics, prior)
+
+    @property
+    def _tabular(self) -> bool:
+        return "covariance" in self._layout().slices
 
     @property
     def _known_variance(self) -> float | None:
-        return self.prior_.variance if isinstance(self.prior_, KnownVariance) else None
+        record = self.prior_.components[0] if isinstance(self.prior_, Mixture) else self.prior_
+        return record.variance if isinstance(record, KnownVariance) else None
 
     def _mle(self) -> Estimate:
-        return exact.mle(self._statistics.moments, known_variance=bool(self._known_variance))
+        if self._tabular:
+            return multivariate_gaussian.mle([self._statistics.moments], self._layout())
+        return gaussian.mle(self._statistics.moments, known_variance=bool(self._known_variance))
 
     def _log_likelihood(self, points: Floats) -> Floats:
+        moments = self._statistics.moments
+        if self._tabular:
+            return multivariate_gaussian.log_likelihood([moments], self._layout(), points)
         variance = self._known_variance or points[..., 1]
-        return exact.log_likelihood(self._statistics.moments, points[..., 0], variance)
+        return gaussian.log_likelihood(moments, points[..., 0], variance)
 
     def _confidence_distribution(self) -> Marginals | None:
-        return exact.confidence_distribution(self._statistics.moments, self._known_variance)
+        if self._tabular:
+            return multivariate_gaussian.confidence_distribution(self._statistics.moments)
+        return gaussian.confidence_distribution(self._statistics.moments, self._known_variance)
 
     def _prior_distribution(self) -> Posterior | None:
-        return None if isinstance(self.prior_, Improper) else exact.distribution(self.prior_)
+        match self.prior_:
+            case Improper():
+                return None
+            case NormalInverseWishart():
+                return multivariate_gaussian.distribution([self.prior_], self._layout())
+            case Mixture():
+                return gaussian_mixture.distribution(self.prior_)
+        return gaussian.distribution(self.prior_)
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
-        from bayestwin.pymc_models.gaussian import textbook
+        from bayestwin.pymc_models import gaussian, multivariate_gaussian
 
         table = self._rows(X, flat=True)
-        table.require_finite(missing="fill them or drop those rows")
-        weights = as_weights(sample_weight, table.n_rows)
-        return textbook(table.numbers(0).astype(float), weights, self.prior_, self._layout())
+        rows, weights, _ = finite_rows(table, as_weights(sample_weight, table.n_rows))
+        if self._tabular:
+            groups = np.zeros(len(rows), dtype=int)
+            priors = [self.prior_]
+            return multivariate_gaussian.textbook(rows, groups, weights, priors, self._layout())
+        return gaussian.textbook(rows[:, 0], weights, self.prior_, self._layout())
 
     def _collapsed(self) -> Target:
-        from bayestwin.pymc_models.gaussian import collapsed
+        from bayestwin.pymc_models import gaussian, multivariate_gaussian
 
-        return collapsed(self._statistics.moments, self.prior_, self._layout())
+        moments = self._statistics.moments
+        if self._tabular:
+            return multivariate_gaussian.collapsed([moments], [self.prior_], self._layout())
+        return gaussian.collapsed(moments, self.prior_, self._layout())
 
     def _describe(self) -> Description:
-        return Description("Gaussian estimation", ["x ~ Normal(location, variance)"])
+        describe = describe_columns if self._tabular else describe_column
+        return describe(self.prior_, default=self.prior == "auto")
 
     def predict_interval(self, level: float = 0.95) -> Floats:
-        """Return the ends of the interval that holds a new row with probability ``level``."""
-        return self.posterior_.predictive().quantile(tail_probabilities(level))[:, 0]
+        """Return the interval that holds a new value with probability ``level``.
+
+        Its shape is (2,) for one-dimensional input, and (columns, 2) for a table.
+        """
+        ends = self.posterior_.predictive().quantile(tail_probabilities(level)).T
+        return ends if self._tabular else ends[0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return the log predictive density of each new row."""
+        rows = finite_rows(self._rows(X, flat=self.n_features_in_ == 1), None)[0]
+        if self._tabular:
+            return self.posterior_.log_predictive(rows)[:, 0]
+        return self.posterior_.predictive().logpdf(rows)[:, 0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log predictive density of new rows."""
+        return float(self.score_samples(X).mean())
+
+
+def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
+    moments, notes = statistics.moments, []
+    if prior == "auto":
+        prior, notes = default_gaussian_prior(moments.count, moments.mean[0], moments.scatter[0, 0])
+        notes.append(DATA_DEPENDENT_EVIDENCE)
+    if isinstance(prior, Mixture):
+        mixture, evidence = gaussian_mixture.solve(prior, moments)
+        return Solution(posterior=mixture, prior=prior, log_evidence=evidence)
+    posterior = gaussian.distribution(gaussian.update(prior, moments))
+    if isinstance(prior, Improper):
+        return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE])
+    evidence = gaussian.log_evidence(prior, moments)
+    return Solution(posterior=posterior, prior=prior, log_evidence=evidence, notes=notes)
+
+
+def _solve_columns(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
+    moments, names, notes = statistics.moments, statistics.schema.names, []
+    layout = multivariate_gaussian.parameters(names)
+    if isinstance(prior, Improper):
+        posterior = multivariate_gaussian.update_improper(prior, moments, layout)
+        return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE])
+    if prior == "auto":
+        (prior,), notes = default_multivariate_priors([moments], names)
+        notes.append(DATA_DEPENDENT_EVIDENCE)
+    prior.require_columns(names)
+    before = multivariate_gaussian.distribution([prior], layout)
+    posterior = multivariate_gaussian.update(before, [moments])
+    evidence = multivariate_gaussian.log_evidence(before, posterior)
+    return Solution(posterior=posterior, prior=prior, log_evidence=evidence, notes=notes)

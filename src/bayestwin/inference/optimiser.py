@@ -220,6 +220,12 @@ def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_
 
 
 def peaks(model: FlatModel, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> list[Peak]:
-    """Climb from each start, and return the highest peak first."""
+    """Climb from each start, and return the distinct peaks that matter, the highest first."""
     found = [climb(model, start, jacobian=jacobian, rounds=rounds) for start in model.starts]
-    return sorted(found, key=lambda peak: -np.nan_to_num(peak.height, nan=-np.inf))
+    best, *rest = sorted(found, key=lambda peak: -np.nan_to_num(peak.height, nan=-np.inf))
+    kept = [best]
+    for peak in rest:
+        gaps = [np.linalg.solve(each.root, peak.position - each.position) for each in kept]
+        if peak.height > best.height - 25 and np.abs(gaps).max(axis=1).min() > 0.1:
+            kept.append(peak)
+    return kept

@@ -1,14 +1,36 @@
 """The statistics of Gaussian columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Integers, Label
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.tables.labels import Labels, sorted_levels
 from bayestwin.tables.table import Schema, Table
+
+_REMEDY = "fill them or drop those rows"
+
+
+def _finite_moments(table: Table, weights: Floats | None) -> Moments:
+    limits.DENSE_COLUMNS.check(len(table.names))
+    moments = Moments.of(table.parts(), weights)
+    if not moments.finite:
+        table.require_finite(missing=_REMEDY)
+        raise InputError("the squares of the values overflow; rescale the columns")
+    return moments
+
+
+def finite_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | None, Integers]:
+    """Return the rows of positive weight as one finite matrix, their weights and positions."""
+    kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+    rows = np.column_stack([part[kept] for part in table.parts()]).astype(float, copy=False)
+    if not np.isfinite(rows).all():
+        table.require_finite(missing=_REMEDY)
+    return rows, None if weights is None else weights[kept], kept
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,14 +49,48 @@ class GaussianStatistics:
     @classmethod
     def of(cls, table: Table, weights: Floats | None) -> "GaussianStatistics":
         """Summarise a table whose cells are all finite numbers."""
-        limits.DENSE_COLUMNS.check(len(table.names))
-        moments = Moments.of(table.parts(), weights)
-        if not moments.finite:
-            table.require_finite(missing="fill them or drop those rows")
-            raise InputError("the squares of the values overflow; rescale the columns")
-        return cls(schema=table.schema, flat=table.flat, moments=moments)
+        return cls(schema=table.schema, flat=table.flat, moments=_finite_moments(table, weights))
 
     def merge(self, other: "GaussianStatistics") -> "GaussianStatistics":
         """Return the statistics of both sets of rows."""
         order = self.schema.order_in(other.schema, "the first model")
         return replace(self, moments=self.moments.merge(other.moments.take(np.array(order))))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassStatistics:
+    """The moments of the columns within each class. Classes are sorted."""
+
+    schema: Schema
+    classes: tuple[Label, ...]
+    groups: tuple[Moments, ...]
+
+    @property
+    def count(self) -> float:
+        """The total weight of the rows."""
+        return sum(group.count for group in self.groups)
+
+    @classmethod
+    def of(cls, table: Table, classes: Labels, weights: Floats | None) -> "ClassStatistics":
+        """Summarise a table whose cells are all finite numbers."""
+        limits.COUNT_CELLS.check(len(classes.levels) * len(table.names) ** 2)
+        shares = 1.0 if weights is None else weights
+        found = {
+            label: _finite_moments(table, shares * (classes.codes == code))
+            for code, label in enumerate(classes.levels)
+        }
+        kept = {label: each for label, each in found.items() if each.count or classes.declared}
+        return cls(schema=table.schema, classes=tuple(kept), groups=tuple(kept.values()))
+
+    def with_classes(self, classes: Iterable[Label]) -> "ClassStatistics":
+        """Return the statistics with these classes too, empty if they are new."""
+        known = dict(zip(self.classes, self.groups, strict=True))
+        every, empty = sorted_levels(known, classes), Moments.empty(len(self.schema.names))
+        return replace(self, classes=every, groups=tuple(known.get(c, empty) for c in every))
+
+    def merge(self, other: "ClassStatistics") -> "ClassStatistics":
+        """Return the statistics of both sets of rows."""
+        order = np.array(self.schema.order_in(other.schema, "the first model"))
+        ours, theirs = self.with_classes(other.classes), other.with_classes(self.classes)
+        pairs = zip(ours.groups, theirs.groups, strict=True)
+        return replace(ours, groups=tuple(one.merge(two.take(order)) for one, two in pairs))

@@ -1,0 +1,202 @@
+"""A Bayes classifier with a full covariance for each class."""
+
+from dataclasses import replace
+from functools import reduce
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayestwin._typing import Floats, Integers
+from bayestwin.closed_form import dirichlet, multivariate_gaussian
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import InputError, listing
+from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.layout import Layout, Parameter
+from bayestwin.posterior import Independent, Posterior
+from bayestwin.priors import NormalInverseWishart
+from bayestwin.priors.multivariate import default_multivariate_priors
+from bayestwin.sufficient_statistics.gaussian import ClassStatistics, finite_rows
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_classes, as_weights, take_rows
+from bayestwin.target import Target
+
+
+class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStatistics]):
+    """Quadratic discriminant analysis with every parameter integrated out.
+
+    ::
+
+        class_probability ~ Dirichlet(concentration)
+        location[c], covariance[c] ~ NormalInverseWishart
+        x | c ~ MultivariateNormal(location[c], covariance[c])
+
+    Unlike naive Bayes it counts correlated columns once. It works with fewer rows than columns,
+    but needs complete, numeric rows.
+
+    Parameters
+    ----------
+    prior
+        ``"auto"``, or one `NormalInverseWishart` record for all the classes.
+    concentration
+        The Dirichlet prior's count for each class.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [1, 1.2], [2, 1.9], [0, 2], [1, 0.9], [2, 0.1]]
+    >>> GaussianBayesClassifier().fit(X, ["up"] * 3 + ["down"] * 3).predict([[3, 3]]).tolist()
+    ['up']
+    """
+
+    def __init__(self, prior: Any = "auto", *, concentration: float = 1.0) -> None:
+        self.prior = prior
+        self.concentration = concentration
+
+    def _summarise(
+        self, X: Any, y: Any, sample_weight: Any, earlier: ClassStatistics | None
+    ) -> ClassStatistics:
+        table = as_table(X) if earlier is None else self._rows(X)
+        classes, weights = as_classes(y, table.n_rows), as_weights(sample_weight, table.n_rows)
+        return ClassStatistics.of(table, classes, weights)
+
+    def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:
+        return statistics.with_classes(as_classes(classes, len(classes)).levels)
+
+    def _modelled(self, statistics: ClassStatistics) -> tuple[Integers, list[Moments]]:
+        """Return the columns that are modelled, and their moments in each class.
+
+        A constant column has no scale from which to build a default prior, and tells no class
+        from another.
+        """
+        varying = reduce(Moments.merge, statistics.groups).scatter.diagonal() > 0
+        if self.prior != "auto" or not varying.any():
+            varying[:] = True
+        columns = np.flatnonzero(varying)
+        return columns, [group.take(columns) for group in statistics.groups]
+
+    def _solve(self, statistics: ClassStatistics) -> Solution[Any]:
+        if not (isinstance(self.concentration, Real) and 0 < self.concentration < np.inf):
+            raise InputError(f"concentration must be a positive number, not {self.concentration!r}")
+        if not isinstance(self.prior, NormalInverseWishart | str) or (
+            isinstance(self.prior, str) and self.prior != "auto"
+        ):
+            raise InputError(
+                f"prior must be 'auto' or a NormalInverseWishart record, not {self.prior!r}"
+            )
+        columns, groups = self._modelled(statistics)
+        names = [statistics.schema.names[column] for column in columns]
+        if self.prior == "auto":
+            priors, notes = default_multivariate_priors(groups, names)
+            notes.append(DATA_DEPENDENT_EVIDENCE)
+        else:
+            self.prior.require_columns(names)
+            priors, notes = [self.prior] * len(groups), []
+        if constant := [name for name in statistics.schema.names if name not in names]:
+            notes.append(f"Constant columns are left out: {listing(constant)}.")
+
+        classes = tuple(map(str, statistics.classes))
+        layout = multivariate_gaussian.parameters(names, classes)
+        before = multivariate_gaussian.distribution(priors, layout)
+        parts: list[Posterior] = [after := multivariate_gaussian.update(before, groups)]
+        evidence = multivariate_gaussian.log_evidence(before, after)
+        if len(classes) > 1:
+            start, sizes = (
+                np.full(len(classes), float(self.concentration)),
+                np.array([len(classes)]),
+            )
+            counts = start + [group.count for group in groups]
+            shares = Layout((Parameter("class_probability", {"class": classes}),))
+            parts.insert(
+                0, dirichlet.DirichletPosterior(layout=shares, concentration=counts, sizes=sizes)
+            )
+            evidence += dirichlet.log_normaliser(counts, sizes)
+            evidence -= dirichlet.log_normaliser(start, sizes)
+        prior = dict(zip(statistics.classes, priors, strict=True))
+        return Solution(
+            posterior=Independent(parts), prior=prior, log_evidence=evidence, notes=notes
+        )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
+        self._require_fit()
+        return np.array(self._statistics.classes)
+
+    @property
+    def _gaussians(self) -> multivariate_gaussian.MultivariatePosterior:
+        return self.posterior_.parts[-1]
+
+    @property
+    def _counts(self) -> Floats:
+        return np.array([group.count for group in self._statistics.groups])
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return each class's log probability, from multivariate Student-t predictives."""
+        rows = finite_rows(self._rows(X), None)[0][:, self._modelled(self._statistics)[0]]
+        scores = self._gaussians.log_predictive(rows) + np.log(self._counts + self.concentration)
+        return special.log_softmax(scores, axis=1) if len(rows) else scores
+
+    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
+        shares = self._counts + self.concentration
+        codes = rng.choice(len(shares), n_rows, p=shares / shares.sum())
+        rows = np.zeros((n_rows, self.n_features_in_))
+        rows[:, self._modelled(self._statistics)[0]] = self._gaussians.sample_predictive(codes, rng)
+        return rows, codes
+
+    def _mle(self) -> Estimate:
+        layout, counts = self._gaussians.layout, self._counts
+        within = multivariate_gaussian.mle(self._modelled(self._statistics)[1], layout)
+        shares = counts / counts.sum() if len(counts) > 1 else []
+        return Estimate(np.hstack([shares, within.point]), within.notes)
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        layout, groups = self._gaussians.layout, self._modelled(self._statistics)[1]
+        shares, within = np.split(points, [-layout.size], axis=-1)
+        of_classes = special.xlogy(self._counts, shares).sum(axis=-1) if shares.size else 0
+        return of_classes + multivariate_gaussian.log_likelihood(groups, layout, within)
+
+    def _prior_distribution(self) -> Posterior:
+        *shares, gaussians = self.posterior_.parts
+        start = np.full(len(self.classes_), float(self.concentration))
+        return Independent(
+            [
+                *(replace(part, concentration=start) for part in shares),
+                multivariate_gaussian.distribution(list(self.prior_.values()), gaussians.layout),
+            ]
+        )
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.multivariate_gaussian import textbook
+
+        table, priors = self._rows(X), list(self.prior_.values())
+        rows, weights, kept = finite_rows(table, as_weights(sample_weight, table.n_rows))
+        rows = rows[:, self._modelled(self._statistics)[0]]
+        codes = self._class_codes(take_rows(y, kept), len(kept))
+        return textbook(rows, codes, weights, priors, self._layout(), self.concentration)
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.multivariate_gaussian import collapsed
+
+        groups, priors = self._modelled(self._statistics)[1], list(self.prior_.values())
+        return collapsed(groups, priors, self._layout(), float(self.concentration))
+
+    def _describe(self) -> Description:
+        prior = next(iter(self.prior_.values()))
+        formulas = [
+            "y ~ Categorical(class_probability)",
+            "x | y = c ~ MultivariateNormal(location[c], covariance[c])",
+            f"class_probability ~ Dirichlet({self.concentration:g})",
+            f"location[c] ~ MultivariateNormal(m[c], covariance[c] / {prior.mean_count:g})",
+            f"covariance[c] ~ InverseWishart({prior.covariance_dof:g}, S)",
+        ]
+        default = (
+            "The default prior centres each class on its own mean, takes S from the spread within "
+            "classes, and weighs about as much as one row."
+        )
+        return Description(
+            "Gaussian Bayes classifier", formulas, [default] * (self.prior == "auto")
+        )

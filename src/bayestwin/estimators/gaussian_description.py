@@ -1,0 +1,54 @@
+"""The Gaussian models in words and formulas."""
+
+import numpy as np
+
+from bayestwin.description import Description
+from bayestwin.priors import (
+    Improper,
+    KnownVariance,
+    Mixture,
+    NormalInverseGamma,
+    NormalInverseWishart,
+)
+
+DEFAULT = "The default prior is centred on the data and weighs about as much as one row."
+
+
+def _prior_lines(prior: NormalInverseGamma | KnownVariance | Improper | Mixture) -> list[str]:
+    match prior:
+        case Improper():
+            return [f"p(location, variance) ∝ variance^(-{prior.variance_power:g})"]
+        case KnownVariance():
+            location = f"location ~ Normal({prior.mean:.6g}, {prior.mean_variance:.4g})"
+            return [location, f"variance = {prior.variance:.6g}"]
+        case NormalInverseGamma():
+            return [
+                f"location | variance ~ Normal({prior.mean:.6g}, variance / {prior.mean_count:g})",
+                f"variance ~ InverseGamma({prior.variance_shape:g}, {prior.variance_scale:.4g})",
+            ]
+    shares = zip(prior.weights / prior.weights.sum(), prior.components, strict=True)
+    return [f"with probability {p:.3g}: {'; '.join(_prior_lines(each))}" for p, each in shares]
+
+
+def describe_column(
+    prior: NormalInverseGamma | KnownVariance | Improper | Mixture, *, default: bool
+) -> Description:
+    """Describe the model of one column."""
+    formulas = ["x ~ Normal(location, variance)", *_prior_lines(prior)]
+    return Description("Gaussian estimation", formulas, [DEFAULT] * default)
+
+
+def describe_columns(prior: NormalInverseWishart | Improper, *, default: bool) -> Description:
+    """Describe the model of several columns."""
+    formulas = ["x ~ MultivariateNormal(location, covariance)"]
+    if isinstance(prior, Improper):
+        formulas.append(f"p(location, covariance) ∝ det(covariance)^(-{prior.variance_power:g})")
+    else:
+        shown = {"precision": 4, "threshold": 12, "separator": ", ", "max_line_width": 999}
+        formulas += [
+            f"location | covariance ~ MultivariateNormal(m, covariance / {prior.mean_count:g})",
+            f"covariance ~ InverseWishart({prior.covariance_dof:g}, S)",
+            f"m = {np.array2string(prior.mean, **shown)}",  # type: ignore[call-overload]
+            f"diag(S) = {np.array2string(prior.covariance_scale.diagonal(), **shown)}",  # type: ignore[call-overload]
+        ]
+    return Description("Multivariate Gaussian estimation", formulas, [DEFAULT] * default)
