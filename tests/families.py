@@ -31,6 +31,20 @@ def correlated_columns(rng, n):
     return X, 1.7 + X @ [0.9, -1.4, 0.3] + rng.normal(0, 1.6, n)
 
 
+def one_slope(rng, n):
+    X, y = correlated_columns(rng, n)
+    return X[:, :1], y
+
+
+def overlapping(n_classes, n_columns):
+    def rows(rng, n):
+        codes = rng.permutation(np.resize([0, *range(n_classes)], n))
+        X = rng.normal(2.4 + 0.8 * codes[:, None], 1.3, (n, n_columns))
+        return X, np.array(["low", "mid", "high"])[codes]
+
+    return rows
+
+
 def columns_and_labels(rng, n):
     X, y = correlated_columns(rng, n)
     soil = rng.permutation(np.resize(["sand", "clay", "sand", "loam", "sand"], n))
@@ -136,6 +150,16 @@ FAMILIES = {
             },
         ),
         five_likelihoods,
+    ),
+    "lasso": Family(lambda: bt.BayesianLasso(), columns_and_labels, continuous=("rain", "sun")),
+    "lasso-quadrature": Family(
+        lambda: bt.BayesianLasso(bt.priors.Laplace(coef_scale=0.3), noise_variance=2.7), one_slope
+    ),
+    "logistic": Family(
+        lambda: bt.BayesianLogisticRegression(), overlapping(3, 2), continuous=(0, 1)
+    ),
+    "logistic-quadrature": Family(
+        lambda: bt.BayesianLogisticRegression(bt.priors.Normal(coef_sd=0.7)), overlapping(2, 1)
     ),
 }
 

@@ -199,7 +199,8 @@ def _maximise(
 
 def _collinear(rows: Rows, layout: Layout) -> str:
     involved = np.flatnonzero(rows.span.null_space().any(axis=1))
-    return f"the terms {listing(layout.coords['column'][at] for at in involved)} are collinear or constant"
+    names = listing(layout.coords["column"][at] for at in involved)
+    return f"the terms {names} are collinear or constant"
 
 
 def mle(rows: Rows, layout: Layout) -> Estimate:

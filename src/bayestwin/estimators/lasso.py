@@ -174,7 +174,7 @@ class BayesianLasso(
 
     @property
     def log_evidence_(self) -> float:
-        """The log marginal likelihood by quadrature; NaN past two parameters or with an intercept."""
+        """The log evidence, by quadrature. It is NaN past two parameters, or with an intercept."""
         proper = isinstance(self.posterior_, Quadrature) and not self._intercept
         return self.posterior_.log_integral if proper else np.nan
 

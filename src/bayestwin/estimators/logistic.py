@@ -1,9 +1,11 @@
 """Bayesian logistic regression."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from scipy import special
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Label, Seed
@@ -22,6 +24,7 @@ from bayestwin.estimators.nonconjugate import (
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.shrinkage import default_logistic_prior, widths
+from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import FILL_OR_DROP, Design, dropped_note
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_classes
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
 
 _MOST_QUADRATURE_ROWS = 20_000  # each node of the quadrature costs a pass over the rows
+_SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,7 +75,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     With two classes, the parameters give the log odds of the second. With more, each class has its
     own, and they add up to zero over the classes.
 
-    `fit` finds the exact mode, which predictions use. `sample` draws from the posterior, and for
+    `fit` finds the exact mode, which predictions use by default. `sample` draws from the posterior, and for
     up to two parameters ``posterior_`` is known by quadrature. The likelihood has no sufficient
     statistics, so a fit keeps a copy of the rows; `bayestwin.save` leaves them out.
 
@@ -231,12 +235,43 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
     # Prediction.
 
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the log probability of each class at the mode, for each row."""
-        table, coef = self._rows(X), self.coef_
-        blocks = self._fit.design.blocks(table, intercept=self._intercept)
-        scores = np.concatenate([block @ coef.T for block in blocks]) + self.intercept_
-        return exact.log_probabilities(scores)
+    def _logs_by_point(self, X: Any, points: Floats) -> Iterator[Floats]:
+        """Yield log probabilities by point, row and class, some rows at a time."""
+        matrices, start = exact.weight_matrices(self._layout(), points), int(self._intercept)
+        intercepts = matrices[:, :1] if start else 0.0
+        step = max(_SCORES_AT_ONCE // (len(points) * len(self.classes_)), 1)
+        for block in self._fit.design.blocks(self._rows(X), intercept=self._intercept):
+            for at in range(0, max(len(block), 1), step):
+                scores = block[at : at + step] @ matrices[:, start:] + intercepts
+                yield exact.log_probabilities(scores)
+
+    def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the logarithm of `predict_proba`, without underflow."""
+        if draws is None:
+            at_mode = self._logs_by_point(X, self._density.peak[None])
+            return np.concatenate([logs[0] for logs in at_mode])
+        points = self._posterior_points(draws)
+        totals = [special.logsumexp(logs, axis=0) for logs in self._logs_by_point(X, points)]
+        return np.concatenate(totals) - np.log(len(points))
+
+    def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the probability of each class, in the order of ``classes_``, for each row.
+
+        The probabilities are those at the mode. Given ``draws``, as `sample` returns them or as
+        `draws_` keeps them, they are averaged over the posterior instead.
+        """
+        return np.exp(self.predict_log_proba(X, draws=draws))
+
+    def predict_proba_interval(self, X: Any, level: float = 0.95, *, draws: Any = None) -> Floats:
+        """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
+
+        They are quantiles over ``draws``, by default the kept ones. Past two parameters, `sample`
+        must have run.
+        """
+        tails = tail_probabilities(level)[:, 0]
+        blocks = self._logs_by_point(X, self._posterior_points(draws))
+        ends = np.concatenate([np.quantile(np.exp(logs), tails, axis=0) for logs in blocks], axis=1)
+        return np.moveaxis(ends, 0, -1)
 
     # Hooks.
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayestwin._typing import Floats, Integers, Seed
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, listing
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
 from bayestwin.settings import Sampler
@@ -90,10 +90,30 @@ class NonconjugateEstimator(TwinEstimator):
         self._require_fit()
         return self._draws
 
-    def _posterior_points(self) -> Floats:
-        """Return the kept draws or, failing those, a fixed set of exact ones."""
-        if (draws := self.draws_) is not None:
-            return draws.reshape(-1, draws.shape[-1])
+    def _as_points(self, draws: Any) -> Floats:
+        """Return a tree of draws, values by name, or points, as points with their leading axes."""
+        layout = self._layout()
+        if hasattr(draws, "children"):
+            draws = draws["posterior"].to_dataset()
+            for dim, labels in layout.coords.items():
+                if (found := tuple(map(str, np.array(draws.coords.get(dim, []))))) != labels:
+                    raise InputError(
+                        f"the draws have {listing(found)} along {dim!r}, but this fit has "
+                        f"{listing(labels)}; sample this fit"
+                    )
+        points = layout.flatten(draws)
+        if not (points.size and np.isfinite(points).all()):
+            raise InputError("the draws are empty, or not all finite; sample again")
+        return points
+
+    def _keep(self, draws: "DataTree") -> None:
+        self._draws = self._as_points(draws)
+
+    def _posterior_points(self, draws: Any = None) -> Floats:
+        """Return as rows the draws given, or else those kept, or else a fixed set of exact ones."""
+        points = self.draws_ if draws is None else self._as_points(draws)
+        if points is not None:
+            return points.reshape(-1, points.shape[-1])
         if isinstance(self.posterior_, Posterior):
             return self.posterior_.sample(_QUADRATURE_DRAWS, seed=0)
         raise InputError(
@@ -116,7 +136,7 @@ class NonconjugateEstimator(TwinEstimator):
         tree = super().sample(
             X, y, draws=draws, chains=chains, tune=tune, sampler=sampler, seed=seed
         )
-        self._draws = self._layout().flatten(tree["posterior"].to_dataset())
+        self._keep(tree)
         return tree
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:

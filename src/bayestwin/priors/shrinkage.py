@@ -33,8 +33,8 @@ class Laplace(Record):
 class Normal(Record):
     """Logistic regression's prior: independent normal coefficients, centred on zero.
 
-    ``coef_sd`` is a vector, or one number for all columns. Its square is the ``C`` of
-    scikit-learn's ``LogisticRegression``.
+    ``coef_sd`` is a vector, or one number for all columns. In scikit-learn's
+    ``LogisticRegression``, its square is ``C``, or ``1 / alpha``.
     """
 
     coef_sd: Any

@@ -1,7 +1,7 @@
 """Logistic regression, in PyMC.
 
 With more than two classes, adding the same to every class's score changes no probability. So the
-free variables are orthonormal contrasts, and ``intercept`` and ``coef`` add up to zero over classes.
+free variables are orthonormal contrasts, and the named ones add up to zero over the classes.
 """
 
 from typing import Any

@@ -1,0 +1,172 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, stats
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Lasso
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import bayestwin as bt
+from bayestwin.priors import Laplace, laplace_scale
+
+
+def lasso(scale, noise_variance=1.7, **options):
+    return bt.BayesianLasso(Laplace(coef_scale=scale), noise_variance=noise_variance, **options)
+
+
+def rows(rng, n, p):
+    X = rng.normal(size=(n, p)) + rng.normal(1, 0.8, (n, 1))
+    return X, 2 + X[:, :2] @ [1.5, -0.7][:p] + rng.normal(0, 1.3, n)
+
+
+@parametrize_with_checks([bt.BayesianLasso()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("scale", "mode", "mean"), [(1, 0.75, 0.7734), (0.2, 0, 0.2380)])
+def test_prior_and_penalty(scale, mode, mean):
+    y = np.array([1, 1, -1, -1])
+    model = lasso(scale, 1, fit_intercept=False).fit(y[:, None], y)
+    assert model.coef_[0] == pytest.approx(mode, rel=1e-12, abs=0)
+    assert model.summary()["mean"].iloc[0] == pytest.approx(mean, abs=5e-5)
+
+    def joint(coef):
+        return stats.norm.pdf(y, coef * y).prod() * stats.laplace.pdf(coef, scale=scale)
+
+    assert model.log_evidence_ == pytest.approx(np.log(integrate.quad(joint, -9, 9, points=[0])[0]))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("penalty", [0.01, 0.2, 50])
+@pytest.mark.parametrize("shape", [(40, 6), (8, 25)])
+def test_the_mode_is_scikit_learns_zeros_included(rng, shape, penalty, intercept):
+    (X, y), weights = rows(rng, *shape), rng.uniform(0.5, 2, shape[0])
+    scale = laplace_scale(penalty, noise_variance=1.7, n_rows=weights.sum())
+    ours = lasso(scale, fit_intercept=intercept).fit(X, y, weights)
+    theirs = Lasso(penalty, fit_intercept=intercept, tol=1e-14, max_iter=10**6).fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
+    assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+
+
+def test_optimality_conditions_hold_on_degenerate_tables(rng):
+    for _ in range(60):
+        n, p = rng.integers(2, 9), rng.integers(1, 12)
+        X, y = rng.integers(2, size=(n, p)), rng.integers(5, size=n)
+        model = lasso(scale := 10 ** rng.uniform(-1, 3), 1).fit(X, y)
+        pull, active = scale * X.T @ (y - model.predict(X)), model.coef_ != 0
+        assert np.abs(pull).max() < 1 + 1e-7
+        assert_allclose(pull[active], np.sign(model.coef_[active]), atol=1e-7)
+
+
+def test_copies_of_a_column_have_no_unique_mode(rng):
+    X, y = rows(rng, 30, 2)
+    copied, single = lasso(0.5).fit(X[:, [0, 0, 1]], y), lasso(0.5).fit(X, y)
+    table = copied.summary()
+    assert table["map"].isna().tolist() == [False, True, True, False]
+    assert "not unique in 'coef[x0]', 'coef[x1]'" in " ".join(table.attrs["notes"])
+    assert_allclose(copied.predict(X[:, [0, 0, 1]]), single.predict(X))
+
+
+def test_two_parameters_against_a_plain_grid(rng):
+    X, y = rows(rng, 6, 2)
+    table = lasso([0.3, 0.8], fit_intercept=False).fit(X, y).summary()
+    grid = np.stack(np.meshgrid(*[np.linspace(-7, 7, 701)] * 2), axis=-1).reshape(-1, 2)
+    logs = -((y - grid @ X.T) ** 2).sum(axis=1) / 3.4 - np.abs(grid) @ [1 / 0.3, 1 / 0.8]
+    weights = np.exp(logs)
+    assert_allclose(table["mean"], np.average(grid, axis=0, weights=weights), atol=3e-4)
+    assert_allclose(
+        table["sd"] ** 2, np.cov(grid.T, aweights=weights, ddof=0).diagonal(), atol=3e-4
+    )
+
+
+def test_the_noise_and_the_classical_intervals_are_least_squares(rng):
+    X, y = rows(rng, 12, 1)
+    model, classical = (
+        bt.BayesianLasso().fit(X, y),
+        bt.BayesianLinearRegression("reference").fit(X, y),
+    )
+    assert model.noise_variance_ == pytest.approx(np.polyfit(X[:, 0], y, 1, full=True)[1][0] / 10)
+    assert_allclose(model.intervals().iloc[:, -2:], classical.intervals().iloc[:2, :2])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "note"),
+    [
+        ([[1], [2], [4]], [2, 4, 8], "fit is exact"),
+        ([[1], [2], [4]], [3, 3, 3], "target is constant"),
+        ([[1], [1], [1]], [2, 4, 8], "do not vary in 'x0'"),
+        ([[1], [2]], [2, 5], "no degrees of freedom"),
+    ],
+)
+def test_degenerate_rows_get_a_posterior_and_a_note(X, y, note):
+    table = bt.BayesianLasso().fit(X, y).summary()
+    assert np.isfinite(table.drop(columns="mle")).all(axis=None)
+    assert note in " ".join(table.attrs["notes"])
+
+
+def test_under_a_wide_prior_intervals_are_the_conjugate_ones(rng):
+    X, y = rows(rng, 6, 1)
+    prior = bt.priors.RegressionKnownVariance(coef_covariance=1e8, noise_variance=1.7)
+    ours, conjugate = lasso(1e4).fit(X, y), bt.BayesianLinearRegression(prior).fit(X, y)
+    for noise in (True, False):
+        expected = conjugate.predict_interval(X, 0.9, noise=noise)
+        errors = (ours.predict_interval(X, 0.9, noise=noise) - expected) / np.diff(expected)
+        assert np.abs(errors).max() < 0.04  # 4 standard errors of a quantile of 4,000 draws
+
+
+def test_labels_holes_and_batches(rng):
+    X, y = rows(rng, 30, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(soil=np.repeat(["x", "y", "z"], 10))
+    frame.loc[3, "a"] = y[25] = np.nan
+    model = bt.BayesianLasso(missing="drop")
+    for batch in (slice(3, 4), slice(20, 30), slice(0, 3), slice(4, 20)):
+        model.partial_fit(frame[batch], y[batch])
+    complete = bt.BayesianLasso().fit(frame.drop([3, 25]), np.delete(y, [3, 25]))
+    assert model.n_dropped_ == 2
+    pd.testing.assert_frame_equal(model.summary(), complete.summary())
+    assert model.summary().index[-1] == "coef[soil=z]"
+
+
+def test_draws_are_kept_until_the_posterior_changes(rng):
+    X, y = rows(rng, 30, 3)
+    model = bt.BayesianLasso().fit(X, y)
+    with pytest.raises(bt.InputError, match=r"call sample\(\) first"):
+        model.predict_interval(X)
+    tree = model.sample(seed=1)
+    restored = bt.BayesianLasso()._restore(model._state())
+    assert_allclose(
+        restored.summary()["mean"][1:], tree["posterior"]["coef"].mean(["chain", "draw"])
+    )
+    assert_array_equal(restored.predict_interval(X), model.predict_interval(X))
+    assert model.partial_fit(X, y).draws_ is None
+    assert model.summary()["mean"].isna().all()
+
+
+@pytest.mark.parametrize("case", ["diabetes", "line", "wide", "offset"])
+def test_the_twins_agree(rng, case):
+    model, (X, y) = {
+        "diabetes": (lasso(60, None), load_diabetes(return_X_y=True)),
+        "line": (lasso(0.05), rows(rng, 9, 1)),
+        "wide": (lasso(0.4), rows(rng, 4, 6)),
+        "offset": (bt.BayesianLasso(), rows(rng, 30, 3)),
+    }[case]
+    result = bt.compare(model, X + 1e6 * (case == "offset"), y, chains=2, seed=1)
+    assert result.verdict == "pass", result
+    assert_array_equal(result.table.pymc_map == 0, result.table.exact_map == 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (bt.BayesianLasso("reference"), "Laplace record"),
+        (bt.BayesianLasso(noise_variance=0), "positive number"),
+        (bt.BayesianLasso(fit_intercept="no"), "True or False"),
+        (lasso([1, 2, 3]), "3 entries, but the coefficients are the 2"),
+    ],
+)
+def test_bad_arguments_are_refused(rng, model, message):
+    with pytest.raises(bt.InputError, match=message):
+        model.fit(*rows(rng, 9, 2))
