@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-from pytensor.graph import graph_replace
+import pytensor.tensor as pt
+from pytensor.graph import Op
 
 from bayestwin._typing import Floats
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_model import FlatModel, Objective
 from bayestwin.inference.whitening import Whitening
 
 # nutpie's names for its statistics, and PyMC's, which ArviZ knows best.
@@ -105,10 +105,27 @@ def nutpie_nuts(job: Job) -> Run:
     return z, {ours: kept(statistics, theirs) for theirs, ours in _STATISTICS.items()}
 
 
-def _log_density(job: Job, z: Any) -> Any:
-    inputs, total = job.model.functions.whitened_graph(diagonal=job.model.target.separable)
-    given = map(pytensor.shared, job.model.arguments(job.whitening, jacobian=True))
-    return graph_replace(total, dict(zip(inputs, [*given, z], strict=True)), strict=False)
+class _Compiled(Op):
+    """A log density and its gradient, already compiled, as one node of a PyMC model.
+
+    Splicing in the graph instead would compile all of it again for each sampler.
+    """
+
+    itypes = (pt.dvector,)
+    otypes = (pt.dscalar, pt.dvector)
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        height, outputs[1][0] = self.objective(np.array(inputs[0], order="C"))
+        outputs[0][0] = np.asarray(height if np.isfinite(height) else -np.inf)
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [cotangents[0] * outputs[1]]
+
+    def at(self, z: Any) -> Any:
+        return self(pt.dvector.filter_variable(z))[0]
 
 
 @contextmanager
@@ -132,13 +149,15 @@ def _common(job: Job) -> dict[str, Any]:
         "random_seed": job.seed,
         "progressbar": False,
         "compute_convergence_checks": False,
+        "compile_kwargs": {"mode": "FAST_COMPILE"},
     }
 
 
 def pymc_nuts(job: Job) -> Run:
     """Run PyMC's own NUTS."""
     with pm.Model(model=None), quiet_pymc():
-        pm.Potential("density", _log_density(job, pm.Flat("z", shape=job.model.size)))
+        density = _Compiled(job.model.objective(job.whitening, jacobian=True))
+        pm.Potential("density", density.at(pm.Flat("z", shape=job.model.size)))
         trace = pm.sample(
             nuts_sampler="pymc",
             init="adapt_diag",
@@ -156,13 +175,26 @@ def smc(job: Job) -> Run:
 
     It tempers from a wide normal around every mode, since the prior may be vague or improper.
     """
+    objective, sds = job.model.objective(job.whitening, jacobian=True), 1.5 * job.widths
+    heights = -np.log(sds).sum(axis=1)
+
+    def reference(z: Floats) -> tuple[float, Floats]:
+        return np.logaddexp.reduce(heights - (((z - job.centres) / sds) ** 2).sum(axis=1) / 2), z
+
+    rng = np.random.default_rng([job.seed, 0])
+    modes = rng.integers(len(sds), size=(job.chains, job.draws))
+    populations = [{"z": particles} for particles in rng.normal(job.centres[modes], sds[modes])]
+    # SMC asks for no gradients, so z itself stands in for them.
+    remainder = _Compiled(lambda z: (objective(z)[0] - reference(z)[0], z))
     with pm.Model(model=None), quiet_pymc():
-        shares = np.full(len(job.centres), 1 / len(job.centres))
-        around = {"mu": job.centres.T, "sigma": 1.5 * job.widths.T}
-        z = pm.NormalMixture("z", w=shares, **around, shape=job.model.size)
-        reference = pm.logp(pm.NormalMixture.dist(w=shares, **around), z).sum()
-        pm.Potential("density", _log_density(job, z) - reference)
-        trace = pm.sample_smc(**_common(job))
+        z = pm.CustomDist(
+            "z",
+            logp=_Compiled(reference).at,
+            signature=f"->({job.model.size})",
+            initval=job.centres[0],
+        )
+        pm.Potential("density", remainder.at(z))
+        trace = pm.sample_smc(start=populations, **_common(job))
     return trace.posterior["z"].to_numpy(), {}
 
 
