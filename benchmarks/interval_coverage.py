@@ -1,8 +1,9 @@
 """How often 90% predictive intervals hold a new observation, after fitting 25 rows.
 
-Usage: python benchmarks/interval_coverage.py [REPEATS]. Columns are independent standard normals, and the
-coefficients point in a random direction. Each fit is judged on 50 new rows, by the exact
-probability that the noise leaves the observation inside the interval.
+Usage: python benchmarks/interval_coverage.py [REPEATS]
+
+Columns are independent standard normals, and the coefficients point in a random direction. Each fit
+is judged on 50 new rows, by the exact probability that the noise leaves the observation inside.
 """
 
 import sys
@@ -71,4 +72,4 @@ def main(repeats):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 400)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)

@@ -139,6 +139,17 @@ def test_an_identifier_column_is_refused_at_once():
         Regression().fit(X, np.ones(6000))
 
 
+def test_dropping_every_row_is_explained(rng):
+    X, y = columns_and_labels(rng, 9)
+    with pytest.raises(bt.InputError, match="all 9 rows have a missing cell"):
+        Regression(missing="drop").fit(X.assign(wind=None), y)
+
+
+def test_weights_that_sum_to_one_get_a_note(rng):
+    model = Regression().fit(*correlated_columns(rng, 8), sample_weight=1 / 8)
+    assert any("add up to only 1" in note for note in model.notes_)
+
+
 def test_no_rows_to_predict_for(rng):
     X, y = columns_and_labels(rng, 9)
     model = Regression().fit(X, y)

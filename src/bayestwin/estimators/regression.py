@@ -100,6 +100,11 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
         """Before any row has come, a proper prior stands as the posterior."""
+        if final and statistics.n_dropped and not statistics.count:
+            raise InputError(
+                f"all {statistics.n_dropped:,} rows have a missing cell, so none is left to learn "
+                "from; fill or drop the columns with the most holes"
+            )
         proper = isinstance(self.prior, _GAUSSIAN_PRIORS) and not (
             self.fit_intercept and self.prior.intercept_variance is None
         )

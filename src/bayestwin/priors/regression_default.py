@@ -40,6 +40,8 @@ def default_regression_prior(
             "The rows leave no degrees of freedom to tell noise from signal, so the noise variance "
             "rests on the default prior, which takes it from the target's whole spread."
         )
+        if spare < 0:
+            notes.append(f"A weight counts copies of a row, and these add up to only {count:.3g}.")
     else:
         noise = fit.squares / max(spare - 2, spare / 3)
         if noise < _LEAST_SHARE * total:
