@@ -5,6 +5,8 @@ once. Flags and TOML descriptions both become an `analysis.Analysis`. The work o
 in a module of `commands`.
 """
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -15,6 +17,7 @@ import typer
 
 from bayestwin.cli import console
 from bayestwin.cli.app import app
+from bayestwin.cli.help import asked_for
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError
 
@@ -23,10 +26,14 @@ __all__ = ["main"]
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Imports make a great many objects that live to the end, and searching them for garbage,
+        # on the way and again at exit, is a good part of a small fit's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
-        with console.session():
-            status = typer.main.get_command(app).main(arguments, "bayestwin", standalone_mode=False)
+        status = _dispatch(arguments)
         sys.stdout.flush()
     except InputError as error:
         console.error(str(error))
@@ -44,4 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception:
         console.crash(traceback.format_exc())
         return Status.CRASHED
-    return int(status or 0)
+    return status
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    root = typer.main.get_command(app)
+    if text := asked_for(root, arguments):
+        print(text)
+        return Status.PASS
+    with console.session():
+        return int(root.main(arguments, "bayestwin", standalone_mode=False) or 0)

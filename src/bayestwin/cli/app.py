@@ -7,6 +7,7 @@ import typer
 
 import bayestwin
 from bayestwin.cli.flags import ModelFlags, ReadFlags, SamplingFlags, pairs, with_groups
+from bayestwin.cli.help import HELP_FLAGS, SectionedCommand, examples
 from bayestwin.cli.models import MODELS
 from bayestwin.cli.transforms import TRANSFORMS
 
@@ -34,15 +35,11 @@ Loss = Annotated[
 ]
 
 
-def _examples(*lines: str) -> str:
-    return "\n\n".join(["[bold]Examples[/]", *(f"bayestwin {line}" for line in lines)])
-
-
 app = typer.Typer(
     add_completion=False,
-    rich_markup_mode="rich",
-    context_settings={"help_option_names": ["--help", "-h"]},
-    epilog=_examples(
+    rich_markup_mode=None,
+    context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
+    epilog=examples(
         "compare regression example:diabetes --seed 1",
         "fit naive-bayes birds.csv --target species --save birds.btwin",
         "predict birds.btwin new.csv",
@@ -75,11 +72,12 @@ def _analysis(keys: dict[str, Any]) -> Any:
 
 
 @app.command(
-    epilog=_examples(
+    cls=SectionedCommand,
+    epilog=examples(
         "compare regression example:diabetes --seed 1",
         "compare gaussian heights.csv --target height --prior reference",
         "compare naive-bayes birds.xlsx --target species --drop ring --out report",
-    )
+    ),
 )
 @with_groups
 def compare(
@@ -106,11 +104,12 @@ def compare(
 
 
 @app.command(
-    epilog=_examples(
+    cls=SectionedCommand,
+    epilog=examples(
         "fit regression example:diabetes",
         "fit regression sales.parquet --target price --option missing=drop --json",
         "fit naive-bayes birds.csv --target species --likelihood eggs=poisson --save birds.btwin",
-    )
+    ),
 )
 @with_groups
 def fit(
@@ -131,10 +130,11 @@ def fit(
 
 
 @app.command(
-    epilog=_examples(
+    cls=SectionedCommand,
+    epilog=examples(
         "predict prices.btwin new.csv --level 0.9",
         "predict birds.btwin new.csv --loss costs.csv --keep ring --out decisions.csv",
-    )
+    ),
 )
 @with_groups
 def predict(
@@ -153,7 +153,7 @@ def predict(
     as_json: Json = False,
     read: ReadFlags,
 ) -> int:
-    """Write predictions, class probabilities or decisions for new rows, as CSV."""
+    """Write predictions, class probabilities or decisions as CSV."""
     from bayestwin.cli.commands.predict import predict
 
     return predict(
@@ -162,11 +162,12 @@ def predict(
 
 
 @app.command(
-    epilog=_examples(
+    cls=SectionedCommand,
+    epilog=examples(
         "audit report/model.btwin report/draws.nc",
         "audit heights.btwin mine.nc --name location=mu --name variance=sigma "
         "--transform variance=square",
-    )
+    ),
 )
 def audit(
     file: SavedModel,
@@ -202,7 +203,8 @@ def audit(
 
 
 @app.command(
-    epilog=_examples("run models/*.toml --out reports/demo", "run survey.toml --draws 10000 --json")
+    cls=SectionedCommand,
+    epilog=examples("run models/*.toml --out reports/demo", "run survey.toml --draws 10000 --json"),
 )
 @with_groups
 def run(

@@ -90,7 +90,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         )
 
     source, notes = None, []
-    if not columns or (supervised and not target):
+    if drop or not columns or (supervised and not target):
         source = open_source(analysis.data, analysis.read, expected=named)
         if isinstance(source, Example) and not target and source.target not in named:
             if supervised:

@@ -83,7 +83,7 @@ def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
             notes=notes,
         )
     if isinstance(estimator, NonconjugateEstimator):  # once saved, it needs them for intervals
-        estimator._draws = estimator._layout().flatten(result.draws["posterior"].to_dataset())
+        estimator._keep(result.draws)
     return Outcome(result, decisions)
 
 
