@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 import bayestwin as bt
 from bayestwin.estimators.classifier import BayesClassifierMixin
+from tests.families import FAMILIES, fitted
 
 SHARES, GAP = np.array([0.7, 0.3]), 1.6
 LOSS = pd.DataFrame({"low": [0, 1.5], "high": [4, 0]}, index=["low", "high"])
@@ -58,6 +59,20 @@ def test_the_standard_error_is_the_spread_over_seeds():
     runs = [Generative().bayes_risk(LOSS, n_simulated=200, seed=seed) for seed in range(100)]
     scores = [(run.estimate - exact_bayes_risk()) / run.standard_error for run in runs]
     assert 0.75 < np.std(scores) < 1.25  # 3.5 standard errors of an sd of 100 values
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, family in FAMILIES.items() if is_classifier(family.estimator())]
+)
+def test_the_bayes_risk_is_what_decisions_cost_where_the_model_is_right(name, rng):
+    model, X, _ = fitted(name)
+    if (simulated := model._simulate(20_000, rng)) is None:
+        X = np.tile(X, (600, 1))
+        simulated = X, rng.multinomial(1, model.predict_proba(X)).argmax(axis=1)
+    table = model.bayes_risk(
+        "zero-one", simulated[0], model.classes_[simulated[1]], n_simulated=20_000
+    )
+    assert abs(np.diff(table.estimate)) < 4 * np.hypot(*table.standard_error)
 
 
 def test_a_weight_counts_as_copies(rng):

@@ -37,7 +37,9 @@ def test_the_mode_and_the_mle_are_scikit_learns(rng, n_classes, intercept):
 
     free = LogisticRegression(alpha=1e-12, **options).fit(X, y, weights)
     mle = ours.summary()["mle"]
-    assert_allclose(mle, [*free.intercept_[: 4 * intercept], *free.coef_.ravel()], atol=1e-4)
+    # The likelihood leaves a shift common to all classes free; ours is the one that sums to zero.
+    coef = free.coef_ - (n_classes > 2) * free.coef_.mean(axis=0)
+    assert_allclose(mle, [*free.intercept_[: 4 * intercept], *coef.ravel()], atol=1e-8)
     cross_entropy = -weights @ free.predict_log_proba(X)[range(80), y]
     assert ours.negative_log_likelihood(mle) == pytest.approx(cross_entropy)
     flat = Logistic("reference", fit_intercept=intercept).fit(X, y, weights)

@@ -32,7 +32,7 @@ def _nodes(lower: Floats, upper: Floats) -> Floats:
 
 
 def _evaluate(series: Floats, at: Floats) -> Floats:
-    return chebyshev.chebval(at, np.moveaxis(series, -1, 0), tensor=False)
+    return np.asarray(chebyshev.chebval(at, np.moveaxis(series, -1, 0), tensor=False), float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ class Tabulated(Marginals):
     @cached_property
     def _mass_within(self) -> Floats:
         """Each panel's series for the probability between its lower end and a point."""
-        return chebyshev.chebint(self._half_width * self.density @ _TO_SERIES, lbnd=-1, axis=-1)
+        series = self._half_width * self.density @ _TO_SERIES
+        return np.asarray(chebyshev.chebint(series, lbnd=-1, axis=-1), float)
 
     @cached_property
     def _mass_before(self) -> Floats:

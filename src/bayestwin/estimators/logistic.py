@@ -75,9 +75,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     With two classes, the parameters give the log odds of the second. With more, each class has its
     own, and they add up to zero over the classes.
 
-    `fit` finds the exact mode, which predictions use by default. `sample` draws from the posterior, and for
-    up to two parameters ``posterior_`` is known by quadrature. The likelihood has no sufficient
-    statistics, so a fit keeps a copy of the rows; `bayestwin.save` leaves them out.
+    `fit` finds the exact mode, which predictions use by default. `sample` draws from the posterior,
+    and for up to two parameters ``posterior_`` is known by quadrature. The likelihood has no
+    sufficient statistics, so a fit keeps a copy of the rows; `bayestwin.save` leaves them out.
 
     Parameters
     ----------

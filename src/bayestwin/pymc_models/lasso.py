@@ -20,7 +20,7 @@ def _parameters(coef_scale: Floats, layout: Layout) -> tuple[Any, Any]:
 
 
 def _target(model: pm.Model, layout: Layout, mean: float) -> Target:
-    level = {"intercept": np.float64(mean), "coef": np.zeros(len(layout.coords["column"]))}
+    level = {"intercept": np.array(mean), "coef": np.zeros(len(layout.coords["column"]))}
     start = {name: level[name] for name in layout.slices}
     return Target(model=model, layout=layout, starts=[start], kinked=("coef",))
 
