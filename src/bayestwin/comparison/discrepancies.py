@@ -1,55 +1,14 @@
 """Ways in which real data can differ from simulated copies of them, measured without a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from bayestwin._typing import Floats, Integers
+from bayestwin.comparison.replicas import Replicas
 
-_FARTHEST = 1e6  # in sds; so that powers of draws from very heavy tails stay finite
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Replicas:
-    """One observed variable, and copies of it drawn from the posterior predictive.
-
-    Attributes
-    ----------
-    values
-        A row for each data set, the real one first, and a column for each cell.
-    rows
-        The position in the user's table of each cell's row.
-    """
-
-    name: str
-    values: Floats
-    rows: Integers
-    discrete: bool
-
-    @cached_property
-    def prediction(self) -> tuple[Floats, Floats]:
-        """The centre and spread of each cell's copies: from quantiles, if tails may be heavy."""
-        copies = self.values[1:]
-        if self.discrete:
-            return copies.mean(axis=0), copies.std(axis=0)
-        lower, centre, upper = np.quantile(copies, special.ndtr([-1, 0, 1]), axis=0)
-        return centre, (upper - lower) / 2
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """`values` less their predictions, in predictive sds."""
-        centre, spread = self.prediction
-        scaled = (self.values - centre) / np.where(spread > 0, spread, np.inf)
-        return np.clip(scaled, -_FARTHEST, _FARTHEST)
-
-    @property
-    def predictions_differ(self) -> bool:
-        """Whether cells' centres differ by more than the noise of simulation."""
-        centre, spread = self.prediction
-        return bool(centre.var() > 8 * np.mean(spread**2) / len(self.values))
+_MOST_PAIRS_KEPT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +21,20 @@ class Discrepancy:
     def scores(self) -> Floats:
         """Put the statistic on a scale that others share, treating all data sets alike."""
         middle, high = np.quantile(self.statistic, [0.5, 0.97])
-        unit = high - middle if high > middle else 2 * self.statistic.std()
-        return (self.statistic - middle) / (unit or np.inf)
+        unit = max(high - middle, 1.5 * np.sort(self.statistic)[1:-1].std())
+        return (self.statistic - middle) / (unit or 2 * self.statistic.std() or np.inf)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dependence:
+    """The pairs of columns whose residuals go together least as predicted, worst first.
+
+    ``correlations`` has a row for each data set, the real one first, and a column for each pair.
+    """
+
+    pairs: list[tuple[str, str]]
+    correlations: Floats
+    discrepancy: Discrepancy
 
 
 def _both_ways(statistic: Floats, high: str, low: str) -> list[Discrepancy]:
@@ -80,19 +51,22 @@ def _curvature(replicas: Replicas) -> list[Discrepancy]:
     return _both_ways(_trend(replicas.residuals, (centre - centre.mean()) ** 2), bent, bent)
 
 
-def _of_measurements(replicas: Replicas, n_parameters: int) -> Iterator[Discrepancy]:
+def _of_measurements(
+    replicas: Replicas, positions: Integers, n_parameters: int
+) -> Iterator[Discrepancy]:
     residuals = replicas.residuals
     for sign, side in ((-1, "below"), (1, "above")):
         cell = np.argmax(sign * residuals[0])
         yield Discrepancy(
-            (sign * residuals).max(axis=1),
-            f"the value {replicas.values[0, cell]:.6g} (at position {replicas.rows[cell]}) is an "
-            f"outlier, {abs(residuals[0, cell]):.1f} sds {side} its prediction",
+            np.arcsinh((sign * residuals).max(axis=1)),
+            f"the value {replicas.values[0, cell]:.10g} (at position "
+            f"{positions[replicas.rows[cell]]}) is an outlier, {abs(residuals[0, cell]):.1f} sds "
+            f"{side} its prediction",
         )
     mean, sd = residuals.mean(axis=1), residuals.std(axis=1)
     shifted = "the values lie {} their predictions on the whole, as when a prior is far off"
     yield from _both_ways(mean, shifted.format("above"), shifted.format("below"))
-    yield Discrepancy(sd, "the values spread more widely than predicted")
+    yield Discrepancy(np.arcsinh(sd), "the values spread more widely than predicted")
     # Fitting many parameters shrinks the real residuals, and that is no fault of the model.
     if n_parameters**2 < residuals.shape[1]:
         yield Discrepancy(-sd, "the values spread less widely than predicted")
@@ -102,7 +76,7 @@ def _of_measurements(replicas: Replicas, n_parameters: int) -> Iterator[Discrepa
     skew = np.arcsinh((squares * shape).mean(axis=1))
     yield from _both_ways(skew, "the values are skewed upwards", "the values are skewed downwards")
     yield from _both_ways(
-        np.log1p((squares**2).mean(axis=1)),
+        -1 / (1 + (squares**2).mean(axis=1)),  # kurtosis, with its own long tail pulled in
         "the tails are heavier than the model's",
         "the tails are lighter than the model's, as when there are two clusters",
     )
@@ -115,20 +89,53 @@ def _of_measurements(replicas: Replicas, n_parameters: int) -> Iterator[Discrepa
 
 def _of_counts(replicas: Replicas) -> Iterator[Discrepancy]:
     values = replicas.values
-    # Centres that include the real data keep it on a par with the copies, however many cells.
-    squares = ((values - values.mean(axis=0)) ** 2).sum(axis=1)
-    yield Discrepancy(np.sqrt(squares), "the values vary more than predicted (overdispersion)")
-    if values.max() > 1:
-        yield Discrepancy((values == 0).sum(axis=1), "there are more zeros than predicted")
-        yield Discrepancy(
-            values.max(axis=1), f"the largest value, {values[0].max():g}, is too large"
-        )
-    elif replicas.predictions_differ:
+    distance = np.linalg.norm(values - replicas.prediction[0], axis=1)
+    yield Discrepancy(distance, "the counts vary more than predicted (overdispersion)")
+    yield Discrepancy((values == 0).sum(axis=1), "there are more zeros than predicted")
+    yield Discrepancy(values.max(axis=1), f"the largest count, {values[0].max():g}, is too large")
+
+
+def _of_labels(replicas: Replicas) -> Iterator[Discrepancy]:
+    codes = replicas.values.astype(int)
+    counts = np.array([np.bincount(each, minlength=codes.max() + 1) for each in codes])
+    roots = np.sqrt(counts)
+    distance = np.linalg.norm(roots - roots.mean(axis=0), axis=1)
+    yield Discrepancy(distance, "the levels are not as frequent as predicted")
+    if codes.max() == 1 and replicas.predictions_differ:
         yield from _curvature(replicas)
 
 
-def discrepancies(replicas: Replicas, n_parameters: int) -> list[Discrepancy]:
-    """Return the statistics that suit the variable's kind."""
-    if replicas.discrete:
-        return list(_of_counts(replicas))
-    return list(_of_measurements(replicas, n_parameters))
+def discrepancies(replicas: Replicas, positions: Integers, n_parameters: int) -> list[Discrepancy]:
+    """Return the statistics that suit the kind of cells. ``positions`` places the rows."""
+    if replicas.kind == "measurement":
+        return list(_of_measurements(replicas, positions, n_parameters))
+    return list(_of_counts(replicas) if replicas.kind == "count" else _of_labels(replicas))
+
+
+def dependence(variables: Sequence[Replicas], n_rows: int) -> Dependence | None:
+    """Correlate the residuals of every two columns, if there are two."""
+    columns = [each for each in variables if len(np.unique(each.rows)) == len(each.rows)]
+    if len(columns) < 2:
+        return None
+    cube = np.zeros((len(columns[0].values), len(columns), n_rows))
+    for at, column in enumerate(columns):
+        residuals = np.clip(column.residuals, -4, 4)
+        residuals -= residuals.mean(axis=1, keepdims=True)
+        length = np.linalg.norm(residuals, axis=1, keepdims=True)
+        cube[:, at, column.rows] = residuals / np.where(length > 1e-9, length, np.inf)
+    first, second = np.triu_indices(len(columns), 1)
+    correlations = (cube @ cube.swapaxes(1, 2))[:, first, second]
+    sd = correlations.std(axis=0)
+    gaps = abs(correlations - correlations.mean(axis=0)) / np.where(sd > 0, sd, np.inf)
+    worst = np.argsort(-gaps[0], kind="stable")[:_MOST_PAIRS_KEPT]
+    pairs = [(columns[first[at]].name, columns[second[at]].name) for at in worst]
+    real, *copies = correlations[:, worst[0]]
+    meaning = (
+        f"The residuals of {pairs[0][0]!r} and {pairs[0][1]!r} have a correlation of {real:z.2f}, "
+        f"where the model expects {np.median(copies):z.1f}."
+    )
+    return Dependence(
+        pairs=pairs,
+        correlations=correlations[:, worst],
+        discrepancy=Discrepancy(gaps.max(axis=1), meaning),
+    )

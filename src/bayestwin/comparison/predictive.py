@@ -8,12 +8,13 @@ chance of a false warning does not grow with the number of columns or statistics
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayestwin._typing import Floats, Integers
-from bayestwin.comparison.discrepancies import Replicas, discrepancies
+from bayestwin.comparison.discrepancies import Dependence, dependence, discrepancies
+from bayestwin.comparison.replicas import Kind, Replicas, joined, split
 from bayestwin.errors import InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
@@ -22,16 +23,15 @@ from bayestwin.tables.targets import as_weights, take_rows
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
-    from xarray import DataArray
-
     from bayestwin.comparison.result import Rows
 
 _COPIES = 400
 _FALSE_ALARM_RATE = 0.005
-_MOST_CELLS = 6_000
+_MOST_CELLS = 10_000
+_COST_OF_A_LABEL = 4  # in cells; PyTensor draws categories one at a time
 _FEWEST_ROWS = 5
-_MOST_COLUMNS_APART = 50
-_MOST_WARNINGS = 5
+_MOST_COLUMNS_APART = 60
+_MOST_WARNINGS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,16 +41,19 @@ class PredictiveCheck:
     Attributes
     ----------
     warnings
-        A sentence for each variable that the model does not reproduce, worst first.
+        A sentence for each column that the model does not reproduce, worst first.
     notes
         What was checked, or why nothing was.
     variables
-        The real and simulated values, worst first.
+        The real and simulated values of each column, worst first.
+    dependence
+        The same for correlations between columns, if the model covers several.
     """
 
     warnings: list[str] = field(default_factory=list)
     notes: list[str]
     variables: list[Replicas] = field(default_factory=list, repr=False)
+    dependence: Dependence | None = field(default=None, repr=False)
 
     @property
     def sentences(self) -> list[str]:
@@ -58,62 +61,95 @@ class PredictiveCheck:
         return [*self.warnings, *self.notes]
 
 
-def _chosen_rows(weights: Floats, most: int, rng: np.random.Generator) -> Integers:
-    """Return the positions of at most so many rows, where a row of weight k counts k times."""
-    ends = np.cumsum(weights.astype(np.int64))
-    copies = rng.choice(ends[-1], min(most, ends[-1]), replace=False)
-    return np.searchsorted(ends, np.sort(copies), side="right")
+def _kind(rv: Any) -> Kind:
+    if rv.owner.op.name in ("bernoulli", "categorical"):
+        return "label"
+    return "count" if np.dtype(rv.dtype).kind in "iu" else "measurement"
+
+
+def _cost(textbook: Target) -> int:
+    model = textbook.model
+    return sum(
+        np.size(model.rvs_to_values[rv].eval(mode="FAST_COMPILE"))
+        * (_COST_OF_A_LABEL if rv.owner.op.name == "categorical" else 1)
+        for rv in model.observed_RVs
+    )
 
 
 def _bounded_textbook(
     estimator: TwinEstimator, rows: "Rows", weights: Floats, rng: np.random.Generator
 ) -> tuple[Target, Integers]:
-    """Return the textbook model on as many rows as the budget of cells allows, and those rows."""
+    """Return the textbook model on as many rows as the budget allows, and those rows' positions.
+
+    A row of weight k counts as k rows.
+    """
+    ends = np.cumsum(weights.astype(np.int64))
 
     def build(most: int) -> tuple[Target, Integers]:
-        chosen = _chosen_rows(weights, most, rng)
+        copies = rng.choice(ends[-1], min(most, ends[-1]), replace=False)
+        chosen = np.searchsorted(ends, np.sort(copies), side="right")
         X, y = take_rows(rows.X, chosen), take_rows(rows.y, chosen)
         return estimator._textbook(X, y, None), chosen
 
-    textbook, chosen = build(_MOST_CELLS)
-    observed = [textbook.model.rvs_to_values[rv] for rv in textbook.model.observed_RVs]
-    cells = sum(np.size(each.eval(mode="FAST_COMPILE")) for each in observed)
-    if cells <= _MOST_CELLS:
+    # The first try is small enough for a sparse table to be made dense.
+    textbook, chosen = build(min(_MOST_CELLS, max(500_000 // estimator.n_features_in_, 20)))
+    if (cost := _cost(textbook)) <= _MOST_CELLS:
         return textbook, chosen
-    return build(max(len(chosen) * _MOST_CELLS // cells, _FEWEST_ROWS))
+    return build(max(len(chosen) * _MOST_CELLS // cost, _FEWEST_ROWS))
 
 
-def _variables(real: "DataArray", copies: "DataArray", rows: Integers) -> Iterator[Replicas]:
-    """Yield a variable whole or, if it has a few columns of measurements, a column at a time."""
-    values = np.concatenate([real.to_numpy()[None], copies.to_numpy()[0]]).astype(float)
-    name, discrete = str(real.name), copies.dtype.kind in "biu"
-    if real.ndim == 2 and not discrete and real.shape[1] <= _MOST_COLUMNS_APART:
-        for column, label in enumerate(real[real.dims[1]].to_numpy()):
-            yield Replicas(
-                name=f"{name}[{label}]", values=values[..., column], rows=rows, discrete=False
-            )
-    else:
-        owners = np.repeat(rows, real.size // len(rows))
-        yield Replicas(
-            name=name, values=values.reshape(len(values), -1), rows=owners, discrete=discrete
+def _simulated(
+    textbook: Target, points: Floats, rows: "Rows", chosen: Integers, seed: int
+) -> Iterator[Replicas]:
+    from bayestwin.inference.row_groups import replicate
+
+    tree = replicate(textbook, points[None], seed)
+    for rv in textbook.model.observed_RVs:
+        real = tree["observed_data"].dataset[rv.name].to_numpy()
+        copies = tree["posterior_predictive"].dataset[rv.name].to_numpy()[0]
+        owners = textbook.rows.get(rv.name, np.arange(len(real)))
+        variable = Replicas(
+            name=rv.name,
+            values=np.vstack([real.ravel(), copies.reshape(len(copies), -1)]).astype(float),
+            rows=np.repeat(owners, real.size // len(real)),
+            kind=_kind(rv),
         )
+        table = as_table(rows.y if rv.name == "y" else rows.X, flat=True, sparse=True)
+        if table.sparse or len(table.names) > _MOST_COLUMNS_APART:
+            yield variable
+        else:
+            yield from split(variable, table, chosen)
 
 
-def judge(variables: list[Replicas], n_parameters: int) -> tuple[list[Replicas], list[str]]:
-    """Return the variables, worst first, and a warning for each that stands out."""
-    found = [discrepancies(variable, n_parameters) for variable in variables]
+def _judged(
+    variables: list[Replicas], chosen: Integers, n_parameters: int, data: str
+) -> PredictiveCheck:
+    found = [discrepancies(variable, chosen, n_parameters) for variable in variables]
     scores = [np.array([each.scores() for each in group]) for group in found]
-    worst_of_copies = np.concatenate(scores)[:, 1:].max(axis=0)
+    joint = dependence(variables, len(chosen))
+    joint_scores = [] if joint is None else [joint.discrepancy.scores()]
+    worst_of_copies = np.vstack([*scores, *joint_scores])[:, 1:].max(axis=0)
     limit = np.quantile(worst_of_copies, 1 - _FALSE_ALARM_RATE, method="higher")
+
     order = np.argsort([-each[:, 0].max() for each in scores], kind="stable")
     warnings = []
     for at in order:
         pairs = zip(found[at], scores[at][:, 0], strict=True)
         if faults := [each.meaning for each, score in pairs if score > limit]:
             warnings.append(f"In {variables[at].name!r}, {'; '.join(faults)}.")
-    if (unshown := len(warnings) - _MOST_WARNINGS) > 0:
-        warnings[_MOST_WARNINGS:] = [f"The model fails to reproduce {unshown} more variables."]
-    return [variables[at] for at in order], warnings
+    if (unshown := len(warnings) - _MOST_WARNINGS) > 1:
+        warnings[_MOST_WARNINGS:] = [f"{unshown} more columns depart from the model."]
+    if joint is not None and joint_scores[0][0] > limit:
+        warnings.append(joint.discrepancy.meaning)
+    note = (
+        f"Hardly any of {_COPIES} data sets simulated from the model depart from it as far as "
+        f"{data}. Its intervals and probabilities may mislead."
+        if warnings
+        else f"Nothing tested sets {data} apart from {_COPIES} data sets simulated from the model. "
+        "That does not prove the model right."
+    )
+    ranked = [variables[at] for at in order]
+    return PredictiveCheck(warnings=warnings, notes=[note], variables=ranked, dependence=joint)
 
 
 def check_predictions(
@@ -123,7 +159,6 @@ def check_predictions(
 
     ``draws``, of shape (chain, draw, component), serve only if there are no exact draws.
     """
-    from bayestwin.inference.row_groups import replicate
 
     def unchecked(reason: str) -> PredictiveCheck:
         return PredictiveCheck(notes=[f"There is no predictive check: {reason}."])
@@ -146,26 +181,10 @@ def check_predictions(
         textbook, chosen = _bounded_textbook(estimator, rows, weights, rng)
     except InputError as error:
         return unchecked(f"on the rows chosen for it, {error}")
+    if not textbook.model.observed_RVs:
+        return unchecked("the model cannot simulate these data")
 
-    tree = replicate(textbook, points[None], int(rng.integers(2**31)))
-    variables = [
-        variable
-        for name, real in tree["observed_data"].to_dataset().items()
-        if real.size
-        for variable in _variables(
-            real,
-            tree["posterior_predictive"].to_dataset()[name],
-            chosen[textbook.rows.get(str(name), np.arange(len(real)))],
-        )
-    ]
-    variables, warnings = judge(variables, posterior.layout.size)
+    variables = joined(list(_simulated(textbook, points, rows, chosen, int(rng.integers(2**31)))))
     part = rows.subsample or len(chosen) < weights.sum()
     data = f"a random {len(chosen):,} of the rows" if part else "the data"
-    note = (
-        f"Hardly any of {_COPIES} data sets simulated from the model depart from it as far as "
-        f"{data}. Its intervals and probabilities may mislead."
-        if warnings
-        else f"Nothing tested sets {data} apart from {_COPIES} data sets simulated from the model. "
-        "That does not prove the model right."
-    )
-    return PredictiveCheck(warnings=warnings, notes=[note], variables=variables)
+    return _judged(variables, chosen, posterior.layout.size, data)

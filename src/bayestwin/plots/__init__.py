@@ -3,10 +3,15 @@
 Where a plot takes ``parameters``, that is a label from the result's table (``"coef[age]"``), the
 name of a whole variable (``"coef"``), or a list of either. By default a plot shows all parameters
 if they fit, and otherwise the worst and the most important.
+
+The plots of regressions and classifiers also take a fitted estimator with its ``X`` and ``y``, and
+then nothing is sampled.
 """
 
 from bayestwin.plots.chains import autocorrelation, energy, ess, rank, trace
 from bayestwin.plots.checks import predictive
+from bayestwin.plots.classification import calibration, class_densities, confusion
+from bayestwin.plots.decisions import decision_regions, explanation
 from bayestwin.plots.estimates import (
     densities,
     forest,
@@ -16,12 +21,19 @@ from bayestwin.plots.estimates import (
     running_mean,
 )
 from bayestwin.plots.joint import pairs
+from bayestwin.plots.regression import fit, residuals, shrinkage
 
 __all__ = [
     "autocorrelation",
+    "calibration",
+    "class_densities",
+    "confusion",
+    "decision_regions",
     "densities",
     "energy",
     "ess",
+    "explanation",
+    "fit",
     "forest",
     "overview",
     "pairs",
@@ -29,6 +41,8 @@ __all__ = [
     "prior_posterior",
     "quantiles",
     "rank",
+    "residuals",
     "running_mean",
+    "shrinkage",
     "trace",
 ]

@@ -38,6 +38,8 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "text.parse_math": True,
     "figure.facecolor": "white",
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.09,
     "axes.facecolor": "white",
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from bayestwin.comparison.discrepancies import Replicas
+from bayestwin.comparison.discrepancies import Dependence
+from bayestwin.comparison.replicas import Replicas
 from bayestwin.errors import BayestwinWarning
 from bayestwin.plots._canvas import (
     BLUE,
@@ -17,8 +18,9 @@ from bayestwin.plots._canvas import (
     RED,
     NothingToPlotError,
     Plot,
+    blank,
+    few_ticks,
     finish,
-    grid,
     label,
     plot,
 )
@@ -27,23 +29,28 @@ from bayestwin.report.wording import CAVEAT
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
-_MOST_VARIABLES = 4
+_MOST_VARIABLES = 3
 _MOST_VALUES = 30
+_MOST_NAMED_LEVELS = 8
 _BAND = [0.005, 0.5, 0.995]
+_OUTSIDE = "outside the band"
 _SIMULATED = "99% of simulated data"
 
 
 def _draw_counts(axes: Axes, replicas: Replicas) -> None:
     """Draw how many cells fall in each bin, really and in the copies."""
     values, title = replicas.values, "value"
-    if replicas.discrete:
+    if replicas.kind != "measurement":
         first, last = values[0].min(), np.quantile(values.max(axis=1), 0.9).clip(values[0].max())
         step = np.ceil((last - first + 1) / _MOST_VALUES)
         edges = np.arange(first - 0.5, last + step, step)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        if 0 < len(levels := replicas.levels) <= _MOST_NAMED_LEVELS:
+            axes.set_xticks(range(len(levels)), [label(each, 48 // len(levels)) for each in levels])
+            edges, title = np.arange(len(levels) + 1) - 0.5, "level"
     else:
         spread = replicas.prediction[1]
-        if spread.max() > 5 * spread.min():  # the cells are in different units
+        if spread.max() > 10 * spread.min():  # perhaps in different units
             values, title = replicas.residuals, "residual, in predictive sds"
         low, high = np.quantile(values[1:], [0.005, 0.995])
         bins = int(np.clip(2.5 * np.sqrt(values.shape[1]), 8, 40))
@@ -73,7 +80,7 @@ def _draw_sorted(axes: Axes, replicas: Replicas) -> None:
     axes.plot(scores, middle, color=BLUE, lw=1)
     axes.plot(scores[~outside], real[~outside], "o", ms=2.5, color=INK)
     if outside.any():
-        axes.plot(scores[outside], real[outside], "x", ms=5, color=RED, label="outside the band")
+        axes.plot(scores[outside], real[outside], "x", ms=5, color=RED, label=_OUTSIDE)
     axes.set(xlabel="normal quantile", ylabel="residual, in predictive sds")
 
 
@@ -88,6 +95,21 @@ def _draw_by_prediction(axes: Axes, replicas: Replicas) -> None:
     axes.plot(predicted, middle, color=BLUE, lw=1)
     axes.plot(predicted, means[0], "o", ms=3.5, color=INK)
     axes.set(xlabel="prediction, in up to ten groups", ylabel="mean value")
+
+
+def _draw_dependence(axes: Axes, dependence: Dependence) -> None:
+    """Draw the correlations of the worst pairs of columns, really and in the copies."""
+    real, rows = dependence.correlations[0], np.arange(len(dependence.pairs))
+    low, middle, high = np.quantile(dependence.correlations[1:], _BAND, axis=0)
+    outside = (real < low) | (real > high)
+    axes.barh(rows, high - low, 0.6, left=low, color=PALE_BLUE)
+    axes.plot(middle, rows, "|", color=BLUE)
+    axes.plot(real[~outside], rows[~outside], "o", ms=3.5, color=INK)
+    if outside.any():
+        axes.plot(real[outside], rows[outside], "x", ms=5, color=RED, label=_OUTSIDE)
+    names = [" with ".join(label(name, 26, 1) for name in pair) for pair in dependence.pairs]
+    axes.set_yticks(rows, names)
+    axes.set(xlim=(-1, 1), ylim=(len(rows) - 0.4, -0.6), xlabel="correlation of residuals")
 
 
 @plot
@@ -105,19 +127,27 @@ def predictive(result: "Comparison") -> Plot:
     if check.warnings:
         message = f"The data depart from the model. {' '.join(check.warnings)}"
         warnings.warn(message, BayestwinWarning, stacklevel=3)
-    shown = check.variables[:_MOST_VARIABLES]
-    figure, every = grid(2 * len(shown), columns=2, height=2.9 if len(shown) == 1 else 2.2)
-    for left, right, replicas in zip(every[::2], every[1::2], shown, strict=True):
+    shown, joint = check.variables[:_MOST_VARIABLES], check.dependence
+    heights = [2.9 if len(shown) == 1 else 2.1] * len(shown)
+    if joint is not None:
+        heights.append(0.7 + 0.19 * len(joint.pairs))
+    figure = blank(sum(heights) + 0.7)
+    strips = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for strip, replicas in zip(strips, shown, strict=False):
+        left, right = strip.subplots(1, 2)
         left.set_title(label(replicas.name, 48))
+        for axes in (left, right):
+            few_ticks(axes)
         _draw_counts(left, replicas)
-        if not replicas.discrete:
+        if replicas.kind == "measurement":
             _draw_sorted(right, replicas)
         elif replicas.predictions_differ:
             _draw_by_prediction(right, replicas)
         else:
             right.set_axis_off()
-    cut = f"The worst {len(shown)} of {len(check.variables)} variables."
-    finish(figure, cut * (len(shown) < len(check.variables)), CAVEAT)
+    if joint is not None:
+        _draw_dependence(strips[-1].subplots(), joint)
     if check.warnings:
-        every[1].set_title("the data depart from the model", color=RED, loc="right")
-    return figure
+        figure.axes[1].set_title("the data depart from the model", color=RED, loc="right")
+    cut = f"The worst {len(shown)} of {len(check.variables)} columns."
+    return finish(figure, cut * (len(shown) < len(check.variables)), CAVEAT)

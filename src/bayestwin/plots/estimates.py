@@ -41,9 +41,9 @@ if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
 _MARKS: dict[str, dict[str, Any]] = {
-    "MLE": {"marker": "s", "color": GREEN},
-    "MAP": {"marker": "^", "color": RED},
-    "mean": {"marker": "o", "color": BLUE},
+    "MLE": {"marker": "s", "color": GREEN, "ms": 7},
+    "MAP": {"marker": "^", "color": RED, "ms": 9},
+    "mean": {"marker": "o", "color": BLUE, "ms": 7.5},
 }
 _NO_MARGINALS = "This model has no exact marginal distributions."
 
@@ -71,13 +71,13 @@ def _draw_density(axes: Axes, component: Component) -> None:
         shown = np.clip(value, window.low, window.high)
         where = axes.get_xaxis_transform()
         if shown == value:
-            axes.plot([value, value], [0, height], color=style["color"], lw=1, transform=where)
+            axes.plot([value] * 2, [0, height], color=style["color"], lw=1, transform=where)
         else:
             words, side = (
                 (f" ← {value:.3g}", "left") if value < shown else (f"{value:.3g} → ", "right")
             )
             axes.text(shown, height + 0.07, words, ha=side, size=7.5, transform=where)
-        axes.plot(shown, height, ls="", ms=6.5, mec="white", label=name, transform=where, **style)
+        axes.plot(shown, height, ls="", mec="white", label=name, transform=where, zorder=3, **style)
     window.apply(axes)
     axes.set_ylim(0, 1.06 * top or 1)
     hide_y(axes)

@@ -61,6 +61,54 @@ CATALOGUE = (
         brief=True,
     ),
     Entry(
+        plots.fit,
+        "data",
+        "The fit, column by column",
+        "The narrow band is the uncertainty of the line. The wide one adds the noise, and should "
+        "hold about 95% of the rows.",
+        brief=True,
+    ),
+    Entry(
+        plots.residuals, "data", "Residuals", "Look for a bend, a fan, or points far from the rest."
+    ),
+    Entry(
+        plots.shrinkage,
+        "data",
+        "Shrinkage path",
+        "How the coefficients would move under a stronger or weaker pull towards zero.",
+    ),
+    Entry(
+        plots.class_densities,
+        "data",
+        "Columns within each class",
+        "The less the classes overlap, the more a column says about the class.",
+        brief=True,
+    ),
+    Entry(
+        plots.calibration,
+        "data",
+        "Calibration",
+        "Points below the diagonal are overconfident probabilities.",
+    ),
+    Entry(
+        plots.confusion,
+        "data",
+        "Confusion",
+        "Each row of the data is predicted by a model fitted without it.",
+    ),
+    Entry(
+        plots.explanation,
+        "data",
+        "A close call, explained",
+        "The terms add up to the log odds of the likeliest class against the next.",
+    ),
+    Entry(
+        plots.decision_regions,
+        "data",
+        "Decision regions",
+        "The most probable class, which is the best decision if all mistakes cost the same.",
+    ),
+    Entry(
         plots.trace,
         "sampler",
         "Trace",

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal, get_args
 
+import numpy as np
+
 from bayestwin.errors import BayestwinWarning, unknown
 
 if TYPE_CHECKING:
@@ -17,7 +19,8 @@ type Figures = Literal["none", "brief", "full"]
 type Section = Literal["twins", "data", "sampler"]
 
 _DPI = 140
-_COLOURS = 128
+_EXACT_COLOURS = 32
+_ROUGH_COLOURS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,15 +52,25 @@ class Picture:
 
 def _png(figure: "Plot") -> bytes:
     """Save with a palette, which makes a plot's file a third of the size."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from PIL import Image
+    from scipy.spatial import KDTree
 
-    drawn, packed = BytesIO(), BytesIO()
-    figure.savefig(drawn, format="png", dpi=_DPI, pil_kwargs={"compress_level": 0})
-    image = Image.open(drawn).convert("RGB")
-    image.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        packed, format="png"
-    )
-    return packed.getvalue()
+    figure.set_dpi(_DPI)
+    buffer, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    pixels = np.frombuffer(buffer, np.uint32)
+    packed, counts = np.unique(pixels, return_counts=True)
+    colours = packed.view(np.uint8).reshape(-1, 4)[:, :3]
+    # Pillow's palette alone would merge pale tints that stand for different classes.
+    rough = Image.frombytes("RGBA", size, buffer).convert("RGB")
+    rough = rough.quantize(_ROUGH_COLOURS, Image.Quantize.FASTOCTREE)
+    exact = colours[np.argsort(-counts, kind="stable")[:_EXACT_COLOURS]]
+    palette = np.vstack([exact, np.array(rough.getpalette(), np.uint8).reshape(-1, 3)])
+    nearest = KDTree(palette).query(colours)[1].astype(np.uint8)
+    image = Image.frombytes("P", size, nearest[np.searchsorted(packed, pixels)].tobytes())
+    image.putpalette(palette.tobytes())
+    image.save(saved := BytesIO(), format="png")
+    return saved.getvalue()
 
 
 def _svg(figure: "Plot") -> bytes:

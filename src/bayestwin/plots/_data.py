@@ -1,0 +1,120 @@
+"""A fitted model and its rows, for the plots that show data."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin.comparison.result import Comparison, Rows
+from bayestwin.errors import InputError, unknown
+from bayestwin.estimators.base import TwinEstimator
+from bayestwin.plots._canvas import NothingToPlotError
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_weights, take_rows
+
+type Source = Comparison | TwinEstimator
+type Columns = str | Sequence[str] | None
+
+_MOST_ROWS = 3_000
+_MOST_CELLS = 5_000_000
+
+
+def model_and_rows(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
+    """Return the fitted estimator, and the rows given or else the comparison's own."""
+    if isinstance(source, TwinEstimator):
+        source._require_fit()
+        return source, Rows(X, y)
+    if not isinstance(source, Comparison):
+        raise InputError(
+            "this plot takes the result of compare, or a fitted estimator with X and y, not "
+            f"{type(source).__name__}"
+        )
+    model: Any = source.estimator
+    if hasattr(model, "draws_") and model.draws_ is None:
+        model = copy(model)  # without an exact posterior, its intervals come from draws
+        model._draws = model.posterior_.layout.flatten(source.draws["posterior"].to_dataset())
+    return model, source.rows if X is None else Rows(X, y)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Data:
+    """Rows that the model can predict for, few enough to draw, with the fitted columns' names."""
+
+    model: Any
+    frame: pd.DataFrame
+    target: pd.Series
+    note: str
+
+    @classmethod
+    def of(cls, model: Any, rows: Rows) -> "Data":
+        """Leave out the rows that the fit left out, and thin the rest at random."""
+        if rows.X is None or rows.y is None:
+            raise InputError("an estimator keeps no rows; pass X and y to plot them")
+        table, targets = model._rows(rows.X, sparse=True), as_table(rows.y, flat=True)
+        if table.sparse:
+            raise NothingToPlotError("this plot shows columns, which sparse input has too many of")
+        if targets.n_rows != table.n_rows:
+            raise InputError(f"X has {table.n_rows} rows but y has {targets.n_rows}")
+        weights = as_weights(rows.sample_weight, table.n_rows)
+        kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        total, most = len(kept), min(_MOST_ROWS, _MOST_CELLS // len(table.names))
+        if total > most:
+            kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))
+        frame = pd.DataFrame(take_rows(table, kept)).set_axis(table.names, axis=1)
+        frame = frame.reset_index(drop=True).infer_objects()
+        name = targets.names[0] if targets.schema.named else "y"
+        target = pd.Series(np.ravel(take_rows(rows.y, kept)), name=name).infer_objects()
+        usable = target.notna()
+        if getattr(model, "missing", None) == "drop":
+            usable &= frame.notna().all(axis=1)
+        notes = [f"A random {most:,} of {total:,} rows are shown."] * (total > most)
+        notes += ["Each row is drawn once, whatever its weight."] * (weights is not None)
+        return cls(model=model, frame=frame[usable], target=target[usable], note=" ".join(notes))
+
+    def is_numeric(self, column: str) -> bool:
+        """Say whether the model reads the column as a quantity, and not as labels."""
+        likelihood = getattr(self.model, "likelihoods_", {}).get(column, "gaussian")
+        return self.frame[column].dtype.kind in "iuf" and likelihood in ("gaussian", "poisson")
+
+    def levels(self, column: str, most: int) -> list[Any]:
+        """Return the column's commonest levels, in sorted order."""
+        counts = self.frame[column].value_counts()
+        return sorted(counts[counts > 0].index[:most], key=str)
+
+    def named(self, columns: str | Sequence[str]) -> list[str]:
+        """Check the user's choice of columns."""
+        names = [columns] if isinstance(columns, str) else [str(name) for name in columns]
+        for name in names:
+            if name not in self.frame:
+                raise unknown("column", name, self.frame.columns)
+        if not names:
+            raise InputError("columns is empty; name some, or leave it out")
+        return names
+
+    @cached_property
+    def _typical(self) -> dict[str, Any]:
+        def typical(name: str) -> Any:
+            if self.is_numeric(name):
+                return self.frame[name].quantile(0.5, interpolation="lower")
+            return next(iter(self.levels(name, 1)), None)
+
+        return {name: typical(name) for name in self.frame}
+
+    def varying(self, *changes: Mapping[str, Any], others_missing: bool = False) -> pd.DataFrame:
+        """Return rows that are typical (median or commonest) but for the columns changed.
+
+        Each mapping gives values, equally many for each of its columns, and makes so many rows.
+        """
+        sizes = [len(next(iter(change.values()), [None])) for change in changes]
+        usual = dict.fromkeys(self.frame, np.nan) if others_missing else self._typical
+        cells = {name: np.full(sum(sizes), value, dtype=object) for name, value in usual.items()}
+        for change, end, size in zip(changes, np.cumsum(sizes), sizes, strict=True):
+            for name, values in change.items():
+                cells[name][end - size : end] = values
+        frame = pd.DataFrame(cells).infer_objects()
+        declared = self.frame.select_dtypes("category").dtypes
+        return frame.astype(declared.to_dict()) if len(declared) else frame

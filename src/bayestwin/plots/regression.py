@@ -1,0 +1,191 @@
+"""A regression against its data. Each plot takes a comparison, or a fitted estimator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+from sklearn.base import is_regressor
+
+from bayestwin._typing import Floats
+from bayestwin.closed_form import lasso
+from bayestwin.comparison.result import Rows
+from bayestwin.estimators.lasso import BayesianLasso
+from bayestwin.plots._canvas import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    GREY,
+    INK,
+    PALE_BLUE,
+    PALE_GREY,
+    RED,
+    NothingToPlotError,
+    Plot,
+    blank,
+    finish,
+    grid,
+    label,
+    plot,
+)
+from bayestwin.plots._data import Columns, Data, Source, model_and_rows
+
+_MOST_COLUMNS = 6
+_MOST_LEVELS = 6
+_MOST_NAMED_PATHS = 7
+_MOST_PATHS = 200
+
+
+def _regression(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
+    model, rows = model_and_rows(source, X, y)
+    if not is_regressor(model):
+        raise NothingToPlotError(f"this plot is for a regression, not {type(model).__name__}")
+    return model, rows
+
+
+def _points(count: int) -> dict[str, Any]:
+    size = float(np.clip(50 / np.sqrt(count), 1.8, 4))
+    return {"ls": "", "marker": "o", "ms": size, "mew": 0, "color": INK, "alpha": 0.65}
+
+
+def _by_effect(data: Data) -> list[str]:
+    """Order the columns by how far the prediction moves across each."""
+    changes = {
+        name: data.frame[name].quantile([0.05, 0.95]).to_numpy()
+        if data.is_numeric(name)
+        else data.levels(name, _MOST_LEVELS)
+        for name in data.frame
+    }
+    heights = data.model.predict(data.varying(*({name: at} for name, at in changes.items())))
+    ends = np.cumsum([len(values) for values in changes.values()])
+    effects = [np.ptp(part) for part in np.split(heights, ends[:-1])]
+    return [data.frame.columns[at] for at in np.argsort(np.negative(effects), kind="stable")]
+
+
+def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float) -> None:
+    column, model, numeric = data.frame[name], data.model, data.is_numeric(name)
+    if numeric:
+        values = x = np.linspace(column.min(), column.max(), 40)
+    else:
+        values, x = data.levels(name, _MOST_LEVELS), np.arange(_MOST_LEVELS)  # type: ignore[assignment]
+    rows = data.varying({name: values})
+    line = model.predict(rows)
+    wide, narrow = (model.predict_interval(rows, level, noise=noise).T for noise in (True, False))
+    if numeric:
+        at = column.to_numpy(float)
+        heights = np.interp(at, x, line)
+    else:
+        codes = pd.Index(values).get_indexer(column)
+        heights = np.where(codes < 0, np.nan, line[codes])
+        at = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
+        axes.set_xticks(x[: len(line)], [label(each, 36 // len(line)) for each in values])
+        # Each level becomes a short flat piece of line, with a gap after it.
+        x = (x[: len(line), None] + [-0.4, 0.4, np.nan]).ravel()
+        line, wide, narrow = (np.repeat(each, 3, axis=-1) for each in (line, wide, narrow))
+    share = f"{100 * level:g}% band for"
+    axes.fill_between(x, *wide, color=PALE_GREY, lw=0, label=f"{share} a new row")
+    axes.fill_between(x, *narrow, color=PALE_BLUE, lw=0, label=f"{share} the line")
+    axes.plot(at, heights + residuals, label="rows", rasterized=True, **_points(len(at)))
+    axes.plot(x, line, color=BLUE, lw=1.8, label="fit")
+    axes.set_xlabel(label(name))
+
+
+@plot
+def fit(
+    source: Source, X: Any = None, y: Any = None, *, columns: Columns = None, level: float = 0.95
+) -> Plot:
+    """Plot the fit along each column, with bands for the line and for a new observation.
+
+    The other columns are held at their medians or commonest levels, and the rows are shifted to
+    match. By default the columns are the six of greatest effect.
+    """
+    data = Data.of(*_regression(source, X, y))
+    names = _by_effect(data)[:_MOST_COLUMNS] if columns is None else data.named(columns)
+    errors = data.target.to_numpy(float) - data.model.predict(data.frame)
+    figure, every = grid(len(names), height=3.4 if len(names) == 1 else 2.4)
+    for axes, name in zip(every, names, strict=True):
+        _draw_fit(axes, data, name, errors, level)
+    figure.supylabel(label(data.target.name, 32), size=9)
+    total = data.frame.shape[1]
+    cut = f"The {len(names)} of {total:,} columns with the greatest effect. "
+    held = "Other columns are held at typical values, and rows shifted to match."
+    cut *= columns is None and total > len(names)
+    return finish(figure, cut + held * (total > 1), data.note)
+
+
+@plot
+def residuals(source: Source, X: Any = None, y: Any = None) -> Plot:
+    """Plot the residuals against the fitted values, and against normal quantiles."""
+    data = Data.of(*_regression(source, X, y))
+    fitted = data.model.predict(data.frame)
+    errors = data.target.to_numpy(float) - fitted
+    figure, (along, normal) = grid(2, height=3)
+    along.axhline(0, color=GREY, lw=0.8)
+    along.plot(fitted, errors, rasterized=True, **_points(len(errors)))
+    if (count := min(len(errors) // 15, 10)) > 1:
+        groups = np.array_split(np.argsort(fitted), count)
+        at = [fitted[group].mean() for group in groups]
+        mean, sd = np.transpose([(errors[group].mean(), errors[group].std()) for group in groups])
+        along.plot(at, mean, color=RED, label="local mean")
+        along.fill_between(at, mean - 2 * sd, mean + 2 * sd, color=PALE_BLUE, label="± 2 local sds")
+    along.set(xlabel=label(f"fitted {data.target.name}", 48), ylabel="residual")
+    scores = special.ndtri((np.arange(len(errors)) + 0.5) / len(errors))
+    normal.plot(scores, errors.mean() + errors.std() * scores, "--", color=BLUE, label="normal")
+    normal.plot(scores, np.sort(errors), rasterized=True, **_points(len(errors)))
+    normal.set(xlabel="normal quantile", ylabel="residual")
+    return finish(figure, data.note)
+
+
+def _ridge_path(model: Any) -> tuple[Floats, Floats, float]:
+    sizes = model._ridge().singular_values
+    if not len(sizes):
+        raise NothingToPlotError("no column varies, so there is nothing to shrink")
+    penalties = np.geomspace(sizes.min() ** 2 / 100, sizes.max() ** 2 * 100, 120)
+    path = model.ridge_path(penalties).to_numpy()[:, model._layout().slices["coef"]]
+    return penalties, path, model.best_ridge_penalty()
+
+
+def _lasso_path(model: BayesianLasso, terms: Floats) -> tuple[Floats, Floats, float]:
+    density, layout = model._density, model._layout()
+    # At this multiple of the fitted penalty, the last coefficient reaches zero.
+    last = (abs(terms) * density.coef_scale).max() / model.noise_variance_ or 1.0
+    multiples = np.geomspace(min(last / 1000, 0.5), max(1.5 * last, 2), 40)
+    modes = [lasso.solve(density.likelihood, density.coef_scale / k, layout) for k in multiples]
+    return multiples, np.array([each.peak[layout.slices["coef"]] for each in modes]), 1.0
+
+
+@plot
+def shrinkage(source: Source) -> Plot:
+    """Plot the coefficients as the penalty grows: the lasso's path for a lasso, else ridge's.
+
+    Each is multiplied by its column's sd, so that they can be compared.
+    """
+    model, _ = _regression(source, None, None)
+    moments = model._statistics.free(intercept=model._intercept)
+    products = moments.scatter
+    if not model._intercept:
+        products = products + moments.count * np.outer(moments.mean, moments.mean)
+    if isinstance(model, BayesianLasso):
+        penalties, path, marked = _lasso_path(model, products[:-1, -1])
+        axis, meaning = "lasso penalty, as a multiple of the fitted one", "fitted penalty"
+    else:
+        penalties, path, marked = _ridge_path(model)
+        axis, meaning = "ridge penalty", "greatest evidence"
+    path = path * np.sqrt(products.diagonal()[:-1] / moments.count)
+    names, order = model._layout().coords["column"], np.argsort(-abs(path).sum(axis=0))
+    figure = blank(4.2)
+    axes = figure.add_subplot(xscale="log", xlabel=axis, ylabel="coefficient × its column's sd")
+    axes.axhline(0, color=GREY, lw=0.8)
+    entries = []
+    for turn, at in enumerate(order[:_MOST_NAMED_PATHS]):
+        style = {"color": COLOURS[turn], "ls": DASHES[turn % len(DASHES)], "zorder": 3}
+        entries.append((*axes.plot(penalties, path[:, at], **style), label(names[at], 30, 1)))
+    if len(others := order[_MOST_NAMED_PATHS:_MOST_PATHS]):
+        lines = axes.plot(penalties, path[:, others], color=GREY, lw=0.6, alpha=0.7)
+        entries.append((lines[0], f"{len(others)} more"))
+    if penalties[0] <= marked <= penalties[-1]:
+        axes.axvline(marked, color=INK, lw=0.8)
+        axes.text(marked, 1, f" {meaning}", va="top", transform=axes.get_xaxis_transform())
+    cut = f"The largest {_MOST_PATHS} of {len(names):,} coefficients."
+    return finish(figure, cut * (len(names) > _MOST_PATHS), entries=entries)
