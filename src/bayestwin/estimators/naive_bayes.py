@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -145,6 +145,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             raise InputError(f"classes must be a list of labels, not {classes!r}")
         listed = list(classes)
         return statistics.with_classes(as_classes(listed, len(listed)).levels)
+
+    def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
+        if final and statistics.count:  # until then, classes that it names may still come
+            options.class_probability(self.class_prior, statistics)
+        return super()._adopt(statistics, final=final)
 
     def _solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
         self._check_options()

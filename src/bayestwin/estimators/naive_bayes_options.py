@@ -20,6 +20,7 @@ from bayestwin.priors.naive_bayes import (
 from bayestwin.sufficient_statistics.naive_bayes.likelihoods import locate
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     GAUSSIAN,
+    LIKELIHOODS,
     POISSON,
     UNKNOWN,
     NaiveBayesStatistics,
@@ -39,6 +40,11 @@ def _records(prior: Any, statistics: NaiveBayesStatistics) -> dict[int, Any]:
         return {}
     groups, schema = statistics.groups(), statistics.schema
     if type(prior) in _SUITS:
+        if not np.isin(groups, (_SUITS[type(prior)], UNKNOWN)).any():
+            raise InputError(
+                f"no column takes the prior {prior!r}; name a {LIKELIHOODS[_SUITS[type(prior)]]} "
+                "column in likelihoods, or use prior='auto'"
+            )
         return dict.fromkeys(np.flatnonzero(groups == _SUITS[type(prior)]).tolist(), prior)
     if not isinstance(prior, Mapping):
         raise InputError(

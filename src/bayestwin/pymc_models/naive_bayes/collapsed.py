@@ -76,7 +76,7 @@ def _count_tables(statistics: NaiveBayesStatistics) -> list[list[Floats]]:
 
 
 def _probabilities(
-    statistics: NaiveBayesStatistics, concentration: float
+    statistics: NaiveBayesStatistics, concentration: float, widths: Any
 ) -> tuple[_Sticks, Floats, float]:
     """Add the logits, their density and the probabilities. Return sticks, counts and a constant."""
     counts, sizes = [], []
@@ -95,11 +95,12 @@ def _probabilities(
     later_cells = pm.Data("later_cells", sticks.later(np.ones(len(powers))))
     pm.Potential(LOG_JACOBIAN, (log_taken + later_cells * log_left).sum())
 
-    cells, ends = sticks.cells(logits), pm.Data("ends", np.cumsum([len(each) for each in counts]))
-    pm.Deterministic("class_probability", cells[: ends[0]])
-    pm.Deterministic("level_probability", cells[ends[0] : ends[1]].reshape((ends[0], -1)))
-    pm.Deterministic("success_probability", cells[ends[1] : ends[2] : 2].reshape((ends[0], -1)))
-    pm.Deterministic("word_probability", cells[ends[2] :].reshape((ends[0], -1)))
+    cells, n_classes = sticks.cells(logits), widths[0]
+    ends = n_classes * (1 + widths[1]), n_classes * (1 + widths[1] + 2 * widths[2])
+    pm.Deterministic("class_probability", cells[:n_classes])
+    pm.Deterministic("level_probability", cells[n_classes : ends[0]].reshape((n_classes, -1)))
+    pm.Deterministic("success_probability", cells[ends[0] : ends[1] : 2].reshape((n_classes, -1)))
+    pm.Deterministic("word_probability", cells[ends[1] :].reshape((n_classes, -1)))
     constant = gammaln(sticks.sizes * concentration).sum() - len(powers) * gammaln(concentration)
     return sticks, cell_counts, constant + sum(b.log_coefficients for b in statistics.multinomial)
 
@@ -112,7 +113,9 @@ def _data(prefix: str, shape: tuple[int, ...], **arrays: Floats) -> list[Any]:
     ]
 
 
-def _gaussian(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float:
+def _gaussian(
+    statistics: NaiveBayesStatistics, prior: NaiveBayesPrior, size: tuple[Any, Any]
+) -> float:
     """Add the locations, the variances and their density. Return its constant."""
     seen = statistics.gaussian
     count, mean, scatter, prior_mean, prior_count, shape, scale = _data(
@@ -126,8 +129,8 @@ def _gaussian(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float
         prior_shape=prior.variance_shape,
         prior_scale=prior.variance_scale,
     )
-    location = pm.Flat("location", shape=count.shape)
-    variance = pm.HalfFlat("variance", shape=count.shape)
+    location = pm.Flat("location", shape=size)
+    variance = pm.HalfFlat("variance", shape=size)
     prior_squares = prior_count * (location - prior_mean) ** 2
     log_prior = -(shape + 1.5) * pt.log(variance) - (scale + prior_squares / 2) / variance
     squares = scatter + count * (location - mean) * (location - mean)
@@ -142,7 +145,9 @@ def _gaussian(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float
     return len(seen.count) * per_class.sum() - seen.count.sum() * np.log(2 * np.pi) / 2
 
 
-def _poisson(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float:
+def _poisson(
+    statistics: NaiveBayesStatistics, prior: NaiveBayesPrior, size: tuple[Any, Any]
+) -> float:
     """Add the rates and their density. Return its constant."""
     seen = statistics.poisson
     count, total, prior_shape, prior_rate = _data(
@@ -153,7 +158,7 @@ def _poisson(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float:
         prior_shape=prior.shape,
         prior_rate=prior.rate,
     )
-    rate = pm.HalfFlat("rate", shape=count.shape)
+    rate = pm.HalfFlat("rate", shape=size)
     density = (prior_shape - 1 + total) * pt.log(rate) - (prior_rate + count) * rate
     pm.Potential("poisson", density.sum())
     per_class = prior.shape * np.log(prior.rate) - gammaln(prior.shape)
@@ -162,10 +167,17 @@ def _poisson(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> float:
 
 def collapsed(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> Target:
     """Return the model on statistics, at a cost that no number of rows changes."""
+    gaussian, poisson = statistics.gaussian, statistics.poisson
+    levels = [level for column in statistics.categorical for level in column.levels]
+    axes = (statistics.classes, levels, statistics.bernoulli, gaussian, poisson)
     with pm.Model() as model:
-        sticks, counts, constant = _probabilities(statistics, prior.concentration)
-        constant += _gaussian(statistics, prior) + _poisson(statistics, prior)
-        pm.Potential("constants", pm.Data("log_constant", np.float64(constant)))
+        # Every parameter takes its shape from this one input, so the inputs are found in the same
+        # order, and the compiled function is the same, whichever parameters the table has.
+        widths = pm.Data("widths", np.array([len(axis) for axis in axes]))
+        sticks, counts, constant = _probabilities(statistics, prior.concentration, widths)
+        constant += _gaussian(statistics, prior, (widths[0], widths[3]))
+        constant += _poisson(statistics, prior, (widths[0], widths[4]))
+        pm.Potential("constants", pm.Data("log_constant", np.float64(constant)).copy())
 
     def to_free(values: dict[str, Floats]) -> dict[str, Floats]:
         classes = values["class_probability"]
@@ -182,7 +194,6 @@ def collapsed(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> Targe
         others = {name: values.get(name, absent) for name in ("location", "variance", "rate")}
         return {"logits": sticks.logits(cells), **others}
 
-    gaussian, poisson = statistics.gaussian, statistics.poisson
     start = {
         "logits": sticks.logits(counts + 0.5),
         "location": np.where(gaussian.count > 0, gaussian.mean, prior.mean),
