@@ -104,6 +104,28 @@ FAMILIES = {
         ),
         one_column,
     ),
+    "gaussian-mixture": Family(
+        lambda: bt.BayesianGaussian(
+            bt.priors.Mixture(
+                components=[
+                    bt.priors.NormalInverseGamma(
+                        mean=mean, mean_count=2.3, variance_shape=3.1, variance_scale=scale
+                    )
+                    for mean, scale in ((2.7, 5.9), (4.4, 8.2))
+                ],
+                weights=[0.3, 0.7],
+            )
+        ),
+        one_column,
+    ),
+    "gaussian-columns": Family(
+        lambda: bt.BayesianGaussian(),
+        lambda rng, n: (correlated_columns(rng, n)[0], None),
+        continuous=(0, 1, 2),
+    ),
+    "gaussian-bayes": Family(
+        lambda: bt.GaussianBayesClassifier(), overlapping(3, 2), continuous=(0, 1)
+    ),
     "regression": Family(
         lambda: bt.BayesianLinearRegression(), correlated_columns, continuous=(0, 1, 2)
     ),

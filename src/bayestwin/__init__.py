@@ -19,8 +19,10 @@ _HOMES = {
     "audit": "auditing",
     "compare": "comparison.twins",
     "decide": "decision.loss",
+    "load": "storage.archive",
     "read_table": "tables.files",
     "risk": "decision.loss",
+    "save": "storage.archive",
 }
 __all__ = [*_HOMES, "plots", "priors"]
 
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     )
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
+    from bayestwin.storage.archive import load as load
+    from bayestwin.storage.archive import save as save
     from bayestwin.tables.files import read_table as read_table
 
 

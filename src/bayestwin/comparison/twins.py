@@ -133,6 +133,7 @@ def compare_fitted(
     problem = engine.precision_problem()
     announce(f"Sampling. {problem}" if problem else "Sampling")
     draws = engine.sample(settings, seed)
+    fitted._keep(draws)
     announce("Auditing the draws")
     audited = audit(draws, posterior, false_alarm_rate=false_alarm_rate)
     audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,17 @@ class TwinEstimator(BaseEstimator, ABC):
     @abstractmethod
     def _log_likelihood(self, points: Floats) -> Floats:
         """Return the log density of the fitted rows at each point."""
+
+    @abstractmethod
+    def _state(self) -> Any:
+        """Return the frozen dataclass that, with the arguments, makes up a saved model."""
+
+    @abstractmethod
+    def _restore(self, state: Any) -> Self:
+        """Become the fit that `_state` described."""
+
+    def _keep(self, draws: "DataTree") -> None:
+        """Take note of new draws. Only models without an exact posterior have use for them."""
 
     def _prior_distribution(self) -> Posterior | None:
         """Return the prior as a distribution, if it is proper."""
@@ -243,6 +254,7 @@ class TwinEstimator(BaseEstimator, ABC):
         points = layout.flatten(tree["posterior"].to_dataset())
         if problems := convergence_problems(points, layout.labels):
             warnings.warn(" ".join(problems), BayestwinWarning, stacklevel=2)
+        self._keep(tree)
         if textbook is not None:
             add_row_groups(tree, textbook, seed)
         return tree

@@ -64,6 +64,12 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         self._statistics, self._schema, self._solution = statistics, statistics.schema, solution
         return self
 
+    def _state(self) -> Any:
+        return self._statistics
+
+    def _restore(self, state: Any) -> Self:
+        return self._adopt(state, final=False)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Compute the exact posterior. Only statistics are kept, not rows.
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.continuous import Flat, HalfFlat
+from pymc.logprob.utils import local_remove_check_parameter
+from pytensor.graph import FunctionGraph, clone_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
 from scipy.sparse import csr_array
 
 from bayestwin import limits
@@ -15,6 +19,7 @@ from bayestwin.target import Target
 # These graphs are a few large array operations: NumPy runs them sooner than Numba compiles them.
 _IN_NUMPY = {"mode": "FAST_COMPILE"}
 _PRIOR_DRAWS = 1000
+_DRAWS_AT_ONCE = 250
 
 
 def _free_draws(textbook: Target, points: Floats) -> xr.DataTree:
@@ -28,24 +33,39 @@ def _free_draws(textbook: Target, points: Floats) -> xr.DataTree:
     return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords)})
 
 
-def _by_row(textbook: Target, cells: xr.Dataset) -> xr.Dataset:
-    """Add up the log likelihood of each row's cells, so that leave-one-out leaves out rows."""
-    if not textbook.rows:
-        return cells
-    owners = {
-        name: textbook.rows.get(str(name), np.arange(values.shape[2]))
-        for name, values in cells.items()
-    }
-    n_rows = 1 + max(int(rows.max(initial=-1)) for rows in owners.values())
-    total = 0
-    for name, rows in owners.items():
-        values = cells[name].to_numpy()
-        values = values.sum(axis=tuple(range(3, values.ndim))).reshape(-1, len(rows))
-        member = csr_array((np.ones(len(rows)), (np.arange(len(rows)), rows)), (len(rows), n_rows))
-        total = total + values @ member
-    shaped = np.reshape(total, (cells.sizes["chain"], cells.sizes["draw"], n_rows))
-    coords = {"chain": cells["chain"], "draw": cells["draw"], "row": np.arange(n_rows)}
-    return xr.Dataset({"rows": (list(coords), shaped)}, coords)
+def _log_likelihood(textbook: Target, points: Floats) -> xr.Dataset:
+    """Return each row's log likelihood, adding up its cells so that leave-one-out leaves out rows.
+
+    PyMC's own function loops over the draws in Python; this evaluates many at once.
+    """
+    model, rows = textbook.model, points.reshape(-1, points.shape[-1])
+    batches = {rv: pt.tensor(shape=(None, *rv.type.shape)) for rv in model.free_RVs}
+    values = {rv: rv.type() for rv in model.free_RVs}
+    terms = [pm.logp(rv, model.rvs_to_values[rv]) for rv in model.observed_RVs]
+    unchecked = FunctionGraph(outputs=clone_replace(terms, values), copy_inputs=False)
+    in2out(local_remove_check_parameter).rewrite(unchecked)
+    batched = vectorize_graph(unchecked.outputs, {values[rv]: batches[rv] for rv in values})
+    function = pm.compile(list(batches.values()), batched, on_unused_input="ignore", **_IN_NUMPY)
+
+    chunks = []
+    for chunk in np.array_split(rows, -(-len(rows) // _DRAWS_AT_ONCE)):
+        free = textbook.to_free(textbook.layout.unflatten(chunk))
+        cells = function(*(free[rv.name] for rv in batches))
+        cells = [each.sum(axis=tuple(range(2, each.ndim))) for each in cells]
+        owners = [
+            textbook.rows.get(rv.name, np.arange(each.shape[1]))
+            for rv, each in zip(model.observed_RVs, cells, strict=True)
+        ]
+        owner = np.concatenate(owners)
+        member = csr_array((np.ones(len(owner)), (np.arange(len(owner)), owner)))
+        chunks.append(np.hstack(cells) @ member)
+
+    single = len(model.observed_RVs) == 1 and not textbook.rows
+    name = model.observed_RVs[0].name if single else "rows"
+    total = np.concatenate(chunks).reshape(*points.shape[:2], -1)
+    dims = ("chain", "draw", f"{name}_dim_0" if single else "row")
+    coords = {dim: np.arange(size) for dim, size in zip(dims, total.shape, strict=True)}
+    return xr.Dataset({name: (dims, total)}, coords)
 
 
 def replicate(textbook: Target, points: Floats, seed: int) -> xr.DataTree:
@@ -72,14 +92,7 @@ def add_row_groups(tree: xr.DataTree, textbook: Target, seed: int) -> None:
     for group in ("observed_data", "posterior_predictive"):
         tree[group] = replicas[group].to_dataset()
     with quiet_pymc():
-        pointwise = pm.compute_log_likelihood(
-            _free_draws(textbook, points),
-            model=model,
-            extend_inferencedata=False,
-            progressbar=False,
-            compile_kwargs=dict(_IN_NUMPY),
-        )
-        tree["log_likelihood"] = _by_row(textbook, pointwise)
+        tree["log_likelihood"] = _log_likelihood(textbook, points)
         flat = any(isinstance(rv.owner.op, Flat | HalfFlat) for rv in model.free_RVs)
         if not flat and not model.potentials:
             variables = [model[name] for name in layout.slices]
