@@ -18,7 +18,7 @@ _PHRASES = {
     "names= and transforms=": "--name and --transform",
     "with transforms=": "with --transform",
     "numpy.square": "square",
-    "call sample() first": "save the model with `bayestwin compare --save`",
+    "sample() estimates": "`bayestwin compare` estimates",
 }
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
