@@ -61,20 +61,20 @@ class Case:
 
 
 CASES = [
-    Case(gaussian, 5, (), 120),
-    Case(gaussian, 30, (), 120, 8),
-    Case(gaussian, 100_000, (), 110, 4),
-    Case(regression, 8, (1,), 100, 4),
-    Case(regression, 25, (3,), 120, 6),
-    Case(regression, 500, (8,), 70, 6),
-    Case(regression, 20_000, (18,), 30, 2),
-    Case(regression, 80, (48,), 20),
-    Case(regression, 2000, (198,), 10),
-    Case(naive_bayes, 20, (2, 1, 0), 110, 4),
-    Case(naive_bayes, 30, (2, 1, 1), 100, 4),
-    Case(naive_bayes, 20_000, (2, 2, 1), 60, 2),
-    Case(naive_bayes, 300, (3, 4, 2), 20),
-    Case(naive_bayes, 3000, (4, 14, 7), 10),
+    Case(gaussian, 5, (), 130),
+    Case(gaussian, 30, (), 130, 4),
+    Case(gaussian, 100_000, (), 130, 2),
+    Case(regression, 8, (1,), 130, 2),
+    Case(regression, 25, (3,), 130, 3),
+    Case(regression, 500, (8,), 50, 3),
+    Case(regression, 20_000, (18,), 15, 1),
+    Case(regression, 80, (48,), 6),
+    Case(regression, 2000, (198,), 4),
+    Case(naive_bayes, 20, (2, 1, 0), 130, 2),
+    Case(naive_bayes, 30, (2, 1, 1), 80, 2),
+    Case(naive_bayes, 20_000, (2, 2, 1), 50, 1),
+    Case(naive_bayes, 300, (3, 4, 2), 11),
+    Case(naive_bayes, 3000, (4, 14, 7), 4),
 ]
 
 
@@ -149,7 +149,7 @@ def one_run(case, draws, index, seed):
 def schedule() -> Iterator[tuple[Case, int, int]]:
     """Interleave the cases, so that a study cut short is still balanced."""
     runs = [
-        (index / count, case, draws, index)
+        ((draws, index / count), case, draws, index)
         for case in CASES
         for draws, count in [(SHORT, case.short_runs), (LONG, case.long_runs)]
         for index in range(count)

@@ -111,7 +111,7 @@ def test_a_variance_cut_loose_from_many_coefficients_is_caught(rng):
 
 def test_a_shift_along_a_narrow_direction_is_caught(rng):
     posterior = Correlated(2, correlation=0.9999)
-    result = audit(posterior.colour(rng.normal(size=(*SHAPE, 2)) + [0, 0.3]), posterior)
+    result = audit(posterior.colour(rng.normal(size=(*SHAPE, 2)) + np.array([0, 0.3])), posterior)
     assert found(result) == [("x[i1]", "dependence")]
 
 
