@@ -12,6 +12,7 @@ from bayestwin._typing import Floats, Integers, Seed
 from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.labels import plain
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.targets import as_classes, as_weights
 
 if TYPE_CHECKING:
@@ -38,15 +39,18 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         """
         return None
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class, in the order of ``classes_``, for each row."""
         return np.exp(self.predict_log_proba(X))
 
+    @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @by_partition
     def risk(self, X: Any, loss: Any) -> pd.DataFrame:
         """Return each action's conditional risk (a column each) for each row.
 
@@ -57,6 +61,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(self._risks(X, costs), index=index, columns=costs.index)
 
+    @by_partition
     def decide(self, X: Any, loss: Any) -> np.ndarray:
         """Return the action of least `risk` for each row. Of equal risks, the first action wins."""
         costs = loss_table(loss, self.classes_)

@@ -1,11 +1,13 @@
 """Estimators that keep sufficient statistics, and so learn in batches and merge."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any, Protocol, Self
 
 from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.tables.partitions import is_partitioned, summarise_partitions
 from bayestwin.tables.table import Schema
 
 
@@ -44,6 +46,12 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         """Declare classes that may have no rows yet. Classifiers override this."""
         raise InputError(f"{type(self).__name__} is not a classifier, so it takes no classes")
 
+    def _batch(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
+        if is_partitioned(X):
+            summarise = partial(self._summarise, earlier=earlier)
+            return summarise_partitions(summarise, X, y, sample_weight)
+        return self._summarise(X, y, sample_weight, earlier)
+
     def _adopt(self, statistics: S, *, final: bool) -> Self:
         """Become the fit of these statistics, or raise and stay as before.
 
@@ -76,13 +84,13 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         Parameters
         ----------
         X
-            An array, or a pandas, Polars or Arrow frame.
+            An array; a pandas, Polars or Arrow frame; or a Dask array or frame.
         y
             The target, for models that have one.
         sample_weight
             How many copies of each row to count. Zero leaves the row out.
         """
-        return self._adopt(self._summarise(X, y, sample_weight, None), final=True)
+        return self._adopt(self._batch(X, y, sample_weight, None), final=True)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -94,7 +102,7 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         estimator stays as it was.
         """
         earlier = vars(self).get("_statistics")
-        batch = self._summarise(X, y, sample_weight, earlier)
+        batch = self._batch(X, y, sample_weight, earlier)
         statistics = batch if earlier is None else earlier.merge(batch)
         if classes is not None:
             statistics = self._with_classes(statistics, classes)

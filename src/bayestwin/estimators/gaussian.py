@@ -30,6 +30,7 @@ from bayestwin.priors.gaussian import default_gaussian_prior
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import GaussianStatistics, finite_rows
 from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_weights
 from bayestwin.target import Target
@@ -157,6 +158,7 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
         ends = self.posterior_.predictive().quantile(tail_probabilities(level)).T
         return ends if self._tabular else ends[0]
 
+    @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return the log predictive density of each new row."""
         rows = finite_rows(self._rows(X, flat=self.n_features_in_ == 1), None)[0]

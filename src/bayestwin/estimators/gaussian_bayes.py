@@ -21,6 +21,7 @@ from bayestwin.priors import NormalInverseWishart
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import ClassStatistics, finite_rows
 from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_classes, as_weights, take_rows
 from bayestwin.target import Target
@@ -134,6 +135,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _counts(self) -> Floats:
         return np.array([group.count for group in self._statistics.groups])
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Floats:
         """Return each class's log probability, from multivariate Student-t predictives."""
         rows = finite_rows(self._rows(X), None)[0][:, self._modelled(self._statistics)[0]]

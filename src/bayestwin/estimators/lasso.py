@@ -29,6 +29,7 @@ from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_varian
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import dropped_note
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -180,12 +181,14 @@ class BayesianLasso(
 
     # Prediction.
 
+    @by_partition
     def predict(self, X: Any) -> Floats:
         """Return the height of the line at the mode, for each row."""
         table, coef = self._rows(X), self.coef_
         blocks = self._statistics.design.blocks(table, intercept=self._intercept)
         return np.concatenate([block @ coef for block in blocks]) + self.intercept_
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
         """Return the ends of each row's central predictive interval, with shape (rows, 2).
 

@@ -26,6 +26,7 @@ from bayestwin.priors import Improper, Normal
 from bayestwin.priors.shrinkage import default_logistic_prior, widths
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import FILL_OR_DROP, Design, dropped_note
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_classes
 from bayestwin.target import Target
@@ -245,6 +246,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
                 scores = block[at : at + step] @ matrices[:, start:] + intercepts
                 yield exact.log_probabilities(scores)
 
+    @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
         if draws is None:
@@ -254,6 +256,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         totals = [special.logsumexp(logs, axis=0) for logs in self._logs_by_point(X, points)]
         return np.concatenate(totals) - np.log(len(points))
 
+    @by_partition
     def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the probability of each class, in the order of ``classes_``, for each row.
 
@@ -262,6 +265,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         """
         return np.exp(self.predict_log_proba(X, draws=draws))
 
+    @by_partition
     def predict_proba_interval(self, X: Any, level: float = 0.95, *, draws: Any = None) -> Floats:
         """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
 

@@ -39,6 +39,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.labels import sorted_levels
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_classes, as_weights
 from bayestwin.target import Target
@@ -276,10 +277,12 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             scores[:, rows] = special.logsumexp(by_draw, axis=1)
         return scores
 
+    @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
         return normalise(self._scores(X, draws), log=True).T
 
+    @by_partition
     def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the probability of each class, in the order of ``classes_``, for each row.
 
@@ -289,6 +292,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         """
         return normalise(self._scores(X, draws), log=False).T
 
+    @by_partition
     def predict_proba_interval(
         self, X: Any, level: float = 0.95, *, draws: Any = 2000, seed: Seed = 0
     ) -> Floats:

@@ -26,6 +26,7 @@ from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import dropped_note, rows_to_drop
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements, as_weights, take_rows
 from bayestwin.target import Target
@@ -187,6 +188,7 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     # Prediction.
 
+    @by_partition
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive means and, if asked, the sds of new observations."""
         table, line = self._rows(X), self._fit.line
@@ -211,6 +213,7 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         heights, variances = np.hstack([posterior.line.at(block) for block in blocks])
         return posterior.predictive(heights, variances, noise=bool(noise))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)

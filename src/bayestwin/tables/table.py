@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, issparse
 
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.tables.labels import Labels
+from bayestwin.tables.partitions import is_partitioned
 
 type Kind = Literal["number", "boolean", "text", "category", "empty"]
 
@@ -246,6 +247,11 @@ def _from_series(names: Sequence[Any], series: Sequence[Any], *, flat: bool = Fa
 
 
 def _convert(X: Any) -> Table:
+    if is_partitioned(X):
+        raise InputError(
+            "only fit and prediction by the estimators that can merge take a Dask collection as X; "
+            "call compute() on it, or on a sample of it"
+        )
     if issparse(X):
         if X.ndim != 2 or X.dtype.kind == "c":
             raise InputError("sparse input must be a two-dimensional matrix of real numbers")

@@ -1,0 +1,222 @@
+"""The five rules that hold for every model, over every family."""
+
+import subprocess
+import sys
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import bayestwin as bt
+from bayestwin.posterior import Posterior
+from tests.families import FAMILIES, fitted
+
+N = 24
+MERGEABLE = [name for name, family in FAMILIES.items() if hasattr(family.estimator(), "merge")]
+DEFAULT = [name for name, family in FAMILIES.items() if family.continuous]
+EXACT = [name for name in FAMILIES if isinstance(fitted(name)[0].posterior_, Posterior)]
+
+seeds = st.integers(0, 2**16)
+few = settings(max_examples=max(settings().max_examples // 5, 5))
+
+
+def some(values, rows):
+    if values is None:
+        return None
+    return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
+
+
+def assert_same_fit(model, expected):
+    ours, theirs = model.posterior_, expected.posterior_
+    assert ours.layout.labels == theirs.layout.labels
+    points = theirs.probes(6, seed=1)
+    assert_allclose(ours.logpdf(points), theirs.logpdf(points), rtol=1e-8, atol=1e-7)
+    assert_allclose(ours.mode(), theirs.mode(), rtol=1e-7, atol=1e-9)
+    if hasattr(model, "log_evidence_"):
+        assert_allclose(model.log_evidence_, expected.log_evidence_, rtol=1e-9)
+
+
+# Rule 1: rows are a multiset.
+
+
+@pytest.mark.parametrize("name", MERGEABLE)
+@few
+@given(seeds, st.permutations(range(N)), st.lists(st.integers(0, N), max_size=4))
+def test_any_order_split_or_merge_gives_one_posterior(name, seed, order, cuts):
+    whole, X, y = fitted(name, N, seed)
+    batches = [(some(X, at), some(y, at)) for at in np.split(np.array(order), sorted(cuts))]
+    streamed = FAMILIES[name].estimator()
+    for batch in batches:
+        streamed.partial_fit(*batch)
+    assert_same_fit(streamed, whole)
+    apart = [FAMILIES[name].estimator().partial_fit(*batch) for batch in batches]
+    assert_same_fit(reduce(lambda merged, next_: next_.merge(merged), apart), whole)
+
+
+@pytest.mark.parametrize("name", MERGEABLE)
+def test_rows_may_come_one_at_a_time(name):
+    whole, X, y = fitted(name, 12)
+    streamed = FAMILIES[name].estimator()
+    for row in range(12):
+        streamed.partial_fit(some(X, [row]), some(y, [row]))
+    assert_same_fit(streamed, whole)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@few
+@given(seeds)
+def test_a_weight_is_a_number_of_copies(name, seed):
+    _, X, y = fitted(name, N, seed)
+    rng = np.random.default_rng(seed)
+    weights = rng.permutation(np.resize([0, 1, 2, 3, 1, 1], N))
+    copies = rng.permutation(np.repeat(np.arange(N), weights))
+    weighted = FAMILIES[name].estimator().fit(X, y, sample_weight=weights)
+    assert_same_fit(weighted, FAMILIES[name].estimator().fit(some(X, copies), some(y, copies)))
+
+
+@pytest.mark.parametrize("name", MERGEABLE)
+def test_a_failed_batch_leaves_the_model_as_it_was(name):
+    model, X, y = fitted(name)
+    broken = X.copy()
+    if hasattr(X, "columns"):
+        broken[X.select_dtypes(float).columns[0]] = np.inf
+    else:
+        broken = broken + np.inf
+    for batch, weights in ((broken, None), (X, -np.ones(len(X)))):
+        with pytest.raises(bt.InputError):
+            model.partial_fit(batch, y, sample_weight=weights)
+    assert_same_fit(model, fitted(name)[0])
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_no_rows_is_an_error(name):
+    _, X, y = fitted(name)
+    with pytest.raises(bt.InputError, match="no rows"):
+        FAMILIES[name].estimator().fit(some(X, []), some(y, []))
+
+
+# Rule 2: units and origin.
+
+
+def converted(X, columns, factor, origin):
+    X = X.copy()
+    if X.ndim == 1:
+        return (X + origin) * factor
+    for power, column in enumerate(columns):
+        where = column if hasattr(X, "columns") else (slice(None), column)
+        X[where] = (X[where] + origin) * factor ** (-1) ** power
+    return X
+
+
+def unitless_answers(model, X, y):
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
+    if hasattr(model, "predictive"):
+        return model.predictive(X).cdf(y)
+    if hasattr(model, "predict"):
+        return (model.predict(X) - y) / y.std()
+    return np.diff(model.score_samples(X))
+
+
+@pytest.mark.parametrize("name", DEFAULT)
+@few
+@given(seeds, st.integers(-12, 12), st.floats(-1e5, 1e5))
+def test_units_and_origin_change_nothing_else(name, seed, exponent, origin):
+    model, X, y = fitted(name, N, seed)
+    factor = 1.7 * 10.0**exponent
+    X2 = converted(X, FAMILIES[name].continuous, factor, origin)
+    y2 = (y - origin) * factor if y is not None and y.dtype.kind == "f" else y
+    moved = FAMILIES[name].estimator().fit(X2, y2)
+    assert_allclose(unitless_answers(moved, X2, y2), unitless_answers(model, X, y), atol=1e-7)
+
+
+# Rule 3: the default prior is proper, and weak however strong the signal.
+
+
+@pytest.mark.parametrize("name", DEFAULT)
+@pytest.mark.parametrize("signal", [1, 1e3, 1e6])
+def test_the_default_prior_leaves_the_estimates_to_the_data(name, signal):
+    _, X, y = fitted(name, 400)
+    columns = FAMILIES[name].continuous
+    first = (columns[0] if hasattr(X, "columns") else (..., columns[0])) if X.ndim > 1 else ...
+    if y is None:
+        X = X + signal
+    elif y.dtype.kind == "f":
+        y = y + signal * np.asarray(X[first])
+    elif name in MERGEABLE:  # separable classes would leave logistic regression without an MLE
+        X[first] = X[first] + signal * pd.factorize(y)[0]
+    model = FAMILIES[name].estimator().fit(X, y)
+    table = model.summary()
+    assert (abs(table["map"] - table["mle"]) < 0.5 * model.posterior_.spread()).all()
+
+
+@pytest.mark.parametrize("name", [name for name in DEFAULT if name in MERGEABLE])
+@pytest.mark.parametrize("rows", [[0], [0, 0, 0], [0, 1]], ids=["one", "constant", "two"])
+def test_the_default_prior_is_proper_on_any_rows(name, rows):
+    _, X, y = fitted(name)
+    posterior = FAMILIES[name].estimator().fit(some(X, rows), some(y, rows)).posterior_
+    assert np.isfinite(posterior.logpdf(posterior.probes(5, seed=1))).all()
+
+
+# Rule 4: the MAP is the joint mode in the parameters as named.
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_no_step_from_the_map_gains_density(name):
+    posterior = fitted(name)[0].posterior_
+    mode = posterior.mode()
+    towards = posterior.probes(200, seed=1) - mode  # these directions stay inside any simplex
+    gains = posterior.logpdf(mode + 1e-3 * towards) - posterior.logpdf(mode)
+    assert (gains < 0).all()
+
+
+# Rule 5, and the twins' agreement.
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_twins_agree_and_a_seed_repeats(name, rng):
+    _, X, y = fitted(name)
+    weights = rng.permutation(np.resize([0, 1, 2.5, 0.6, 1], len(X)))
+    result = bt.compare(FAMILIES[name].estimator(), X, y, sample_weight=weights, seed=1)
+    assert result.verdict == "pass", result.reasons
+    assert (result.table.dtypes == np.float64).all()
+    again = result.estimator.sample(seed=1)
+    assert again["posterior"].equals(result.draws["posterior"])
+
+
+# The posterior protocol.
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_marginals_and_scores_describe_the_exact_draws(name):
+    posterior = fitted(name)[0].posterior_
+    draws = posterior.sample(4000, seed=1)
+    assert_allclose(draws, posterior.sample(4000, seed=1), rtol=0)
+    marginals, scores = posterior.marginals, posterior.normal_scores(draws)
+    level = 1e-4 / posterior.layout.size
+    assert stats.kstest(marginals.normal_scores(draws), "norm").pvalue.min() > level
+    assert stats.kstest(scores, "norm").pvalue.min() > level
+    cross = np.atleast_2d(np.corrcoef(scores.T)) - np.eye(scores.shape[1])
+    assert np.abs(cross).max() < stats.norm.isf(level / len(cross)) / np.sqrt(4000)
+    assert (abs(draws.mean(0) - marginals.mean()) < 5 * marginals.sd() / np.sqrt(4000)).all()
+    probabilities = np.array([[0.01], [0.4], [0.97]])
+    reached = marginals.cdf(marginals.quantile(probabilities))
+    assert_allclose(reached, np.broadcast_to(probabilities, reached.shape), atol=1e-6)
+
+
+def test_an_exact_fit_imports_nothing_of_the_other_twin():
+    script = (
+        "import sys\n"
+        "from tests.families import FAMILIES, fitted\n"
+        "for name in FAMILIES: fitted(name)[0].summary()\n"
+        "print(sorted({'pymc', 'pytensor', 'arviz', 'xarray', 'matplotlib'} & set(sys.modules)))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, check=True, text=True
+    )
+    assert done.stdout.strip() == "[]"
