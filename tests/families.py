@@ -126,6 +126,13 @@ FAMILIES = {
     "gaussian-bayes": Family(
         lambda: bt.GaussianBayesClassifier(), overlapping(3, 2), continuous=(0, 1)
     ),
+    "poisson": Family(
+        lambda: bt.BayesianPoisson(bt.priors.Gamma(shape=2.6, rate=0.7)),
+        lambda rng, n: (rng.poisson(3.4, n), None),
+    ),
+    "poisson-columns": Family(
+        lambda: bt.BayesianPoisson(), lambda rng, n: (rng.poisson([0.6, 3.4, 41], (n, 3)), None)
+    ),
     "regression": Family(
         lambda: bt.BayesianLinearRegression(), correlated_columns, continuous=(0, 1, 2)
     ),

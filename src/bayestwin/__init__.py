@@ -10,6 +10,7 @@ _HOMES = {
     "BayesianLasso": "estimators.lasso",
     "BayesianLinearRegression": "estimators.regression",
     "BayesianLogisticRegression": "estimators.logistic",
+    "BayesianPoisson": "estimators.poisson",
     "BayestwinWarning": "errors",
     "Comparison": "comparison.result",
     "GaussianBayesClassifier": "estimators.gaussian_bayes",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
         BayesianLogisticRegression as BayesianLogisticRegression,
     )
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from bayestwin.estimators.poisson import BayesianPoisson as BayesianPoisson
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save

@@ -13,6 +13,7 @@ class Model:
 
 MODELS = {
     "gaussian": Model("BayesianGaussian", supervised=False),
+    "poisson": Model("BayesianPoisson", supervised=False),
     "regression": Model("BayesianLinearRegression"),
     "naive-bayes": Model("NaiveBayes"),
     "gaussian-bayes": Model("GaussianBayesClassifier"),

@@ -28,6 +28,7 @@ _HOMES = {
     "MultinomialBlock": "sufficient_statistics.naive_bayes.records",
     "NaiveBayesStatistics": "sufficient_statistics.naive_bayes.records",
     "PoissonColumns": "sufficient_statistics.naive_bayes.records",
+    "PoissonStatistics": "sufficient_statistics.poisson",
     "RegressionStatistics": "sufficient_statistics.regression",
     "Schema": "tables.table",
 }

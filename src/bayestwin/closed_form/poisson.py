@@ -1,0 +1,78 @@
+"""Poisson rates, exactly. The posterior is Gamma, and the predictive negative binomial."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayestwin import marginals
+from bayestwin._typing import Floats
+from bayestwin.closed_form.gamma import GammaPosterior, log_normaliser
+from bayestwin.errors import ImproperPosteriorError, listing
+from bayestwin.layout import Layout
+from bayestwin.priors import Gamma, Improper
+from bayestwin.sufficient_statistics.poisson import PoissonStatistics
+
+
+def distribution(priors: Sequence[Gamma], layout: Layout) -> GammaPosterior:
+    """Return the distribution that a prior for each column describes."""
+    shape, rate = np.array([(prior.shape, prior.rate) for prior in priors]).T
+    return GammaPosterior(layout=layout, shape=shape, rate=rate)
+
+
+def update(prior: GammaPosterior, seen: PoissonStatistics) -> GammaPosterior:
+    """Return the posterior, as the prior for further rows."""
+    shape, rate = prior.shape + seen.total, prior.rate + seen.count
+    return GammaPosterior(layout=prior.layout, shape=shape, rate=rate)
+
+
+def update_improper(prior: Improper, seen: PoissonStatistics, layout: Layout) -> GammaPosterior:
+    """Return the posterior under a power of the variance, which here is the rate itself."""
+    shape = seen.total + 1 - prior.variance_power
+    if scarce := [seen.schema.names[column] for column in np.flatnonzero(shape <= 0)]:
+        raise ImproperPosteriorError(
+            f"this improper prior needs counts that add up to more than "
+            f"{prior.variance_power - 1:g}, but those of {listing(scarce)} do not; add rows, or "
+            "use prior='auto'"
+        )
+    return GammaPosterior(layout=layout, shape=shape, rate=np.full(len(shape), seen.count))
+
+
+def log_evidence(prior: GammaPosterior, seen: PoissonStatistics) -> float:
+    """Return the log probability of the rows, with the rates integrated out."""
+    posterior = update(prior, seen)
+    gain = log_normaliser(posterior.shape, posterior.rate) - log_normaliser(prior.shape, prior.rate)
+    return gain - seen.log_factorials
+
+
+def log_likelihood(seen: PoissonStatistics, rates: Floats) -> Floats:
+    """Return the log probability of the rows at the given rates, or NaN if one is negative."""
+    terms = np.where(rates < 0, np.nan, special.xlogy(seen.total, rates) - seen.count * rates)
+    return terms.sum(axis=-1) - seen.log_factorials
+
+
+def log_predictive(posterior: GammaPosterior, rows: Floats) -> Floats:
+    """Return the log probability of each new row."""
+    shape, rate = posterior.shape, posterior.rate
+    # A difference of log-gamma functions would lose its digits once the shape is large.
+    ways = -special.betaln(shape, rows + 1) - np.log(shape + rows)
+    return (ways - shape * np.log1p(1 / rate) - rows * np.log1p(rate)).sum(axis=1)
+
+
+def predictive_quantile(posterior: GammaPosterior, probability: Floats) -> Floats:
+    """Return the least count that a new one stays within with the given probability."""
+    from scipy.stats import nbinom  # slow to import
+
+    return nbinom.ppf(probability, posterior.shape, posterior.rate / (posterior.rate + 1))
+
+
+class ConfidenceLimits(marginals.Gamma):
+    """The rates under which a total of ``shape`` in ``rate`` rows lies just in a Poisson tail.
+
+    Both tails include the total itself, so an upper limit has one count more than a lower one.
+    """
+
+    def quantile(self, probability: Any) -> Floats:  # noqa: D102
+        shape = self.shape + (probability > 0.5)
+        return np.where(shape > 0, special.gammaincinv(shape, probability), 0) / self.rate

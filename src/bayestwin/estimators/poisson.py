@@ -1,0 +1,153 @@
+"""Estimation of Poisson rates, for one column of counts or for several."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from bayestwin._typing import Floats
+from bayestwin.closed_form import poisson
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import InputError
+from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.layout import Layout, Parameter
+from bayestwin.marginals import Marginals
+from bayestwin.posterior import Posterior
+from bayestwin.priors import Gamma, Improper
+from bayestwin.sufficient_statistics.poisson import PoissonStatistics, count_rows
+from bayestwin.summaries import tail_probabilities
+from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_weights
+from bayestwin.target import Target
+
+
+class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
+    """The rate of counts.
+
+    ::
+
+        rate ~ Gamma
+        x ~ Poisson(rate)
+
+    One-dimensional input has the parameter ``rate``. A table has an independent ``rate[column]``
+    for each column. The predictive distribution is negative binomial.
+
+    Parameters
+    ----------
+    prior
+        ``"auto"`` (proper and weak), ``"reference"`` (Jeffreys's) or a record from
+        `bayestwin.priors` for every column: `Gamma`, or `Improper`, whose variance is the rate.
+
+    Examples
+    --------
+    >>> from bayestwin.priors import Gamma
+    >>> model = BayesianPoisson(Gamma(shape=2, rate=1)).fit([3, 0, 4])
+    >>> model.summary().loc["rate", ["map", "mean"]].tolist()
+    [2.0, 2.25]
+    """
+
+    def __init__(self, prior: Any = "auto") -> None:
+        self.prior = prior
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        # "Categorical" is the only tag by which scikit-learn knows to supply whole numbers.
+        tags.input_tags.positive_only = tags.input_tags.categorical = True
+        return tags
+
+    def _summarise(
+        self, X: Any, y: Any, sample_weight: Any, earlier: PoissonStatistics | None
+    ) -> PoissonStatistics:
+        table = as_table(X, flat=True) if earlier is None else self._rows(X, flat=True)
+        return PoissonStatistics.of(table, as_weights(sample_weight, table.n_rows))
+
+    def _solve(self, statistics: PoissonStatistics) -> Solution[Any]:
+        prior, names, notes = self.prior, statistics.schema.names, []
+        named = isinstance(prior, str) and prior in ("auto", "reference")
+        if not (named or isinstance(prior, Gamma | Improper)):
+            raise InputError(
+                f"prior must be 'auto', 'reference', or a Gamma or Improper record, not {prior!r}"
+            )
+        layout = Layout((Parameter("rate", {} if statistics.flat else {"column": names}),))
+        if prior == "reference":
+            prior = Improper(variance_power=0.5)
+        if isinstance(prior, Improper):
+            after = poisson.update_improper(prior, statistics, layout)
+            return Solution(posterior=after, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE])
+        records = [prior] * len(names)
+        if prior == "auto":
+            means = statistics.total / statistics.count
+            records = [Gamma(shape=1, rate=1 / (1 + mean)) for mean in means]
+            notes.append(DATA_DEPENDENT_EVIDENCE)
+        before = poisson.distribution(records, layout)
+        return Solution(
+            posterior=poisson.update(before, statistics),
+            prior=records[0] if statistics.flat else dict(zip(names, records, strict=True)),
+            log_evidence=poisson.log_evidence(before, statistics),
+            notes=notes,
+        )
+
+    @property
+    def _priors(self) -> list[Gamma] | Improper:
+        """A record for each column, or one improper prior for all."""
+        if isinstance(self.prior_, dict):
+            return list(self.prior_.values())
+        return self.prior_ if isinstance(self.prior_, Improper) else [self.prior_]
+
+    def _mle(self) -> Estimate:
+        self._solved  # noqa: B018 (refuses if there are no rows yet)
+        return Estimate(self._statistics.total / self._statistics.count)
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return poisson.log_likelihood(self._statistics, points)
+
+    def _confidence_distribution(self) -> Marginals:
+        return poisson.ConfidenceLimits(self._statistics.total, self._statistics.count)
+
+    def _prior_distribution(self) -> Posterior | None:
+        if isinstance(priors := self._priors, Improper):
+            return None
+        return poisson.distribution(priors, self._layout())
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        from bayestwin.pymc_models.poisson import textbook
+
+        table = self._rows(X, flat=True)
+        rows, weights = count_rows(table, as_weights(sample_weight, table.n_rows))
+        return textbook(rows, weights, self._priors, self._layout())
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.poisson import collapsed
+
+        return collapsed(self._statistics, self._priors, self._layout())
+
+    def _describe(self) -> Description:
+        if isinstance(priors := self._priors, Improper):
+            lines = [f"p(rate) ∝ rate^({0 - priors.variance_power:g})"]
+        else:
+            pairs = zip(self._layout().labels, priors, strict=True)
+            lines = [f"{label} ~ Gamma({each.shape:g}, {each.rate:.4g})" for label, each in pairs]
+        details = ["The default prior adds one count, and weighs one row at most."]
+        formulas = ["x ~ Poisson(rate)", *lines]
+        return Description("Poisson estimation", formulas, details * (self.prior == "auto"))
+
+    def predict_interval(self, level: float = 0.95) -> Floats:
+        """Return the interval that holds a new count with probability ``level`` or more.
+
+        Its shape is (2,) for one-dimensional input, and (columns, 2) for a table.
+        """
+        ends = poisson.predictive_quantile(self.posterior_, tail_probabilities(level)).T
+        return ends[0] if self._statistics.flat else ends
+
+    @by_partition
+    def score_samples(self, X: Any) -> Floats:
+        """Return the log predictive probability of each new row."""
+        rows, _ = count_rows(self._rows(X, flat=self.n_features_in_ == 1), None)
+        return poisson.log_predictive(self.posterior_, rows)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log predictive probability of new rows."""
+        return float(self.score_samples(X).mean())

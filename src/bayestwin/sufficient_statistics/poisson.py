@@ -1,0 +1,75 @@
+"""The statistics of columns of counts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from bayestwin._typing import Floats
+from bayestwin.errors import InputError
+from bayestwin.sufficient_statistics.gaussian import finite_rows
+from bayestwin.tables.table import Schema, Table
+
+_LARGEST_COUNT = 2**53  # past this, floats skip whole numbers
+
+
+def count_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """Return the rows of positive weight as one matrix of counts, and their weights."""
+    rows, weights, positions = finite_rows(table, weights)
+    for fault, faulty in (
+        ("Negative values", rows < 0),
+        ("Fractions", rows != np.floor(rows)),
+        ("Values above 2**53", rows > _LARGEST_COUNT),
+    ):
+        if faulty.any():
+            row, column = np.argwhere(faulty)[0]
+            raise InputError(
+                f"{fault} in data are not counts: column {table.names[column]!r} has "
+                f"{rows[row, column]} at position {positions[row]}; correct it, or model "
+                "measurements with BayesianGaussian"
+            )
+    return rows, weights
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoissonStatistics:
+    """All that a Poisson likelihood needs of some columns.
+
+    Attributes
+    ----------
+    flat
+        Whether they came as one-dimensional input.
+    count, total
+        The total weight of the rows, and the weighted sum of each column.
+    log_factorials
+        The weighted sum of the log factorials of all cells: the likelihood's constant.
+    """
+
+    schema: Schema
+    flat: bool
+    count: float
+    total: Floats
+    log_factorials: float
+
+    @classmethod
+    def of(cls, table: Table, weights: Floats | None) -> "PoissonStatistics":
+        """Summarise a table whose cells are all counts."""
+        rows, weights = count_rows(table, weights)
+        copies = np.ones(len(rows)) if weights is None else weights
+        return cls(
+            schema=table.schema,
+            flat=table.flat,
+            count=float(copies.sum()),
+            total=copies @ rows,
+            log_factorials=float((copies @ special.gammaln(rows + 1)).sum()),
+        )
+
+    def merge(self, other: "PoissonStatistics") -> "PoissonStatistics":
+        """Return the statistics of both sets of rows."""
+        order = self.schema.order_in(other.schema, "the first model")
+        return replace(
+            self,
+            count=self.count + other.count,
+            total=self.total + other.total[order],
+            log_factorials=self.log_factorials + other.log_factorials,
+        )
