@@ -7,7 +7,7 @@ from scipy import sparse
 import bayestwin as bt
 from bayestwin.inference.flat_model import FlatModel
 from bayestwin.target import LOG_JACOBIAN
-from tests.families import COUNT_LIKELIHOODS, five_likelihoods, fitted
+from tests.families import COUNT_LIKELIHOODS, fitted, five_likelihoods
 
 
 def assert_bayes_rule(model, X, y, weights=None):

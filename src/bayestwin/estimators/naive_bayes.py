@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -258,19 +259,16 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         if (fixed := options.class_probability(self.class_prior, self._modelled)) is not None:
             values["class_probability"] = np.broadcast_to(fixed, shape)
         joint = plug_in(self._modelled, values)
-        unseen: Unseen = {}
+        # A cheap pass over the whole table first, so that messages give true positions, once.
+        _checked_scores(predictive(self.posterior_, "predictive", None, None), table)
         for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20):
-            scores = joint.scores(some_rows(table, rows), unseen)
+            scores = joint.scores(some_rows(table, rows), {})
             yield rows, scores.reshape(*shape, -1).swapaxes(0, 1)
-        _warn_of(unseen)
 
     def _scores(self, X: Any, draws: Any = None) -> Floats:
         table = self._rows(X, sparse=True)
         if draws is None:
-            unseen: Unseen = {}
-            scores = self._predictive().scores(table, unseen)
-            _warn_of(unseen)
-            return scores
+            return _checked_scores(self._predictive(), table)
         points = options.points_of(draws, self.posterior_.layout)
         scores = np.empty((len(self.classes_), table.n_rows))
         for rows, by_draw in self._scores_by_draw(table, points):
@@ -348,6 +346,13 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         return table.set_axis(pd.Index(self.classes_, name="class"), axis=1)
 
 
+def _checked_scores(joint: Predictive, table: Table) -> Floats:
+    unseen: Unseen = {}
+    scores = joint.scores(table, unseen)
+    _warn_of(unseen)
+    return scores
+
+
 def _warn_of(unseen: Unseen) -> None:
     if unseen:
         found = [f"{listing(sorted_levels(new), 3)} in {name!r}" for name, new in unseen.items()]
@@ -356,5 +361,6 @@ def _warn_of(unseen: Unseen) -> None:
             f"{'; '.join(found[:5])}{'; and more' * (len(found) > 5)}. To count a level that has "
             "no rows, declare it with a categorical dtype.",
             BayestwinWarning,
-            stacklevel=4,
+            stacklevel=2,
+            skip_file_prefixes=(str(Path(__file__).parents[1]),),
         )

@@ -1,5 +1,6 @@
 """The arguments of `NaiveBayes` and its methods, checked and worked out for a fitted table."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -202,7 +203,8 @@ def describe(
             details.append(f"{likelihood.capitalize()} columns: {listing(columns, 20)}.")
     for section, record in ((statistics.gaussian, NormalInverseGamma), (statistics.poisson, Gamma)):
         for index, name in enumerate(statistics.names(section.columns)[:20]):
-            values = (f"{key} {getattr(prior, key)[index]:.4g}" for key in record.__annotations__)
+            keys = [field.name for field in dataclasses.fields(record)]
+            values = (f"{key} {getattr(prior, key)[index]:.4g}" for key in keys)
             details.append(f"The prior for {name!r} has {', '.join(values)}.")
     if _is_auto(asked) and (statistics.gaussian or statistics.poisson):
         details.append("These default priors are scaled by the data, and weigh about one row.")

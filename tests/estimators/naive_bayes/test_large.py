@@ -33,7 +33,7 @@ def outcome(model, X, y, weights, new):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         logs = model.predict_log_proba(new)
-    point = model.posterior_.mode()
+    point = np.append(model.posterior_.mode(), model.log_evidence_)
     return model.likelihoods_, [str(each.message) for each in caught], point, logs
 
 
@@ -91,6 +91,22 @@ def test_sparse_products(rng, as_if_large, likelihood, estimate):
     X[0, 0], X[y == 1, 1], X[y == 2, 2] = 1e6, 0, 1
     X = sparse.csr_array(X)
     assert_paths_agree(as_if_large, bt.NaiveBayes(likelihood, estimate=estimate), X, y, None, X)
+
+
+@pytest.mark.parametrize("stored", ["sorted", "reversed", "twice"])
+def test_word_kernels(rng, as_if_large, stored):
+    X = sparse.csr_array(rng.poisson(0.6, (3000, 12)) * rng.choice([1, 1, 0.37, 300], 12))
+    if stored == "reversed":
+        X = sparse.csr_array((X.data, 11 - X.indices, X.indptr))
+    if stored == "twice":
+        X = sparse.csr_array((np.repeat(X.data, 2), np.repeat(X.indices, 2), 2 * X.indptr))
+    y, weights = rng.integers(3, size=3000), rng.choice([0, 0.3, 2], 3000)
+    model = bt.NaiveBayes(estimate="mean")
+    assert_paths_agree(as_if_large, model, X, y, weights, X)
+    X.data[-1] = -1e4
+    for call in (model.predict, lambda X: model.fit(X, y)):
+        with pytest.raises(bt.InputError, match="at position 2999"):
+            call(X)
 
 
 def peak_bytes(call):

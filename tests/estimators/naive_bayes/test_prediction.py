@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
 
 import bayestwin as bt
-from tests.families import FAMILIES, five_likelihoods, fitted
+from tests.families import FAMILIES, fitted, five_likelihoods
 
 GAUSSIAN = bt.priors.NormalInverseGamma(
     mean=0.7, mean_count=2.3, variance_shape=3.1, variance_scale=1.9

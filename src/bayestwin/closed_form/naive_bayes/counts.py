@@ -17,6 +17,21 @@ from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, Entries, in
 from bayestwin.tables.table import Table
 
 _PRODUCT_ENTRIES = 2_000  # from here on, a sparse product repays building the matrix
+_FEW = 6  # counts up to this are multiplied out
+
+
+def _log_rising(start: Floats, counts: Floats) -> Floats:
+    """Return ``log(Gamma(start + count) / Gamma(start))``, by class and count."""
+    product, growing = start.copy(), np.arange(len(counts))
+    with np.errstate(over="ignore"):
+        for step in range(1, _FEW):
+            growing = growing[counts[growing] > step]
+            product[:, growing] *= start[:, growing] + step
+    logs = np.log(product)
+    if (other := (counts > _FEW) | (counts % 1 > 0) | np.isinf(logs).any(axis=0)).any():
+        logs[:, other] = log_gamma_ratio(start[:, other], counts[other])
+    return logs
+
 
 # The methods below are documented on `Conditional` and `Counts`.
 # ruff: noqa: D102
@@ -47,7 +62,7 @@ class Counts(Conditional):
         """The finite scores of zeros, their sums, and ones where a zero is impossible, if any."""
         scores = self.of_zero()
         barred = np.isinf(scores)
-        finite = np.where(barred, 0.0, scores) if barred.any() else scores
+        finite = np.where(barred, 0.0, scores)
         return finite, finite.sum(axis=1, keepdims=True), 1.0 * barred if barred.any() else None
 
     @cached_property
@@ -80,14 +95,17 @@ class Counts(Conditional):
         shared = self.of_row(entries)
         return scores if shared is None else scores + shared
 
+    def _block_scores(self, cells: Cells, rows: slice) -> Floats:
+        return self._scores(*self._read(cells, rows))
+
     def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:
         cells = Cells(table, self.columns)
 
         def job(blocks: list[slice]) -> None:
             for rows in blocks:
-                scores[:, rows] += self._scores(*self._read(cells, rows))
+                scores[:, rows] += self._block_scores(cells, rows)
 
-        # A block's temporaries hold up to ten numbers an entry before they make it any shorter.
+        # Blocks shrink only where there are so many classes that their scores would fill memory.
         in_jobs(job, row_blocks(table.n_rows, cells.entries_per_row * max(len(scores) / 10, 1)))
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
@@ -155,7 +173,7 @@ class NegativeBinomial(Counts):
 
     def of_positive(self, values: Floats, columns: Integers) -> Floats:
         shape, rate = self.shape[:, columns], self.rate[:, columns]
-        return log_gamma_ratio(shape, values) - values * np.log1p(rate) - shape * np.log1p(1 / rate)
+        return _log_rising(shape, values) - values * np.log1p(rate) - shape * np.log1p(1 / rate)
 
     def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
         return rng.poisson(rng.standard_gamma(self.shape[classes]) / self.rate[classes])
@@ -177,7 +195,16 @@ class Multinomial(Counts):
         return np.broadcast_to(0.0, self.probability.shape)
 
     def of_positive(self, values: Floats, columns: Integers) -> Floats:
-        return special.xlogy(values, self.probability[:, columns])
+        with np.errstate(divide="ignore"):
+            return values * np.log(self.probability[:, columns])
+
+    def _block_scores(self, cells: Cells, rows: slice) -> Floats:
+        if self.linear and cells.large_and_sparse and self._unit is not None:
+            from bayestwin.closed_form.naive_bayes.kernels import word_scores
+
+            if np.isfinite(scores := word_scores(*cells.compressed(rows), self._unit)).all():
+                return scores
+        return super()._block_scores(cells, rows)
 
     def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
         return self.probability[classes]
@@ -206,7 +233,7 @@ class DirichletMultinomial(Multinomial):
 
     def of_positive(self, values: Floats, columns: Integers) -> Floats:
         strength = self.strength[:, None]
-        rising = log_gamma_ratio(strength * self.probability[:, columns], values)
+        rising = _log_rising(strength * self.probability[:, columns], values)
         return rising - values * np.log(strength)
 
     def of_row(self, entries: Entries) -> Floats:

@@ -1,4 +1,4 @@
-"""Compiled scoring of large blocks of rows. Each has a NumPy counterpart in `columns`."""
+"""Compiled scoring of large blocks of rows. Each has a NumPy counterpart beside its caller."""
 
 import numpy as np
 
@@ -72,4 +72,22 @@ def level_scores(values: Floats, lookup: Floats, met: Mask) -> Floats:
             table, total = lookup[own, column], scores[own]
             for row in range(n_rows):
                 total[row] += table[slots[row]]
+    return scores
+
+
+@kernel(fastmath={"contract"})
+def word_scores(values: Floats, columns: Integers, row_starts: Integers, logs: Floats) -> Floats:
+    """Multiply rows of a CSR matrix by ``logs[word, class]``. A cell that is no count gives NaN."""
+    scores = np.empty((logs.shape[1], len(row_starts) - 1))
+    for row in range(scores.shape[1]):
+        # Unsigned indices spare the test for negative ones.
+        start, stop = np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])
+        negative = False
+        for at in range(start, stop):
+            negative |= values[at] < 0
+        for own in range(len(scores)):
+            total = np.nan if negative else 0.0
+            for at in range(start, stop):
+                total += values[at] * logs[np.uint64(columns[at]), own]
+            scores[own, row] = total
     return scores

@@ -160,11 +160,11 @@ def _integrated(plugged: Predictive, posterior: NaiveBayesPosterior, gaussian: b
     def tables(*vectors: Any) -> list[Floats]:
         return [vector.reshape(n_classes, -1) for vector in vectors]
 
-    strengths = iter(())
+    strengths: list[Floats] = []
     if (words := factors.get("word_probability")) is not None:
         (concentration,) = tables(words.concentration)
         widths = list(map(len, posterior.statistics.multinomial))
-        strengths = (part.sum(axis=1) for part in _split(concentration, widths))
+        strengths = [part.sum(axis=1) for part in _split(concentration, widths)]
 
     def integrate(each: Conditional) -> Conditional:
         if isinstance(each, Gaussian) and gaussian:
@@ -175,7 +175,7 @@ def _integrated(plugged: Predictive, posterior: NaiveBayesPosterior, gaussian: b
             return counts.NegativeBinomial(each.columns, *tables(rates.shape, rates.rate))
         if isinstance(each, counts.Multinomial):
             return counts.DirichletMultinomial(
-                each.columns, each.probability, each.mean_length, next(strengths)
+                each.columns, each.probability, each.mean_length, strengths.pop(0)
             )
         return each
 

@@ -137,7 +137,7 @@ def textbook(
             pm.Deterministic("class_probability", pt.ones(1), dims="class")
         else:
             p = pm.Dirichlet("class_probability", np.full(n_classes, concentration), dims="class")
-            rows = np.flatnonzero(data.counted)
+            rows: Integers = np.flatnonzero(data.counted)
             data.observe("y", pm.Categorical, rows, data.classes[rows], p=p)
         if statistics.gaussian:
             _gaussian(data, statistics.gaussian.columns, prior)

@@ -88,6 +88,17 @@ class Cells:
         return self.table.n_rows * len(self.columns) >= KERNEL_CELLS
 
     @property
+    def large_and_sparse(self) -> bool:
+        """Whether these are all the columns of a sparse matrix large enough for the kernels."""
+        whole = self.table.sparse and len(self.columns) == len(self.table.names)
+        return whole and self.table.matrix.nnz >= KERNEL_CELLS
+
+    def compressed(self, rows: slice) -> tuple[np.ndarray, Integers, Integers]:
+        """Return a sparse table's values and their columns, and where some rows start in those."""
+        matrix = self.table.matrix
+        return matrix.data, matrix.indices, matrix.indptr[rows.start : rows.stop + 1]
+
+    @property
     def entries_per_row(self) -> float:
         """About how many numbers `entries` handles for a row."""
         if not self.table.sparse:

@@ -1,9 +1,13 @@
 """Compiled passes over large blocks of rows. Each has a NumPy counterpart in `summarise`."""
 
+import math
+
 import numpy as np
 
 from bayestwin._jit import kernel
 from bayestwin._typing import Floats, Integers
+
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
 
 
 @kernel()
@@ -46,3 +50,43 @@ def count_small_levels(values: Floats, classes: Integers, weights: Floats, count
             elif value == value:
                 return False
     return True
+
+
+@kernel()
+def count_words(
+    values: Floats,
+    columns: Integers,
+    row_starts: Integers,
+    classes: Integers,
+    weights: Floats,
+    total: Floats,
+) -> float:
+    """Add rows of a CSR matrix to ``total[class, word]``, and return their log coefficients.
+
+    Give up, returning NaN, at a cell that is missing, negative, infinite or stored twice.
+    """
+    last_row = np.full(total.shape[1], -1, dtype=np.int32)
+    log_coefficients = 0.0
+    for row in range(len(classes)):
+        length, log_factorials, previous, ascending = 0.0, 0.0, -1, True
+        for at in range(row_starts[row], row_starts[row + 1]):
+            value, column = np.float64(values[at]), columns[at]
+            if 0 <= value < len(_LOG_FACTORIALS) and int(value) == value:
+                log_factorials += _LOG_FACTORIALS[int(value)]
+            elif 0 < value < np.inf:
+                log_factorials += math.lgamma(value + 1)
+            else:
+                return np.nan
+            length += value
+            previous, ascending = column, ascending and column > previous
+        if not ascending:
+            for at in range(row_starts[row], row_starts[row + 1]):
+                if last_row[columns[at]] == row:
+                    return np.nan
+                last_row[columns[at]] = row
+        log_coefficients += weights[row] * (math.lgamma(length + 1) - log_factorials)
+    for row in range(len(classes)):  # in a loop of their own, the scattered additions overlap
+        own, weight = classes[row], weights[row]
+        for at in range(np.uint64(row_starts[row]), np.uint64(row_starts[row + 1])):
+            total[own, np.uint64(columns[at])] += weight * values[at]
+    return log_coefficients

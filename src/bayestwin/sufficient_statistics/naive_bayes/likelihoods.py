@@ -86,7 +86,7 @@ def choose(table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None)
     groups = told(table.schema, likelihoods)
     if earlier is not None:
         before = earlier.groups()
-        before[before >= MULTINOMIAL] += max(groups.max(), MULTINOMIAL)
+        before[before >= MULTINOMIAL] += groups.max(initial=MULTINOMIAL)
         groups = np.where(groups == UNKNOWN, before, groups)
     if len(undecided := np.flatnonzero(groups == UNKNOWN)) == 0:
         return groups

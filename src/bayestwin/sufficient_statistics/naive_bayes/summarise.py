@@ -49,6 +49,11 @@ class _Rows:
     def n_classes(self) -> int:
         return len(self.class_counts)
 
+    @property
+    def none(self) -> Floats:
+        """The table of no columns."""
+        return np.zeros((self.n_classes, 0))
+
     def at(self, rows: slice) -> tuple[Integers, Floats]:
         codes = self.codes[rows].astype(np.intp)
         return codes, np.ones(len(codes)) if self.weights is None else self.weights[rows].copy()
@@ -89,7 +94,7 @@ def class_sums(
 
 def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
     if len(cells.columns) == 0 or cells.table.n_rows == 0:
-        none = np.zeros((rows.n_classes, 0))
+        none = rows.none
         return GaussianColumns(columns=cells.columns[:0], count=none, mean=none, scatter=none)
     sums = class_sums
     if cells.large:
@@ -99,7 +104,7 @@ def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
 
     @np.errstate(over="ignore", invalid="ignore")
     def moments(block: slice) -> GaussianColumns:
-        values, (codes, weights) = cells.dense(block), rows.at(block)
+        values, (codes, weights) = np.ascontiguousarray(cells.dense(block)), rows.at(block)
         if not weights.all():
             values = np.where(weights[:, None] > 0, values, np.nan)
         count, centre, first, second = sums(values, codes, weights, rows.n_classes)
@@ -154,7 +159,7 @@ def _levels(table: Table, column: int, rows: _Rows) -> CategoricalColumn:
     places = (labels.codes.astype(np.intp) + 1) * rows.n_classes + rows.codes
     shape = (len(labels.levels) + 1, rows.n_classes)  # the first row takes the missing cells
     counts = np.bincount(places, rows.weights, shape[0] * shape[1]).reshape(shape)[1:]
-    found = CategoricalColumn(column=column, levels=labels.levels, counts=1.0 * counts.T)
+    found = CategoricalColumn(column=column, levels=labels.levels, counts=counts.T.astype(float))
     return found if labels.declared else _seen_levels(found)
 
 
@@ -207,13 +212,13 @@ def _counts(cells: Cells, rows: _Rows, likelihood: str) -> _Counts:
             log_length_factorials=float(of_lengths),
         )
 
-    if len(cells.columns) == 0:
-        return job([])
     blocks = row_blocks(cells.table.n_rows, cells.entries_per_row)
     return reduce(_Counts.plus, in_jobs(job, blocks, 2 * shape[0] * shape[1]))
 
 
 def _bernoulli(cells: Cells, rows: _Rows) -> BernoulliColumns:
+    if len(cells.columns) == 0:
+        return BernoulliColumns(columns=cells.columns, successes=rows.none, failures=rows.none)
     sums = _counts(cells, rows, "bernoulli")
     failures = rows.rest(sums.missing + sums.total)
     found = BernoulliColumns(columns=cells.columns, successes=sums.total, failures=failures)
@@ -221,6 +226,9 @@ def _bernoulli(cells: Cells, rows: _Rows) -> BernoulliColumns:
 
 
 def _poisson(cells: Cells, rows: _Rows) -> PoissonColumns:
+    if len(cells.columns) == 0:
+        none = rows.none
+        return PoissonColumns(columns=cells.columns, count=none, total=none, log_factorials=0.0)
     sums = _counts(cells, rows, "poisson")
     count = rows.rest(sums.missing)
     found = PoissonColumns(
@@ -229,7 +237,27 @@ def _poisson(cells: Cells, rows: _Rows) -> PoissonColumns:
     return found.only(count.any(axis=0))
 
 
+def _tidy_words(cells: Cells, rows: _Rows) -> MultinomialBlock | None:
+    """Sum a large sparse matrix where it lies, unless some cell needs a closer look."""
+    from bayestwin.sufficient_statistics.naive_bayes.kernels import count_words
+
+    shape = (rows.n_classes, len(cells.columns))
+
+    def job(blocks: list[slice]) -> MultinomialBlock:
+        total = np.zeros(shape)
+        logs = sum(count_words(*cells.compressed(each), *rows.at(each), total) for each in blocks)
+        return MultinomialBlock(
+            columns=cells.columns, total=total, log_coefficients=logs, missing_cells=0.0
+        )
+
+    blocks = row_blocks(cells.table.n_rows, cells.entries_per_row)
+    found = reduce(MultinomialBlock.plus, in_jobs(job, blocks, shape[0] * shape[1]))
+    return None if np.isnan(found.log_coefficients) else found
+
+
 def _multinomial(cells: Cells, rows: _Rows) -> MultinomialBlock:
+    if cells.large_and_sparse and (found := _tidy_words(cells, rows)) is not None:
+        return found
     sums = _counts(cells, rows, "multinomial")
     return MultinomialBlock(
         columns=cells.columns,
