@@ -1,4 +1,5 @@
 import hashlib
+import json
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,15 @@ from bayestwin.errors import InputError
 
 def test_a_chinese_file_as_found_gives_a_passing_report(process, data):
     path = data / "watermelon" / "as_found" / "gbk_no_id.csv"
-    ran = process("compare naive-bayes --target 好瓜 --seed 1 --out DIR --figures brief", path)
+    flags = "--target 好瓜 --seed 1 --out DIR --figures brief --loss zero-one"
+    ran = process(f"compare naive-bayes {flags}", path)
     assert ran.status == 0, ran.err
     assert "Verdict: pass" in ran.out
     assert "Warning" not in ran.err
     assert "色泽" in ran.out
+    record = json.loads(Path("DIR/result.json").read_text("utf-8"))
+    mistakes = 1 - record["held_out"]["accuracy"]
+    assert f"Realised loss on held-out rows: {mistakes:.2f} ±" in " ".join(record["notes"])
     assert "色泽" in Path("DIR/report.html").read_text("utf-8")
     assert bt.audit("DIR/draws.nc", bt.load("DIR/model.btwin").posterior_).verdict == "pass"
 

@@ -33,20 +33,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        status = _dispatch(arguments)
+        status = _answer(arguments)
         sys.stdout.flush()
-    except InputError as error:
-        console.error(str(error))
-        return Status.BAD_INPUT
-    except typer.TyperException as error:
-        console.error(" ".join(error.format_message().split()) + " (see --help)")
-        return Status.BAD_INPUT
     except KeyboardInterrupt:
         return Status.INTERRUPTED
     # Typer and Rich both answer a closed pipe by exiting with 1, which would read as "fail".
     except (BrokenPipeError, SystemExit):
-        with suppress(OSError):  # or Python complains as it flushes the rest on its way out
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):  # or Python complains as it flushes the rest on its way out
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return Status.BROKEN_PIPE
     except Exception:
         console.crash(traceback.format_exc())
@@ -54,10 +49,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
+def _answer(arguments: Sequence[str]) -> int:
     root = typer.main.get_command(app)
     if text := asked_for(root, arguments):
         print(text)
         return Status.PASS
-    with console.session():
-        return int(root.main(arguments, "bayestwin", standalone_mode=False) or 0)
+    try:
+        with console.session():
+            return int(root.main(arguments, "bayestwin", standalone_mode=False) or 0)
+    except InputError as error:
+        console.error(str(error))
+    except typer.TyperException as error:
+        console.error(" ".join(error.format_message().split()) + " (see --help)")
+    return Status.BAD_INPUT

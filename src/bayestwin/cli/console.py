@@ -22,6 +22,8 @@ _PIPED_WIDTH = 100
 
 
 def _printable(text: str) -> str:
+    if text.isprintable():  # so that a mistyped flag need not wait for pandas
+        return text
     from bayestwin.report.formatting import printable
 
     return printable(text)

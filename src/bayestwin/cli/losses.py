@@ -1,15 +1,19 @@
 """Losses from files and descriptions, and what the decisions under them cost."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayestwin.decision.loss import loss_table
+from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.report.formatting import rounded
 from bayestwin.tables.files import read_table
 from bayestwin.tables.files.spellings import MISSING_AMONG_TEXT
+from bayestwin.tables.labels import plain, positions
+
+if TYPE_CHECKING:
+    from bayestwin.decision.held_out import HeldOut
 
 
 def read_loss(loss: Any, estimator: object) -> pd.DataFrame:
@@ -69,17 +73,27 @@ def assess(
     table = estimator.bayes_risk(costs, X, y, sample_weight=weights, seed=seed)
     taken = pd.Series(estimator.decide(X, costs)).value_counts().reindex(costs.index, fill_value=0)
 
-    def figure(name: str) -> str:
-        estimate, error = table.loc[name, ["estimate", "standard_error"]]
-        return f"{rounded(estimate, error, digits=2)} ± {rounded(error, error, digits=2)}"
-
     counts = ", ".join(f"{action!r} for {count:,}" for action, count in taken.items())
     sentences = [
         f"Under the loss, the decisions on {len(X):,} fitted rows are {counts}.",
-        f"Bayes risk: {figure('bayes_risk')} a row, if the model is right. "
+        f"Bayes risk: {_figure(table.loc['bayes_risk'])} a row, if the model is right. "
         + " ".join(table.attrs["notes"]),
-        f"Realised loss: {figure('realised_loss')} a row. The model has seen these rows, which "
-        "flatters it.",
+        f"Realised loss: {_figure(table.loc['realised_loss'])} a row. The model has seen "
+        "these rows, which flatters it.",
     ]
     actions = {str(action): count for action, count in taken.items()}
     return {**table.to_dict("index"), "actions": actions}, sentences
+
+
+def assess_held_out(held_out: "HeldOut", costs: pd.DataFrame) -> tuple[dict[str, float], str]:
+    """Return the realised loss on rows that each came from a fit without them."""
+    matrix = costs.to_numpy()[:, positions(held_out.classes, [*map(plain, costs.columns)])]
+    paid = matrix[(held_out.probabilities @ matrix.T).argmin(axis=1), held_out.truth]
+    keys = "estimate", "standard_error", "rows"
+    record = dict(zip(keys, average(paid, held_out.weights), strict=True))
+    return record, f"Realised loss on held-out rows: {_figure(record)} a row."
+
+
+def _figure(record: Any) -> str:
+    estimate, error = record["estimate"], record["standard_error"]
+    return f"{rounded(estimate, error, digits=2)} ± {rounded(error, error, digits=2)}"

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bayestwin._typing import Label
-from bayestwin.cli.sources import open_source
+from bayestwin.cli.sources import Source, open_source
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
 
@@ -46,17 +46,23 @@ class NewRows:
             if not any(isinstance(level, str) for level in levels.get(at, ()))
         ]
         columns = [*self._names, *self.keep]
-        types = dict.fromkeys(columns, "text")
 
-        # A column that was boolean in Python is spelled True and False in a file.
-        as_text = open_source(data, {**read, "types": types}, columns=columns)
-        start = next(as_text.batches())
-        self._truths = [name for name in numeric if start[name].str.lower().isin(_TRUTHS).any()]
+        def opened(numbers: Sequence[str]) -> Source:
+            types = dict.fromkeys(columns, "text") | dict.fromkeys(numbers, "number")
+            return open_source(
+                data, {**read, "types": types | read.get("types", {})}, columns=columns
+            )
 
-        types |= {name: "number" for name in numeric if name not in self._truths}
-        self.source = open_source(
-            data, {**read, "types": types | read.get("types", {})}, columns=columns
-        )
+        self.source = opened(numeric)
+        self._truths: list[str] = []
+        try:
+            next(self.source.batches())
+        except InputError:
+            # A column that was boolean in Python is spelled True and False in a file. Any other
+            # fault comes up again when the rows are read.
+            start = next(opened([]).batches()).astype("str")
+            self._truths = [name for name in numeric if start[name].str.lower().isin(_TRUTHS).any()]
+            self.source = opened([name for name in numeric if name not in self._truths])
 
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a chunk."""

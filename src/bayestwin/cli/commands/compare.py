@@ -10,11 +10,10 @@ import bayestwin
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
-from bayestwin.cli.losses import assess, read_loss
+from bayestwin.cli.losses import assess, assess_held_out, read_loss
 from bayestwin.cli.places import make_folder, require_apart, require_writable
 from bayestwin.cli.status import Status
 from bayestwin.errors import unknown
-from bayestwin.estimators.nonconjugate import NonconjugateEstimator
 from bayestwin.report import write_folder
 from bayestwin.report.pictures import Figures
 
@@ -82,8 +81,10 @@ def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
             data_hash=data_hash,
             notes=notes,
         )
-    if isinstance(estimator, NonconjugateEstimator):  # once saved, it needs them for intervals
-        estimator._keep(result.draws)
+    if decisions is not None and result.diagnostics and result.diagnostics.held_out:
+        decisions["held_out_loss"], sentence = assess_held_out(result.diagnostics.held_out, costs)
+        told = result.table.attrs["notes"]
+        told.insert(told.index(notes[-1]) + 1, sentence)
     return Outcome(result, decisions)
 
 
