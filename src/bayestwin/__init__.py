@@ -18,9 +18,11 @@ _HOMES = {
     "JointTable": "decision.joint",
     "NaiveBayes": "estimators.naive_bayes",
     "audit": "auditing",
+    "audit_model": "comparison.own_model",
     "compare": "comparison.twins",
     "decide": "decision.loss",
     "load": "storage.archive",
+    "load_example": "tables.examples",
     "read_table": "tables.files",
     "risk": "decision.loss",
     "save": "storage.archive",
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from bayestwin import plots as plots
     from bayestwin import priors as priors
     from bayestwin.auditing import audit as audit
+    from bayestwin.comparison.own_model import audit_model as audit_model
     from bayestwin.comparison.result import Comparison as Comparison
     from bayestwin.comparison.twins import compare as compare
     from bayestwin.decision.joint import JointTable as JointTable
@@ -51,6 +54,7 @@ if TYPE_CHECKING:
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
+    from bayestwin.tables.examples import load_example as load_example
     from bayestwin.tables.files import read_table as read_table
 
 

@@ -46,7 +46,7 @@ def read_draws(
 ) -> Draws:
     """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
     for argument, mapping in [("names", names), ("transforms", transforms)]:
-        _check_keys(argument, mapping, layout)
+        check_keys(argument, mapping, layout)
     variables, statistics = _groups(source)
     values = {}
     single = False
@@ -67,7 +67,8 @@ def read_draws(
     )
 
 
-def _check_keys(argument: str, mapping: object, layout: Layout) -> None:
+def check_keys(argument: str, mapping: object, layout: Layout) -> None:
+    """Refuse a ``names`` or ``transforms`` argument that is not keyed by the parameters."""
     if not isinstance(mapping, Mapping):
         raise InputError(f"{argument} must be a dict keyed by {listing(layout.slices)}")
     for key, value in mapping.items():

@@ -125,7 +125,7 @@ def compare_fitted(
     announce("Checking the densities")
     checks = [_check_textbook(fitted, rows, seed)]
     if collapsed is not None:
-        checks.append(_check_density(engine, fitted, "collapsed density", seed, compiled=True))
+        checks.append(_check_density(engine, fitted, "collapsed density", seed))
     mode_check = check_mode(found, posterior)
 
     if collapsed is not None and form == "textbook":
@@ -170,10 +170,10 @@ def _thinned(rows: Rows, seed: int) -> Rows:
 
 
 def _check_density(
-    engine: Engine, fitted: TwinEstimator, name: str, seed: int, *, compiled: bool
+    engine: Engine, fitted: TwinEstimator, name: str, seed: int
 ) -> Check:
     return check_density(
-        lambda points: engine.model.log_joint(points, compiled=compiled),
+        engine.model.log_joint,
         fitted.posterior_,
         name=name,
         log_evidence=fitted._solved.log_evidence,
@@ -193,8 +193,8 @@ def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
         except ImproperPosteriorError as error:
             reason = f"A subsample of {size:,} rows has no posterior to check against: {error}."
             return Check(name=name, verdict="inconclusive", reasons=[reason])
-    engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight))
-    check = _check_density(engine, fitted, name, seed, compiled=False)
+    engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight), machine_code=False)
+    check = _check_density(engine, fitted, name, seed)
     return replace(check, reasons=[*check.reasons, *remarks])
 
 

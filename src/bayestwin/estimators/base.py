@@ -145,8 +145,8 @@ class TwinEstimator(BaseEstimator, ABC):
 
         A quantity that does not exist is NaN, and ``.attrs["notes"]`` says why.
         """
-        mle = self._mle()
-        table = summaries.summarise(self._layout(), self._solved.posterior, mle.point, level)
+        posterior, mle = self._solved.posterior, self._mle()
+        table = summaries.summarise(self._layout(), posterior, mle.point, level)
         table.attrs["notes"] = [*self.notes_, *mle.notes, *table.attrs["notes"]]
         return table
 

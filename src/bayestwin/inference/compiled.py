@@ -1,7 +1,7 @@
 """PyTensor functions of a PyMC model, compiled once for all models of the same structure."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class Functions:
         self.shared: list[Any] = []
         self.reusable = True
         self._structure = self._trace()
+        self._gradients: dict[tuple[bool, bool], Callable[..., Any]] = {}
 
     def _trace(self) -> Hashable:
         """Describe the graph by its operations and their wiring, and collect its data."""
@@ -133,7 +134,7 @@ class Functions:
         """``(*transformed values, *data) -> [log density without Jacobians]``."""
         return self._in_numpy(self.model.value_vars, [self._log_density()])
 
-    def whitened_graph(self, *, diagonal: bool) -> tuple[list[Any], Any]:
+    def _whitened_graph(self, *, diagonal: bool) -> tuple[list[Any], Any]:
         """Return inputs ``(*whitening, jacobian weight, sizes, *data, z)`` and the log density.
 
         ``sizes`` holds, for each free variable, the start and end of its slice and then its shape.
@@ -156,40 +157,31 @@ class Functions:
         inputs, (total,) = self._with_data(inputs, [total], pieces)
         return [*inputs, z], total
 
-    def _gradient(self, *, diagonal: bool) -> "_MachineCode":
-        inputs, total = self.whitened_graph(diagonal=diagonal)
-        total = rewrite_pregrad(total)
-        return _MachineCode(inputs, [total, pytensor.grad(total, inputs[-1])])
+    def gradient(self, *arguments: Any, machine_code: bool) -> Callable[..., Any]:
+        """Return the value and gradient of `_whitened_graph`, as a function of such arguments."""
+        key = diagonal, _ = arguments[1].ndim == 1, machine_code
+        if key not in self._gradients:
+            inputs, total = self._whitened_graph(diagonal=diagonal)
+            total = rewrite_pregrad(total)
+            build = partial(pm.compile, inputs, [total, pytensor.grad(total, inputs[-1])])
+            build = partial(build, on_unused_input="ignore")
+            if machine_code:
+                self._gradients[key] = _machine_code(build, arguments)
+            else:
+                self._gradients[key] = build(mode="FAST_COMPILE")
+        return self._gradients[key]
 
-    @cached_property
-    def dense_gradient(self) -> "_MachineCode":
-        """The value and gradient of `whitened_graph`, for a full whitening matrix."""
-        return self._gradient(diagonal=False)
 
-    @cached_property
-    def diagonal_gradient(self) -> "_MachineCode":
-        """The value and gradient of `whitened_graph`, for a diagonal one."""
-        return self._gradient(diagonal=True)
+def _machine_code(build: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """Return the bare Numba function, compiled or loaded from PyTensor's cache on disk."""
 
-
-class _MachineCode:
-    """A Numba function, called without PyTensor's wrapper, which costs more than the model does."""
-
-    def __init__(self, inputs: list[Any], outputs: list[Any]) -> None:
-        self._graph = inputs, outputs
-        self._function: Callable[..., Any] | None = None
-
-    def ready_for(self, *arguments: Any) -> Callable[..., Any]:
-        """Return the function, having compiled it or loaded it from PyTensor's cache."""
-        if self._function is None:
-            try:
-                self._function = self._build(arguments)
-            except Exception:  # a damaged cache can raise anything; a real fault will recur
-                with pytensor.config.change_flags(numba__cache=False):
-                    self._function = self._build(arguments)
-        return self._function
-
-    def _build(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        function = pm.compile(*self._graph, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+    def attempt() -> Callable[..., Any]:
+        function = build(mode="NUMBA").vm.jit_fn
         function(*arguments)
         return function
+
+    try:
+        return attempt()
+    except Exception:  # a damaged cache can raise anything; a real fault will recur
+        with pytensor.config.change_flags(numba__cache=False):
+            return attempt()

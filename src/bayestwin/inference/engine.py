@@ -22,8 +22,8 @@ _TUNE = 300  # whitening has done most of what tuning would
 class Engine:
     """Optimises and samples one target, compiling it at most once."""
 
-    def __init__(self, target: Target) -> None:
-        self.model = FlatModel(target)
+    def __init__(self, target: Target, *, machine_code: bool = True) -> None:
+        self.model = FlatModel(target, machine_code=machine_code)
 
     def _check_size(self) -> None:
         separable = self.model.target.separable

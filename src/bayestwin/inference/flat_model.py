@@ -20,14 +20,17 @@ type Objective = Callable[[Floats], tuple[float, Floats]]
 class FlatModel:
     """A target's transformed free variables, end to end in a vector ``u``.
 
+    Sampling needs ``machine_code``. For a few hundred evaluations, NumPy is done sooner than the
+    compiler.
+
     Attributes
     ----------
     starts
         The target's starting values, as such vectors.
     """
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, *, machine_code: bool) -> None:
+        self.target, self._machine_code = target, machine_code
         self.functions, self._data = compile_model(target.model, list(target.layout.slices))
         self._free = target.model.free_RVs
         self._shapes = [value.shape for value in self._transformed(target.starts[0])]
@@ -86,23 +89,18 @@ class FlatModel:
         matrix = np.ascontiguousarray(matrix)
         return Whitening(centre=centre.copy(), matrix=matrix, scaled_by=scaled_by, power=power)
 
-    def arguments(self, whitening: Whitening, *, jacobian: bool) -> tuple[Any, ...]:
-        """Return what `Functions.whitened_graph` takes before ``z``."""
+    def objective(self, whitening: Whitening | None = None, *, jacobian: bool) -> partial[Any]:
+        """Return the log density and its gradient, as a function of ``z``, or else of ``u``."""
+        if whitening is None:
+            identity = np.ones(self.size) if self.target.separable else np.eye(self.size)
+            whitening = self.whitening(np.zeros(self.size), identity, scaled=False)
         layout = zip(self._slices.values(), self._shapes, strict=True)
         sizes = [size for where, shape in layout for size in (where.start, where.stop, *shape)]
         weight = np.array(float(jacobian))
-        return *whitening.arrays, weight, np.array(sizes, dtype=np.int64), *self._data
-
-    def objective(self, whitening: Whitening | None = None, *, jacobian: bool) -> Objective:
-        """Return the log density and its gradient, as a function of ``z``, or else of ``u``."""
-        diagonal = self.target.separable
-        if whitening is None:
-            identity = np.ones(self.size) if diagonal else np.eye(self.size)
-            whitening = self.whitening(np.zeros(self.size), identity, scaled=False)
-        arguments = self.arguments(whitening, jacobian=jacobian)
-        code = self.functions.diagonal_gradient if diagonal else self.functions.dense_gradient
-        # Unlike a closure, a partial needs no Python frame, which is dear in nutpie's thread.
-        return partial(code.ready_for(*arguments, np.zeros(self.size)), *arguments)
+        arguments = *whitening.arrays, weight, np.array(sizes, dtype=np.int64), *self._data
+        z = np.zeros(self.size)
+        function = self.functions.gradient(*arguments, z, machine_code=self._machine_code)
+        return partial(function, *arguments)
 
     def points(self, u: Floats) -> Floats:
         """Map unconstrained vectors, with any leading axes, to points of the target's layout."""
@@ -112,17 +110,13 @@ class FlatModel:
         points = self.target.layout.flatten(dict(zip(self.functions.names, values, strict=True)))
         return points.reshape(*u.shape[:-1], -1)
 
-    def log_joint(self, points: Floats, *, compiled: bool) -> Floats:
-        """Return the log of prior times likelihood at each point.
-
-        ``compiled`` evaluates the very function that the optimiser and the sampler run. Without
-        it, nothing is compiled to machine code.
-        """
+    def log_joint(self, points: Floats) -> Floats:
+        """Return the log of prior times likelihood at each point."""
         target = self.target
         vectors = [
             self._unconstrain(target.to_free(target.layout.unflatten(point))) for point in points
         ]
-        if compiled:
+        if self._machine_code:  # check the very function that the optimiser and the sampler run
             objective = self.objective(jacobian=False)
             return np.array([objective(u)[0] for u in vectors], dtype=float)
         with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ the rest, because the joint Hessian is indefinite away from the mode.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.optimize import lsq_linear
@@ -126,10 +127,18 @@ class _Coupled:
         direction = np.nan_to_num(gradient[self.where] @ self.root)
         length = float(np.abs(direction).max())
         step = self.root @ direction
-        share = 2 / np.abs(step[self.curved]).max(initial=2)
+        longest = np.abs(step[self.curved]).max(initial=0)
+        share = 2 / max(longest, 2)
+
+        def height_at(share: float) -> float:
+            return objective(u + self._embed(share * step))[0]
+
         # A short step is safe, and rounding may hide what it gains.
-        while share * length > 1e-2 and not objective(u + self._embed(share * step))[0] > height:
+        while share * length > 1e-2 and not height_at(share) > height:
             share /= 2
+        # Newton's steps only creep towards a mode on the boundary, so stretch them while it pays.
+        while 0.4 < share * longest < 5 and height_at(2 * share) > height_at(share):
+            share *= 2
         u += self._embed(share * step)
         return (
             length if colour < 0.1 or length < _TOLERANCE and self.curved.any() else max(length, 1)
@@ -161,10 +170,10 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
     sides = [objective(np.where(kinked, side * 1e-300, u))[1] for side in (-1, 1)]
     rate = np.where(kinked, (sides[0] - sides[1]) / 2, 0)
 
-    def smooth(at: Floats) -> tuple[float, Floats]:
+    def smooth(at: Floats, pull: float = 1e-6) -> tuple[float, Floats]:
         # The slight pull towards u keeps the Hessian definite with more columns than rows, and
         # vanishes at the solution.
-        return np.nan, objective(at)[1] + rate * np.sign(at) - 1e-6 * rate**2 * (at - u)
+        return np.nan, objective(at)[1] + rate * np.sign(at) - pull * rate**2 * (at - u)
 
     inside, free = kinked[group.where], np.flatnonzero(group.where)
     for _ in range(MAX_ROUNDS):
@@ -178,7 +187,10 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
         u[free] += group.root @ step
         u[np.flatnonzero(kinked)[dual.active_mask == 0]] = 0
         if colour < 0.1 and np.abs(step).max() < _TOLERANCE:
-            return
+            break
+    # For the sampler, each kink counts as a normal with the variance of its Laplace distribution.
+    for _ in range(3):
+        group.whiten(partial(smooth, pull=0.5), u, reach=1.0)
 
 
 def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> Peak:
@@ -196,9 +208,6 @@ def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_
     with np.errstate(all="ignore"):
         if model.target.kinked and isinstance(last := groups[-1], _Coupled):
             _climb_kinked(objective, u, last, model.mask(model.target.kinked.__contains__))
-            # Secants across a whole sd see the kinks' share of the posterior's width.
-            for _ in range(8 * jacobian):
-                last.whiten(objective, u, reach=1.0)
         else:
             previous = np.inf
             for _ in range(rounds):

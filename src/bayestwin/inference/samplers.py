@@ -5,14 +5,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
+from bayestwin._jit import thread_count
 from bayestwin._typing import Floats
 from bayestwin.inference.flat_model import FlatModel, Objective
 from bayestwin.inference.whitening import Whitening
@@ -60,28 +61,20 @@ class Job:
 
 
 def nutpie_nuts(job: Job) -> Run:
-    """Run nutpie on the cached gradient; its own PyMC route compiles again in every process."""
+    """Run nutpie's NUTS, a chain to a thread."""
     import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
+
+    from bayestwin.inference.callback import nutpie_model
 
     objective = job.model.objective(job.whitening, jacobian=True)
-    compiled = from_pyfunc(
-        job.model.size,
-        make_logp_fn=lambda: objective,
-        make_expand_fn=lambda *_: partial(dict.fromkeys, ["z"]),
-        expanded_dtypes=[np.dtype(float)],
-        expanded_shapes=[(job.model.size,)],
-        expanded_names=["z"],
-        make_initial_point_fn=job.start,
-    )
-    # Threads would only queue for the interpreter lock. And a blocking call would answer Ctrl-C
-    # with a shortened trace.
+    compiled = nutpie_model(objective.func, objective.args, job.model.size, job.start)
+    # A blocking call would answer Ctrl-C with a shortened trace.
     sampler = nutpie.sample(
         compiled,
         draws=job.draws,
         tune=job.tune,
         chains=job.chains,
-        cores=1,
+        cores=min(job.chains, thread_count()),
         seed=job.seed,
         maxdepth=job.max_depth,
         progress_bar=False,
@@ -95,8 +88,6 @@ def nutpie_nuts(job: Job) -> Run:
         raise
 
     def kept(batches: Any, name: str) -> np.ndarray:
-        import pyarrow as pa
-
         columns = [pa.array(batch.column(name))[-job.draws :] for batch in batches]
         flat = [each.flatten() if hasattr(each, "flatten") else each for each in columns]
         return np.array([each.to_numpy(zero_copy_only=False) for each in flat])

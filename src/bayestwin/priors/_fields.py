@@ -28,9 +28,11 @@ class Record:
 
     def _array(self, name: str, ndims: tuple[int, ...], *, positive: bool = False) -> Any:
         """Replace a field by a float, or a read-only float array, of an allowed dimension."""
+        value = getattr(self, name)
+        if type(value) is float and 0 in ndims and (0 if positive else -np.inf) < value < np.inf:
+            return value
         kinds = " or ".join(("number", "vector", "matrix")[ndim] for ndim in ndims)
         requirement = f"a {'positive, ' * positive}finite {kinds}"
-        value = getattr(self, name)
         try:
             array = np.array(value)
         except ValueError:

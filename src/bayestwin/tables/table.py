@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Literal
 
@@ -230,6 +230,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
     return np.asarray(values, dtype=object) if array.dtype.kind in "UST" else array
 
 
+@lru_cache(maxsize=8)
 def _unnamed(n_columns: int) -> Schema:
     return Schema(names=tuple(f"x{index}" for index in range(n_columns)), named=False)
 
