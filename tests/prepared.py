@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 import bayestwin as bt
 from bayestwin.auditing import check_mode
@@ -27,6 +28,7 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
         "diverging": np.arange(chains * draws).reshape(chains, draws) < diverged,
     }
     tree = as_tree(posterior.layout, points, statistics)
+    model._keep(tree)
     audited = bt.audit(tree, posterior)
     audited = replace(audited, checks=(check_mode(posterior.mode(), posterior), *audited.checks))
     classifier = isinstance(model, BayesClassifierMixin)
@@ -49,3 +51,33 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
 def prepared(family):
     """Return a comparison for one of `tests.families.FAMILIES`."""
     return prepare(*fitted(family))
+
+
+AWKWARD_NAMES = [
+    "<img src=x onerror=alert(1)>",
+    "$_{cost$ [red]*a*|b",
+    "=SUM(A1) &amp; {{ 7*7 }}",
+    "_密度（克每立方厘米）",
+]
+
+
+@cache
+def awkward():
+    """Return a comparison whose columns and classes have names that look like markup."""
+    rng = np.random.default_rng(3)
+    y = np.resize(["</style><b>是</b>", "_$no$"], 40)
+    X = pd.DataFrame(rng.normal(size=(40, 4)) + (y == y[0])[:, None], columns=AWKWARD_NAMES)
+    return prepare(bt.NaiveBayes().fit(X, y), X, y)
+
+
+@cache
+def wide():
+    """Return a failed comparison of 200 parameters, in which only ``coef[x150]`` is wrong."""
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(300, 198))
+    y = 5 * X[:, 77] + rng.normal(size=300)
+
+    def shift(points):
+        points[..., 151] += 0.5 * points[..., 151].std()
+
+    return prepare(bt.BayesianLinearRegression().fit(X, y), X, y, spoil=shift)

@@ -25,6 +25,8 @@ from bayestwin.target import Target
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Rows
 
+CAVEAT = "A pass means that the computation is right, not that the model suits the data."
+
 _COPIES = 400
 _FALSE_ALARM_RATE = 0.005
 _MOST_CELLS = 10_000

@@ -39,13 +39,16 @@ def _by_importance(result: "Comparison") -> Integers:
 def notable(result: "Comparison", most: int, *, always: bool = False) -> Integers:
     """Return the positions of at most ``most`` components.
 
-    The worst come first (those in trouble, or else the one nearest to it), and then the most
-    important. If all fit they keep the model's order, unless they are ``always`` to be ranked.
+    The worst come first (those in trouble, or else the one nearest to it) and fill up to half of
+    the places. Then come the most important. If all fit they keep the model's order, unless they
+    are ``always`` to be ranked.
     """
     if len(result.table) <= most and not always:
         return np.arange(len(result.table))
     trouble = _trouble(result)
-    worst = np.argsort(-trouble, kind="stable")[: int(max((trouble > 1).sum(), trouble.any()))]
+    # One fault often echoes in many components, which must not crowd out all the rest.
+    count = min(max(int((trouble > 1).sum()), int(trouble.any())), (most + 1) // 2)
+    worst = np.argsort(-trouble, kind="stable")[:count]
     ordered = dict.fromkeys([*worst.tolist(), *_by_importance(result).tolist()])
     return np.array(list(ordered)[:most])
 

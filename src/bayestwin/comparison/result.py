@@ -106,7 +106,7 @@ class Comparison:
 
         This is `bayestwin.plots.overview`, and ``parameters`` is as described there.
         """
-        from bayestwin.plots import overview
+        from bayestwin.plots.estimates import overview
 
         return overview(self, parameters=parameters)
 

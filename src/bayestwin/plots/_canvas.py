@@ -18,7 +18,7 @@ from rich.cells import cell_len, chop_cells
 
 from bayestwin.errors import BayestwinWarning, InputError
 from bayestwin.plots import _fonts
-from bayestwin.report.formatting import printable
+from bayestwin.printable import printable
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness. Wherever colour
 # carries a meaning, so does a marker, a dash or a label.
@@ -164,6 +164,7 @@ def few_ticks(axes: Axes, most: int = 4) -> None:
     """Leave room between the tick labels of a small panel."""
     axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_offset_position("right")  # the title is on the left
 
 
 def hide_y(axes: Axes) -> None:

@@ -1,7 +1,6 @@
 """A fitted model and its rows, for the plots that show data."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,11 +32,7 @@ def model_and_rows(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
             "this plot takes the result of compare, or a fitted estimator with X and y, not "
             f"{type(source).__name__}"
         )
-    model: Any = source.estimator
-    if hasattr(model, "draws_") and model.draws_ is None:
-        model = copy(model)  # without an exact posterior, its intervals come from draws
-        model._draws = model.posterior_.layout.flatten(source.draws["posterior"].to_dataset())
-    return model, source.rows if X is None else Rows(X, y)
+    return source.estimator, source.rows if X is None else Rows(X, y)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

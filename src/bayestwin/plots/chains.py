@@ -111,7 +111,7 @@ def trace(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 @plot
 def ess(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     """Plot the effective sample size for each quantile, and for the bulk."""
-    components, cut = choose(result, parameters, 12)
+    components, cut = choose(result, parameters, 6)
     require_chains(result)
     figure, pairs = panels(components)
     levels = np.array([0.025, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.975])
@@ -129,7 +129,7 @@ def ess(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 @plot
 def autocorrelation(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     """Plot each chain's autocorrelation. It is taken on ranks, so heavy tails do not hide it."""
-    components, cut = choose(result, parameters, 12)
+    components, cut = choose(result, parameters, 6)
     require_chains(result)
     figure, pairs = panels(components)
     for axes, component in pairs:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from bayestwin.comparison.discrepancies import Dependence
+from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.comparison.replicas import Replicas
 from bayestwin.errors import BayestwinWarning
 from bayestwin.plots._canvas import (
@@ -24,7 +25,6 @@ from bayestwin.plots._canvas import (
     label,
     plot,
 )
-from bayestwin.report.wording import CAVEAT
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison

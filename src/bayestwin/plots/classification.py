@@ -203,7 +203,9 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
         colour = "white" if shares[row, column] > 0.55 else INK if count else GREY
         number = f"{count:,.0f}" if count % 1 == 0 else f"{count:.3g}"
         axes.text(column, row, number, ha="center", va="center", color=colour)
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     axes.set_xticks(range(len(shown)), names, **slant)
     axes.set_yticks(range(len(shown)), names)
     axes.invert_yaxis()

@@ -154,7 +154,7 @@ def _draw_regions(
             axes.contour(x, y, margin, [0], colors=GREY, linewidths=0.7)
         padded = np.pad(inside, 1) if len(y) > 2 else np.pad(inside, 1)[[1, 1, 1]]
         depth = ndimage.distance_transform_edt(padded)[1:-1, 1:-1]
-        row, column = np.unravel_index(depth.argmax(), depth.shape)
+        row, column = divmod(int(depth.argmax()), len(x))
         axes.text(
             x[column],
             y[row] if len(y) > 2 else 0.93 * y[-1] + 0.07 * y[0],
@@ -216,9 +216,15 @@ def decision_regions(
             cells[each.members, 1] = low - span / 6 * (turn + 1) / len(classes)
     entries = []
     for each in classes:
-        style = {"ls": "", "marker": each.marker, "color": each.colour, "mec": "white", "mew": 0.4}
-        axes.plot(*cells[each.members].T, ms=5 if len(cells) < 600 else 3, **style)  # type: ignore[arg-type]
-        entries.append((Line2D([], [], **style), each.name))  # type: ignore[arg-type]
+        style: dict[str, Any] = {
+            "ls": "",
+            "marker": each.marker,
+            "color": each.colour,
+            "mec": "white",
+            "mew": 0.4,
+        }
+        axes.plot(*cells[each.members].T, ms=5 if len(cells) < 600 else 3, **style)
+        entries.append((Line2D([], [], **style), each.name))
     key = "Regions are named for their actions, and marks show true classes."
     if data.frame.shape[1] > len(names):
         key += f" Other columns are {'left out' if left_out else 'held at typical values'}."

@@ -7,6 +7,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from scipy import special
 
+from bayestwin._typing import Floats
 from bayestwin.plots._canvas import (
     BLUE,
     GREEN,
@@ -152,6 +153,15 @@ def prior_posterior(result: "Comparison", *, parameters: Parameters = None) -> P
     return finish(figure, cut, note)
 
 
+def _compress(axes: Axes, values: Floats, *, beyond: float) -> None:
+    """Turn the axis logarithmic away from zero, if far values would crush near ones."""
+    if (abs(values) > 4 * beyond).any():
+        axes.set_xscale("symlog", linthresh=beyond)
+        axes.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
+        axes.set_xlabel(f"{axes.get_xlabel()}\n(logarithmic beyond ±{beyond:g})")
+
+
 @plot
 def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     """Plot the MAP, the sampled mean and the exact mean, in posterior sds.
@@ -166,8 +176,8 @@ def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     whole, gaps = figure.subplots(1, 2, sharey=True, width_ratios=[2, 3])
     table = result.table.iloc[[component.position for component in components]]
     unit = np.array([component.spread or np.nan for component in components])
-    exact = table["exact_mean"].notna().any()
-    origin = table["exact_mean" if exact else "sampled_mean"].to_numpy()
+    exact = components[0].exact is not None
+    origin = np.array([_mean(component) for component in components])
     rows = np.arange(len(components))
 
     with np.errstate(invalid="ignore"):
@@ -177,9 +187,7 @@ def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     whole.plot(middle, rows, "|", color=INK, ms=7)
     whole.axvline(0, color=INK, lw=0.8)
     whole.set_xlabel("posterior sds from zero")
-    if (abs(middle) > 30).any():
-        whole.set_xscale("symlog", linthresh=10, linscale=2)
-        whole.xaxis.get_major_locator().set_params(numticks=6)
+    _compress(whole, ends / unit, beyond=10)
 
     gaps.axvline(0, color=INK, lw=0.8, label="exact mean" if exact else None)
     sampled = (table["sampled_mean"] - origin) / unit
@@ -193,6 +201,7 @@ def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     ):
         gaps.plot((table[column] - origin) / unit, rows, ls="", label=name, **style)
     gaps.set_xlabel(f"posterior sds from the {'exact' if exact else 'sampled'} mean")
+    _compress(gaps, np.array([sampled, (table["exact_map"] - origin) / unit]), beyond=0.1)
     whole.set_yticks(rows, names)
     whole.set_ylim(len(rows) - 0.4, -0.6)
     for axes in (whole, gaps):
@@ -201,7 +210,9 @@ def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
     absent = np.isnan((table["exact_map"] - origin) / unit).any()
-    return finish(figure, cut, "A mark is absent where its quantity does not exist." * int(absent))
+    return finish(
+        figure, cut, "Marks are absent where a mean or a mode does not exist." * int(absent)
+    )
 
 
 @plot
@@ -211,7 +222,7 @@ def quantiles(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     Both are on the scale of normal scores, so any posterior looks alike, however heavy its tails.
     The band allows for each quantile's own effective sample size.
     """
-    components, cut = choose(result, parameters, 12)
+    components, cut = choose(result, parameters, 6)
     if components[0].exact is None:
         raise NothingToPlotError("this model has no exact quantiles to compare the draws with")
     require_chains(result)
@@ -242,7 +253,7 @@ def quantiles(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 @plot
 def running_mean(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     """Plot the mean of the draws so far as it closes on the exact mean, within 2 MCSE."""
-    components, cut = choose(result, parameters, 12)
+    components, cut = choose(result, parameters, 6)
     require_chains(result)
     figure, pairs = panels(components)
     for axes, component in pairs:
@@ -258,6 +269,8 @@ def running_mean(result: "Comparison", *, parameters: Parameters = None) -> Plot
         axes.plot(counts, goal + means.mean(axis=0), color=INK, label="all chains")
         name, colour = ("exact mean", RED) if known else ("last sampled mean", ORANGE)
         axes.axhline(goal, color=colour, ls="--" if known else ":", lw=1.1, label=name)
+        if component.exact is not None and not known:
+            axes.set_xlabel("the tail is too heavy for a mean to exist", color=GREY, size=8)
         reach = np.fmax(5 * error[-1], 1.4 * abs(means[:, len(counts) // 4 :]).max())
         if goal - reach < goal + reach:
             axes.set_ylim(goal - reach, goal + reach)

@@ -59,8 +59,8 @@ def _draw_contours(axes: Axes, exact: Floats, windows: tuple[Window, Window]) ->
         return  # one determines the other, so they have no joint density
     centre, root = near.mean(axis=1, keepdims=True), directions * np.sqrt(variances)
     edges = np.linspace(-4.5, 4.5, _BINS + 1)
-    counts = np.histogram2d(*np.linalg.solve(root, points - centre), bins=edges)[0]
-    smooth = ndimage.gaussian_filter(counts, 13 * len(exact) ** (-1 / 6))
+    counts = np.histogramdd(np.linalg.solve(root, points - centre).T, [edges, edges])[0]
+    smooth = ndimage.gaussian_filter(counts, 11 * len(exact) ** (-1 / 6))
     order = np.argsort(-smooth, axis=None)
     reached = np.searchsorted(np.cumsum(counts.flat[order]), np.multiply(_MASSES, len(exact)))
     levels = np.unique(smooth.flat[order[reached[reached < order.size]]])

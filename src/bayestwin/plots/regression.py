@@ -65,10 +65,11 @@ def _by_effect(data: Data) -> list[str]:
 
 def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float) -> None:
     column, model, numeric = data.frame[name], data.model, data.is_numeric(name)
+    values: Any
     if numeric:
         values = x = np.linspace(column.min(), column.max(), 40)
     else:
-        values, x = data.levels(name, _MOST_LEVELS), np.arange(_MOST_LEVELS)  # type: ignore[assignment]
+        values, x = data.levels(name, _MOST_LEVELS), np.arange(_MOST_LEVELS)
     rows = data.varying({name: values})
     line = model.predict(rows)
     wide, narrow = (model.predict_interval(rows, level, noise=noise).T for noise in (True, False))
@@ -179,8 +180,9 @@ def shrinkage(source: Source) -> Plot:
     axes.axhline(0, color=GREY, lw=0.8)
     entries = []
     for turn, at in enumerate(order[:_MOST_NAMED_PATHS]):
-        style = {"color": COLOURS[turn], "ls": DASHES[turn % len(DASHES)], "zorder": 3}
-        entries.append((*axes.plot(penalties, path[:, at], **style), label(names[at], 30, 1)))
+        dashes = DASHES[turn % len(DASHES)]
+        lines = axes.plot(penalties, path[:, at], color=COLOURS[turn], ls=dashes, zorder=3)
+        entries.append((lines[0], label(names[at], 30, 1)))
     if len(others := order[_MOST_NAMED_PATHS:_MOST_PATHS]):
         lines = axes.plot(penalties, path[:, others], color=GREY, lw=0.6, alpha=0.7)
         entries.append((lines[0], f"{len(others)} more"))

@@ -1,17 +1,14 @@
 """Numbers whose digits follow their uncertainty, and labels that are safe to show."""
 
 import math
-import re
+
+from bayestwin.printable import printable
+
+__all__ = ["MISSING", "fixed", "printable", "rounded"]
 
 MISSING = "–"
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FLOAT_DIGITS = 16
-
-
-def printable(text: object) -> str:
-    """Spell out the control characters, which would break a line or drive a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def _exponent(value: float) -> int:

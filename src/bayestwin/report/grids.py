@@ -27,8 +27,8 @@ _SPLIT = (
     "and no number of draws removes it. The rest is Monte Carlo error, usually within 2 MCSE."
 )
 _UNSPLIT = (
-    "The gap is the sampled mean less the MAP. Without an exact mean it cannot be split, but "
-    "whatever lies beyond 2 or 3 MCSE is the posterior's skew."
+    "The gap is the sampled mean less the MAP. Without an exact mean it cannot be split into the "
+    "posterior's skew and Monte Carlo error."
 )
 
 
@@ -80,18 +80,24 @@ def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
         [printable(label) for label in table.index],
         cut_note(len(kept), len(result.table)),
     )
+    # Moments of draws from very heavy tails are far less certain than the posterior's bulk.
+    noise = np.where(table["mcse"].isna(), np.fmax(spread, table["sampled_sd"]), spread)
     estimates = Grid(
         title="Estimates",
         labels=labels,
-        columns={heading: _cells(table[name], spread) for name, heading in _ESTIMATES.items()},
+        columns={
+            heading: _cells(table[name], noise if name.startswith("sampled") else spread)
+            for name, heading in _ESTIMATES.items()
+        },
         caption=cut and f"{cut} The result's table has them all.",
     )
     split = result.table["exact_mean"].notna().any()
-    gaps = {"gap": table["sampled_mean"] - table["exact_map"]}
+    columns = {"gap": _cells(table["sampled_mean"] - table["exact_map"], noise, sign=True)}
     if split:
-        gaps["= skew"] = table["exact_mean"] - table["exact_map"]
-        gaps["+ MC error"] = table["sampled_mean"] - table["exact_mean"]
-    columns = {heading: _cells(values, spread, sign=True) for heading, values in gaps.items()}
+        columns["= skew"] = _cells(table["exact_mean"] - table["exact_map"], spread, sign=True)
+        columns["+ MC error"] = _cells(
+            table["sampled_mean"] - table["exact_mean"], noise, sign=True
+        )
     columns["MCSE"] = _cells(table["mcse"], spread)
     columns["ESS"] = [fixed(value, 0) for value in table["ess"]]
     columns["R-hat"] = [fixed(value, 3) for value in table["r_hat"]]

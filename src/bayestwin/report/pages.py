@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.report import wording
 from bayestwin.report.formatting import printable
 from bayestwin.report.grids import comparison_grids
@@ -40,8 +41,8 @@ def _environment(*, html: bool) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    # A filter block is the one thing that `finalize` leaves alone.
-    environment.filters["verbatim"] = lambda _, text: printable(text)
+    # For code and links, which take no escapes: `finalize` leaves a filter block's output alone.
+    environment.filters["verbatim"] = lambda _body, text: printable(text)
     return environment
 
 
@@ -50,7 +51,7 @@ def _render(template: str, result: "Comparison", **extra: Any) -> str:
     return page.render(
         result=result,
         headline=wording.headline(result),
-        caveat=wording.CAVEAT,
+        caveat=CAVEAT,
         sampling=wording.sampling(result),
         versions=", ".join(f"{name} {number}" for name, number in wording.versions().items()),
         grids=comparison_grids(result, _ROWS[template]),

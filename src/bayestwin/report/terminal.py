@@ -11,6 +11,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.report import wording
 from bayestwin.report.formatting import printable
 from bayestwin.report.grids import Grid, comparison_grids, summary_grid
@@ -156,5 +157,5 @@ def comparison_display(result: "Comparison") -> RenderableType:
             (f"Verdict: {result.verdict}.", _STYLES[result.verdict]), " ", wording.headline(result)
         ),
         _hanging(checks),
-        Text(wording.CAVEAT, style="dim"),
+        Text(CAVEAT, style="dim"),
     )

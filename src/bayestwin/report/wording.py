@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
-CAVEAT = "A pass means that the computation is right, not that the model suits the data."
-
 _HEADLINES = {
     "pass": "The PyMC twin agrees with the exact twin",
     "fail": "The PyMC twin and the exact twin disagree",

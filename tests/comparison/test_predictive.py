@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import bayestwin as bt
+from bayestwin.comparison.predictive import check_predictions
+from bayestwin.comparison.result import Rows
+from tests.prepared import prepare
+
+
+def check(model, X, y=None, weights=None, seed=0):
+    return check_predictions(model.fit(X, y, weights), Rows(X, y, weights), np.empty(0), seed)
+
+
+def test_newcombs_outlier_shows_though_the_audit_passes(data):
+    times = pd.read_csv(data / "textbook" / "newcomb.csv").iloc[:, -1]
+    result = prepare(bt.BayesianGaussian().fit(times), times)
+    assert result.verdict == "pass"
+    outlier = f"the value -44 (at position {times.argmin()}) is an outlier"
+    for text in (str(result), result.to_markdown(), result._repr_html_(), result.to_json()):
+        assert outlier in " ".join(text.split())
+    with pytest.warns(bt.BayestwinWarning, match="-44"):
+        figure = bt.plots.predictive(result)
+    assert figure.axes[0].get_xlim()[0] < -44
+
+
+def test_right_models_are_seldom_accused(rng):
+    """At the stated rate of under 1%, two warnings in twelve would have a chance under 1%."""
+    accused = 0
+    for seed in range(12):
+        X = rng.normal(size=(25, 1 + seed))
+        y = X.sum(axis=1) + rng.normal(size=25)
+        accused += bool(check(bt.BayesianLinearRegression(), X, y, seed=seed).warnings)
+    assert accused <= 1
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        (lambda x, noise: x + x**2 + noise, "bend"),
+        (lambda x, noise: 3 * x + np.exp(0.6 * x) * noise, "noise grows"),
+        (lambda x, noise: x + np.sign(noise), "two clusters"),
+        (lambda x, noise: x + np.exp(noise), "skewed upwards"),
+    ],
+)
+def test_a_wrong_regression_is_named(rng, target, words):
+    x, noise = rng.normal(size=(2, 200))
+    (warning,) = check(bt.BayesianLinearRegression(), x[:, None], target(x, noise)).warnings
+    assert words in warning
+
+
+def test_a_wrong_known_variance_shows(rng):
+    model = bt.BayesianGaussian(bt.priors.KnownVariance(mean=0.3, mean_variance=9, variance=4))
+    assert "less widely" in check(model, rng.normal(size=80)).warnings[0]
+
+
+def test_faults_are_laid_at_the_right_columns(rng):
+    y = np.resize(["a", "b"], 120)
+    X = pd.DataFrame({"fine": rng.normal(size=120), "first": rng.normal(size=120)})
+    X["second"] = X["first"] + rng.normal(0, 0.5, 120)
+    X["visits"] = rng.negative_binomial(1, 0.1, 120)
+    X["colour"] = rng.choice(["red", "green", "blue"], 120)
+    X.loc[::7, "fine"] = np.nan
+    found = check(bt.NaiveBayes({"visits": "poisson"}), X, y)
+    counts, pair = found.warnings
+    assert counts.startswith("In 'visits', the counts vary more")
+    assert "'first' and 'second'" in pair
+    real = {variable.name: variable.values[0] for variable in found.variables}
+    assert real.keys() == {*X, "y"}
+    np.testing.assert_array_equal(real["fine"], X["fine"].dropna())
+
+
+def test_the_cost_is_bounded_and_positions_are_the_users(rng):
+    rows = rng.normal(size=50_000)
+    rows[::500] += 30
+    found = check(bt.BayesianGaussian(), rows)
+    assert found.variables[0].values.shape == (401, 10_000)
+    assert "a random 10,000 of the rows" in found.notes[0]
+    assert rows[int(found.warnings[0].split("position ")[1].split(")")[0])] > 25
+
+
+def test_weights_count_as_copies_or_stop_the_check(rng):
+    rows = np.append(rng.normal(size=30), 50)
+    counted = check(bt.BayesianGaussian(), rows, weights=[2] + [1] * 29 + [0])
+    assert counted.variables[0].values[0].tolist() == [rows[0], *rows[:30]]
+    fractional = check(bt.BayesianGaussian(), rows, weights=np.full(31, 0.7))
+    assert fractional.variables == []
+    assert "no predictive check" in fractional.notes[0]
+
+
+def test_sparse_counts_are_checked_as_one_block(rng):
+    bursts = rng.poisson(8, (60, 12)) * (rng.random((60, 12)) < 0.3)
+    found = check(bt.NaiveBayes(), sparse.csr_array(bursts), np.resize([0, 1], 60))
+    assert "more zeros" in found.warnings[0]

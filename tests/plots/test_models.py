@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.linear_model import Lasso, Ridge
+
+import bayestwin as bt
+from tests.families import fitted
+from tests.prepared import prepare, prepared
+
+
+def labelled(axes, name):
+    (found,) = [each for each in axes.get_children() if each.get_label() == name]
+    return found
+
+
+@pytest.fixture
+def two_classes(rng):
+    y = np.resize(["ill", "well"], 200)
+    X = pd.DataFrame({"noise": rng.normal(size=200), "marker": rng.normal(size=200)})
+    return X.assign(marker=X["marker"] + 2 * (y == "ill")), y
+
+
+def test_both_bands_are_the_classical_ones():
+    X, y = [[100], [101], [102], [103], [104]], [1, 3, 2, 5, 4]
+    (axes,) = bt.plots.fit(bt.BayesianLinearRegression("reference").fit(X, y), X, y).axes
+    for name, unit in (("a new row", 1), ("the line", 0)):
+        x, ends = labelled(axes, f"95% band for {name}").get_paths()[0].vertices.T
+        half = stats.t(3).ppf(0.975) * np.sqrt(1.2 * (unit + 0.2 + (x - 102) ** 2 / 10))
+        np.testing.assert_allclose(abs(ends - 3 - 0.8 * (x - 102)), half)
+    np.testing.assert_allclose(labelled(axes, "rows").get_ydata(), y)
+
+
+def test_labels_and_dropped_rows_are_plotted_as_they_were_fitted():
+    _, X, y = fitted("regression-labels")
+    X.loc[3, "rain"] = np.nan
+    model = bt.BayesianLinearRegression("reference", missing="drop").fit(X, y)
+    (axes,) = bt.plots.fit(model, X, y, columns="soil").axes
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["clay", "loam", "sand"]
+    errors = bt.plots.residuals(model, X, y).axes[0].lines[1].get_ydata()
+    assert (len(errors), errors.sum()) == (29, pytest.approx(0, abs=1e-9))
+
+
+@pytest.mark.parametrize("kind", ["ridge", "lasso"])
+def test_the_shrinkage_path_is_scikit_learns(kind):
+    ridge, X, y = fitted("regression")
+    lasso = bt.BayesianLasso(bt.priors.Laplace(coef_scale=0.5), noise_variance=2).fit(X, y)
+    line = bt.plots.shrinkage(ridge if kind == "ridge" else lasso).axes[0].lines[1]
+    penalty, height = line.get_xydata()[25]
+    other = Ridge(penalty) if kind == "ridge" else Lasso(penalty * 2 / 0.5 / len(y), tol=1e-12)
+    assert abs(other.fit(X, y).coef_ * X.std(axis=0) - height).min() < 1e-8 < abs(height)
+
+
+def test_a_lasso_takes_its_bands_from_the_comparisons_draws():
+    _, X, y = fitted("regression")
+    figure = bt.plots.fit(prepare(bt.BayesianLasso().fit(X, y), X, y), columns=["x1"])
+    assert np.ptp(labelled(figure.axes[0], "95% band for the line").get_paths()[0].vertices) > 0
+
+
+@pytest.mark.parametrize("model", [bt.NaiveBayes(), bt.GaussianBayesClassifier()])
+def test_class_densities_put_the_telling_column_first(model, two_classes):
+    X, y = two_classes
+    axes = bt.plots.class_densities(model.fit(X, y), X, y).axes[0]
+    assert axes.get_title("left") == "marker"
+    own = X["marker"][y == "ill"]
+    x, heights = axes.lines[0].get_data()
+    np.testing.assert_allclose(heights, stats.norm(own.mean(), own.std()).pdf(x), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "model", [bt.NaiveBayes(), bt.GaussianBayesClassifier(), bt.BayesianLogisticRegression()]
+)
+def test_an_explanation_adds_up_to_the_log_odds(model, two_classes):
+    X, y = two_classes
+    axes = bt.plots.explanation(model.fit(X, y), X, y, row=4).axes[0]
+    *terms, total = [bar.get_width() for bar in axes.patches]
+    odds = abs(np.diff(model.predict_log_proba(X[4:5]))).item()
+    assert (sum(terms), total) == pytest.approx((odds, odds))
+    assert model.predict(X[4:5])[0] in axes.get_title("right")
+
+
+@pytest.mark.parametrize("columns", [None, "marker"])
+def test_regions_are_named_for_what_decide_chooses(two_classes, columns):
+    X, y = two_classes
+    model = bt.NaiveBayes().fit(X, y)
+    loss = pd.DataFrame({"ill": [0, 9, 0.6], "well": [2, 0, 0.6]}, ["treat", "send home", "test"])
+    axes = bt.plots.decision_regions(model, X, y, loss=loss, columns=columns).axes[0]
+    places = pd.DataFrame([text.get_position() for text in axes.texts], columns=["marker", "noise"])
+    if columns:
+        places["noise"] = np.nan
+    assert [text.get_text() for text in axes.texts] == list(model.decide(places, loss))
+    assert len(axes.texts) == 3
+
+
+def test_held_out_plots_show_the_comparisons_scores():
+    result = prepared("naive-bayes")
+    scores = result.diagnostics.held_out
+    cells = [int(text.get_text()) for text in bt.plots.confusion(result).axes[0].texts]
+    assert cells == scores.confusion.to_numpy().ravel().tolist()
+    points = labelled(bt.plots.calibration(result).axes[0], "held-out rows").get_xydata()
+    np.testing.assert_array_equal(points, scores.calibration[["predicted", "observed"]])
+
+
+@pytest.mark.parametrize(
+    ("plot", "family", "options", "message"),
+    [
+        ("fit", "naive-bayes", {}, "for a regression"),
+        ("confusion", "regression", {}, "for a classifier"),
+        ("fit", "regression-labels", {"columns": "rian"}, "did you mean 'rain'"),
+        ("explanation", "naive-bayes", {"row": 30}, "from 0 to 29"),
+    ],
+)
+def test_bad_arguments_name_the_remedy(plot, family, options, message):
+    with pytest.raises(bt.InputError, match=message):
+        getattr(bt.plots, plot)(prepared(family), **options)
+    with pytest.raises(bt.InputError, match="pass X and y"):
+        bt.plots.residuals(prepared("regression").estimator)

@@ -1,0 +1,101 @@
+import json
+import re
+from html import unescape
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from markdown_it import MarkdownIt
+from PIL import Image
+
+import bayestwin as bt
+from bayestwin.report import write_folder
+from tests.families import FAMILIES
+from tests.prepared import awkward, prepare, prepared
+
+
+def strict(text):
+    return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_has_every_form_of_report(family):
+    result = prepared(family)
+    record = strict(result.to_json())
+    assert record["verdict"] == result.verdict
+    assert [row["parameter"] for row in record["table"]] == list(result.table.index)
+    assert result.predictive_check.variables
+    pages = result.to_html(figures="none"), result.to_markdown()
+    for text in (*pages, result._repr_html_(), str(result)):
+        assert f"Verdict: {result.verdict}" in text
+        assert "271828" in text
+    for text in map(unescape, pages):
+        assert all(each in text for each in [result.data_hash, *result.description.formulas])
+
+
+def test_json_keeps_every_digit_and_has_null_for_what_does_not_exist():
+    result = prepare(bt.BayesianGaussian("reference").fit([1.1, 4.3]), [1.1, 4.3])
+    row = strict(result.to_json())["table"][1]
+    assert row["exact_mean"] is None
+    assert row["exact_map"] == result.table["exact_map"].iloc[1]
+
+
+def test_names_stay_text_in_markdown():
+    result = awkward()
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(result.to_markdown())
+    plain = [
+        "".join(part.content for part in token.children)
+        for token in tokens
+        if token.children and all(part.type == "text" for part in token.children)
+    ]
+    assert set(result.table.index) <= set(plain)
+    assert not re.search(r"(?<!\\)\$", "".join(t.content for t in tokens if t.type == "inline"))
+
+
+def test_a_folder_holds_everything(tmp_path):
+    result = prepared("gaussian")
+    paths = write_folder(result, tmp_path / "new" / "out", figures="brief")
+    table = pd.read_csv(paths["table"], index_col=0)
+    np.testing.assert_array_equal(table, result.table)
+    assert xr.load_datatree(paths["draws"]).identical(result.draws)
+    assert paths["json"].read_text() == result.to_json()
+    links = re.findall(r"!\[.*\]\((.*)\)", paths["markdown"].read_text())
+    assert len(links) == paths["html"].read_text().count("<img") == 3
+    for link in links:
+        with Image.open(paths["markdown"].parent / unquote(link)) as image:
+            assert image.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+            assert len(image.getcolors()) > 20
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.png")) < 150_000
+
+
+def test_awkward_names_survive_the_table_and_the_draws(tmp_path):
+    paths = write_folder(awkward(), tmp_path, figures="none")
+    assert list(pd.read_csv(paths["table"])["parameter"]) == list(awkward().table.index)
+    assert xr.load_datatree(paths["draws"]).identical(awkward().draws)
+
+
+@pytest.mark.parametrize("method", ["to_html", "to_markdown", "to_json"])
+def test_an_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch, method):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    path = tmp_path / "report"
+    path.write_text("old")
+    monkeypatch.setattr("os.fsync", interrupt)
+    options = {} if method == "to_json" else {"figures": "none"}
+    with pytest.raises(KeyboardInterrupt):
+        getattr(prepared("gaussian"), method)(path, **options)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_arguments_name_the_remedy(tmp_path):
+    result = prepared("gaussian")
+    with pytest.raises(bt.InputError, match="did you mean 'brief'"):
+        result.to_html(figures="breif")
+    with pytest.raises(bt.InputError, match="folder does not exist"):
+        result.to_json(tmp_path / "absent" / "result.json")
+    (tmp_path / "taken").touch()
+    with pytest.raises(bt.InputError, match="a file has that name"):
+        write_folder(result, tmp_path / "taken", figures="none")
