@@ -79,7 +79,7 @@ def assess(
         f"Bayes risk: {_figure(table.loc['bayes_risk'])} a row, if the model is right. "
         + " ".join(table.attrs["notes"]),
         f"Realised loss: {_figure(table.loc['realised_loss'])} a row. The model has seen "
-        "these rows, which flatters it.",
+        "these rows, which may flatter it.",
     ]
     actions = {str(action): count for action, count in taken.items()}
     return {**table.to_dict("index"), "actions": actions}, sentences

@@ -21,6 +21,7 @@ from bayestwin.report.formatting import printable
 from bayestwin.report.pages import _as_markdown
 
 _INDEX = "index.md"
+_CAVEAT = "A pass means that the computation is right, not that the model suits the data."
 
 
 def run(
@@ -110,5 +111,5 @@ def _index(entries: Sequence[Mapping[str, Any]], command: str) -> str:
         model = _as_markdown(entry["model"]["title"])
         lines.append(f"| [{title}]({link}) | {model} | {entry['verdict']} | {entry['seed']} |")
     versions = ", ".join(f"{name} {number}" for name, number in wording.versions().items())
-    lines += ["", wording.CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
+    lines += ["", _CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
     return "\n".join([*lines, f"with {versions}.", ""])
