@@ -126,13 +126,13 @@ def test_a_chain_apart_shows_in_its_ranks():
     assert artist(axes, "chain 2").get_ydata().min() < -reach
 
 
-def test_contours_hold_their_share_and_divergences_are_marked():
-    result = prepare(*fitted("regression"), draws=2000, diverged=7)
-    names = ["intercept", "coef[x2]"]
-    figure = bt.plots.pairs(result, parameters=names)
+@pytest.mark.parametrize(("family", "pair"), [("regression", [0, 3]), ("gaussian", [1, 0])])
+def test_contours_hold_their_share_and_divergences_are_marked(family, pair):
+    result = prepare(*fitted(family), draws=2000, diverged=7)
+    figure = bt.plots.pairs(result, parameters=list(result.table.index[pair]))
     points = result.estimator.posterior_.layout.flatten(result.draws["posterior"].to_dataset())
     outlines = [Path(path.vertices) for path in figure.axes[0].collections[0].get_paths()]
-    shares = [each.contains_points(points[..., [0, 3]].reshape(-1, 2)).mean() for each in outlines]
+    shares = [each.contains_points(points[..., pair].reshape(-1, 2)).mean() for each in outlines]
     assert shares == pytest.approx([0.9, 0.5], abs=0.025)
     assert len(figure.axes[0].lines[1].get_xdata()) == 7
 

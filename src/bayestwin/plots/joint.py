@@ -24,7 +24,7 @@ from bayestwin.plots._canvas import (
 )
 from bayestwin.plots._components import Parameters, choose, statistic
 from bayestwin.plots._window import Window
-from bayestwin.posterior import Density, Posterior
+from bayestwin.posterior import Posterior
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -37,45 +37,62 @@ _EXACT_VALUES = 5_000_000
 _BINS = 72
 
 
-def _exact_draws(posterior: Density, positions: list[int], seed: int) -> Floats | None:
-    if not isinstance(posterior, Posterior):
-        return None
-    size = int(np.clip(_EXACT_VALUES // posterior.layout.size, 1_000, _EXACT_DRAWS))
-    return posterior.sample(size, seed)[:, positions]
+def _exact_draws(posterior: Posterior, positions: list[int], seed: int) -> Floats:
+    size = np.clip(_EXACT_VALUES // posterior.layout.size, 1_000, _EXACT_DRAWS)
+    # With two parameters the density gives the contours, and draws only set their heights.
+    return posterior.sample(4_000 if posterior.layout.size == 2 else int(size), seed)[:, positions]
 
 
-def _draw_contours(axes: Axes, exact: Floats, windows: tuple[Window, Window]) -> None:
-    """Outline the densest regions that hold `_MASSES` of the exact draws.
+def _smoothed(whitened: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """Return the draws' density on a grid, and the heights above which `_MASSES` of them lie."""
+    counts = np.histogramdd(whitened, [edges, edges])[0]
+    smooth = ndimage.gaussian_filter(counts, 11 * len(whitened) ** (-1 / 6))
+    order = np.argsort(-smooth, axis=None)
+    reached = np.searchsorted(np.cumsum(counts.flat[order]), np.multiply(_MASSES, len(whitened)))
+    return smooth, smooth.flat[order[reached[reached < order.size]]]
 
-    The draws are binned along their own principal axes, since smoothing along the page's axes
+
+def _draw_contours(
+    axes: Axes, posterior: Posterior, positions: list[int], exact: Floats, windows: list[Window]
+) -> None:
+    """Outline the densest regions that hold `_MASSES` of two components' joint distribution.
+
+    The grid follows the exact draws' own principal axes, since smoothing along the page's axes
     would fatten a strongly correlated posterior.
     """
-    points = np.array(
-        [each.fraction(values) for each, values in zip(windows, exact.T, strict=True)]
-    )
+
+    def log_density(values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            logs = posterior.logpdf(values[:, np.argsort(positions)])
+            return logs + np.log(values[:, [each.log for each in windows]]).sum(axis=1)
+
+    points = np.array([each.fraction(at) for each, at in zip(windows, exact.T, strict=True)])
     near = points[:, (abs(points - 0.5) < 0.6).all(axis=0)]
+    if near.shape[1] < 100:
+        return  # the draws are so wrong that the exact posterior is a speck, or out of view
     variances, directions = np.linalg.eigh(np.cov(near))
     if not variances[0] > 1e-10 * variances[1]:
         return  # one determines the other, so they have no joint density
     centre, root = near.mean(axis=1, keepdims=True), directions * np.sqrt(variances)
     edges = np.linspace(-4.5, 4.5, _BINS + 1)
-    counts = np.histogramdd(np.linalg.solve(root, points - centre).T, [edges, edges])[0]
-    smooth = ndimage.gaussian_filter(counts, 11 * len(exact) ** (-1 / 6))
-    order = np.argsort(-smooth, axis=None)
-    reached = np.searchsorted(np.cumsum(counts.flat[order]), np.multiply(_MASSES, len(exact)))
-    levels = np.unique(smooth.flat[order[reached[reached < order.size]]])
     middles = (edges[1:] + edges[:-1]) / 2
-    mesh = centre + root @ np.reshape(np.meshgrid(middles, middles, indexing="ij"), (2, -1))
-    x, y = (each.at(at).reshape(smooth.shape) for each, at in zip(windows, mesh, strict=True))
-    axes.contour(x, y, smooth, levels, colors=INK, linewidths=1)
+    fractions = centre + root @ np.reshape(np.meshgrid(middles, middles, indexing="ij"), (2, -1))
+    mesh = np.array([each.at(at) for each, at in zip(windows, fractions, strict=True)])
+    if posterior.layout.size == 2:
+        levels = np.nanquantile(log_density(exact), np.subtract(1, _MASSES), method="lower")
+        heights = np.fmax(log_density(mesh.T), levels[0] - 10).reshape(_BINS, _BINS)
+    else:
+        heights, levels = _smoothed(np.linalg.solve(root, points - centre).T, edges)
+    x, y = mesh.reshape(2, _BINS, _BINS)
+    axes.contour(x, y, heights, np.unique(levels), colors=INK, linewidths=1, linestyles="-")
 
 
 @plot
 def pairs(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     """Plot the draws of each pair of parameters, with divergences and exact contours.
 
-    The contours hold 50% and 90% of the posterior. They are smoothed from up to 100,000 exact
-    draws, and a model that has none gets no contours.
+    The contours hold 50% and 90% of the posterior. Past two parameters they are smoothed from up
+    to 100,000 exact draws, and a model that has none gets no contours.
     """
     chosen, cut = choose(result, parameters, 5)
     components = [component for component in chosen if component.varies]
@@ -92,7 +109,9 @@ def pairs(result: "Comparison", *, parameters: Parameters = None) -> Plot:
     diverged = draws[:, :0] if diverging is None else draws[:, diverging.ravel().astype(bool)]
     windows = [each.including(values) for each, values in zip(windows, diverged, strict=True)]
     positions = [component.position for component in components]
-    exact = _exact_draws(result.estimator.posterior_, positions, result.seed)
+    posterior, exact = result.estimator.posterior_, None
+    if isinstance(posterior, Posterior):
+        exact = _exact_draws(posterior, positions, result.seed)
     thinned = draws[:, :: -(-draws.shape[1] // _MOST_POINTS)]
 
     for x, y in combinations(range(len(components)), 2):
@@ -101,7 +120,8 @@ def pairs(result: "Comparison", *, parameters: Parameters = None) -> Plot:
         axes.plot(*thinned[[x, y]], ".", ms=3, mew=0, color=SKY, zorder=0, rasterized=True)
         axes.plot(*diverged[[x, y]], "x", ms=5, color=RED, zorder=3)
         if exact is not None:
-            _draw_contours(axes, exact[:, [x, y]], (windows[x], windows[y]))
+            pair = [positions[x], positions[y]]
+            _draw_contours(axes, posterior, pair, exact[:, [x, y]], [windows[x], windows[y]])
         windows[x].apply(axes, "x")
         windows[y].apply(axes, "y")
         if y == side:
