@@ -14,7 +14,9 @@ def assert_bayes_rule(model, X, y, weights=None):
     points = model.fit(X, y, weights).posterior_.sample(3, seed=1)
     expected = model.posterior_.logpdf(points) + model.log_evidence_
     for target in (model._textbook(X, y, weights), model._collapsed()):
-        assert_allclose(FlatModel(target, machine_code=False).log_joint(points), expected, rtol=1e-9)
+        assert_allclose(
+            FlatModel(target, machine_code=False).log_joint(points), expected, rtol=1e-9
+        )
 
 
 def test_holes_weights_and_a_deleted_class_under_every_likelihood(rng):
@@ -37,7 +39,9 @@ def test_a_single_class():
 def test_one_graph_serves_every_table():
     words = bt.NaiveBayes().fit(sparse.csr_array(np.eye(4)), [0, 0, 1, 1])
     models = [fitted("naive-bayes")[0], fitted("naive-bayes-informative", n=9)[0], words]
-    first, *others = (FlatModel(model._collapsed(), machine_code=False).functions for model in models)
+    first, *others = (
+        FlatModel(model._collapsed(), machine_code=False).functions for model in models
+    )
     for other in others:
         assert [each.name for each in other.shared] == [each.name for each in first.shared]
         assert [each.type for each in other.shared] == [each.type for each in first.shared]

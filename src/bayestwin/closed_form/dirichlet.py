@@ -80,7 +80,7 @@ class DirichletPosterior(Posterior):
 
     @property
     def _unbounded(self) -> Mask:
-        return (_totals(1.0 * (self.concentration < 1), self.sizes) > 0) & ~self._certain
+        return (_totals((self.concentration < 1).astype(float), self.sizes) > 0) & ~self._certain
 
     def mode(self) -> Floats:  # noqa: D102
         excess = np.where(self._unbounded, np.nan, self.concentration - 1)
