@@ -151,7 +151,11 @@ class StudentT(Family):
         return special.stdtr(self.dof, (self.location - x) / self.scale)
 
     def quantile(self, probability: Any) -> Floats:
-        return self.location + self.scale * special.stdtrit(self.dof, probability)
+        # Far enough into the lower tail, SciPy returns plus infinity.
+        standard = np.copysign(
+            special.stdtrit(self.dof, probability), np.subtract(probability, 0.5)
+        )
+        return self.location + self.scale * standard
 
 
 @dataclass(frozen=True, eq=False)

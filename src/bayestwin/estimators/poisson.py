@@ -98,7 +98,6 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
         return self.prior_ if isinstance(self.prior_, Improper) else [self.prior_]
 
     def _mle(self) -> Estimate:
-        self._solved  # noqa: B018 (refuses if there are no rows yet)
         return Estimate(self._statistics.total / self._statistics.count)
 
     def _log_likelihood(self, points: Floats) -> Floats:

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import bayestwin as bt
+from bayestwin.comparison import twins
+from bayestwin.priors import Mixture, NormalInverseGamma
+from tests.families import fitted
+
+COLUMNS = "mle exact_map pymc_map exact_mean sampled_mean mcse exact_sd sampled_sd ess r_hat"
+TWO_MODES = Mixture(
+    components=[
+        NormalInverseGamma(mean=mean, mean_count=400, variance_shape=30, variance_scale=90)
+        for mean in (-2, 2)
+    ],
+    weights=[1, 2],
+)
+
+
+def test_the_result_holds_the_table_the_checks_and_a_seed_that_repeats_it():
+    _, X, y = fitted("regression")
+    estimator, stages = bt.BayesianLinearRegression(), []
+    result = bt.compare(estimator, X, y, progress=stages.append)
+    assert list(result.table.columns) == COLUMNS.split()
+    names = [check.name for check in result.audit.checks]
+    assert names == ["textbook density", "collapsed density", "mode", "draws"]
+    assert "Sampling" in stages
+    assert not hasattr(estimator, "coef_")
+    assert bt.compare(estimator, X, y, seed=result.seed).table.equals(result.table)
+
+
+@pytest.mark.parametrize("options", [{"sampler": "pymc"}, {"sampler": "smc"}, {"form": "textbook"}])
+def test_every_sampler_and_form_passes(options):
+    result = bt.compare(bt.BayesianGaussian(), fitted("gaussian")[1], seed=1, **options)
+    assert result.verdict == "pass", result.reasons
+
+
+def test_two_modes_defeat_nuts_but_not_smc():
+    estimator, x = bt.BayesianGaussian(TWO_MODES), [0.3, -0.1]
+    assert bt.compare(estimator, x, seed=1).verdict != "pass"
+    result = bt.compare(estimator, x, sampler="smc", seed=1)
+    assert result.verdict == "pass", result.reasons
+    assert "2 modes" in " ".join(result.notes)
+
+
+def test_a_problem_beyond_float64_is_inconclusive():
+    stages = []
+    result = bt.compare(
+        bt.BayesianGaussian(), 1e15 + np.arange(9.0), seed=1, progress=stages.append
+    )
+    assert result.verdict == "inconclusive"
+    assert "beyond float64" in " ".join(result.reasons)
+    assert any("beyond float64" in stage for stage in stages)
+
+
+def test_many_rows_check_the_textbook_model_on_a_subsample(monkeypatch):
+    monkeypatch.setattr(twins, "_TEXTBOOK_CELLS", 600)
+    _, X, y = fitted("regression-labels", 1000)
+    result = bt.compare(bt.BayesianLinearRegression(), X, y, seed=1)
+    assert result.verdict == "pass", result.reasons
+    assert "subsample of 200 rows" in " ".join(result.reasons)
+    assert result.estimator.n_samples_seen_ == 1000
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options", "message"),
+    [
+        (Ridge(), {}, "a bayestwin estimator"),
+        (bt.BayesianGaussian(), {"form": "text"}, "did you mean 'textbook'"),
+        (bt.BayesianGaussian(), {"false_alarm_rate": 5}, "between 0 and 1"),
+    ],
+)
+def test_bad_arguments_are_refused(estimator, options, message):
+    with pytest.raises(bt.InputError, match=message):
+        bt.compare(estimator, [1.0, 2.0, 4.0], **options)

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import bayestwin as bt
+from bayestwin.tables.digest import digest
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_classes, as_measurements, as_weights
+
+COLUMNS = {"n": [3, None, 1], "word": ["b", "a", None], "flag": [True, None, False]}
+FRAMES = [pd.DataFrame, lambda c: pd.DataFrame(c).convert_dtypes(), pl.DataFrame, pa.table, dict]
+
+
+@pytest.mark.parametrize("build", FRAMES)
+def test_every_library_gives_the_same_columns(build):
+    table = as_table(build(COLUMNS))
+    assert table.names == ("n", "word", "flag")
+    assert table.kinds == ("number", "text", "boolean")
+    assert_array_equal(table.numbers(0), [3, np.nan, 1])
+    assert_array_equal(table.numbers(2), [1, np.nan, 0])
+    assert (table.labels(1).levels, table.labels(1).codes.tolist()) == (("a", "b"), [1, 0, -1])
+    assert digest(table) == digest(COLUMNS) != digest(COLUMNS | {"n": [3, None, 2]})
+
+
+def test_numbers_are_not_copied(rng):
+    X = rng.normal(size=(50, 3))
+    assert as_table(X).parts()[0] is X
+    frame = pd.DataFrame(X)
+    assert np.shares_memory(as_table(frame).numbers(1), frame[1].to_numpy())
+
+
+def test_numbers_beside_text_in_a_list_stay_numbers():
+    assert as_table([[1.5, "a"], [2, "b"]]).kinds == ("number", "text")
+
+
+def test_masked_cells_are_missing():
+    masked = np.ma.array([[1], [2]], mask=[[0], [1]])
+    assert_array_equal(as_table(masked).numbers(0), [1, np.nan])
+
+
+def test_columns_are_matched_by_name():
+    schema = as_table({"a": [1], "b": [2]}).schema
+    assert as_table({"b": [2], "a": [1]}).aligned(schema, "it").numbers(0) == 1
+    with pytest.raises(bt.InputError, match="lacks 'b'"):
+        as_table({"a": [1], "c": [2]}).aligned(schema, "it")
+    with pytest.raises(bt.InputError, match="not fitted on 'c'"):
+        as_table({"a": [1], "b": [2], "c": [3]}).aligned(schema, "it")
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ({"a": [1, "n/a"]}, "'a' mixes numbers with the text 'n/a'"),
+        ({"when": pd.to_datetime(["2020-01-01"])}, "'when' holds dates"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column is called 'a'"),
+        ([[1, 2], [3]], "differ in length"),
+        ([1, 2], "Reshape your data"),
+        (np.zeros((2, 2, 2)), "rows and columns"),
+        (pl.LazyFrame({"a": [1]}), "collect"),
+    ],
+)
+def test_bad_tables_are_refused(X, message):
+    with pytest.raises(bt.InputError, match=message):
+        assert as_table(X).kinds
+
+
+@pytest.mark.parametrize(
+    ("read", "values", "message"),
+    [
+        (
+            as_measurements,
+            pd.Series([1, np.nan], name="price"),
+            "'price'.* 1 missing .* position 1",
+        ),
+        (as_measurements, [1, np.inf], "infinite"),
+        (as_measurements, [1, 2, 3], "X has 2 rows but the target y has 3"),
+        (as_measurements, ["a", "b"], "must hold numbers"),
+        (as_classes, ["a", None], "1 missing"),
+        (as_classes, [0.5, 1.0], "use a regression"),
+        (as_classes, None, "y is None"),
+        (as_weights, [1, -1], "negative at position 1"),
+    ],
+)
+def test_bad_targets_and_weights_are_refused(read, values, message):
+    with pytest.raises(bt.InputError, match=message):
+        read(values, 2)
