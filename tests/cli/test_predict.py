@@ -78,6 +78,16 @@ def test_models_from_python_with_booleans_or_no_names(cli, trees):
     assert "2 unnamed columns" in cli("predict m trees.csv").refusal
 
 
+@pytest.mark.parametrize("likelihood", ["bernoulli", "categorical"])
+def test_true_and_false_in_any_spelling(cli, write, likelihood):
+    write("d.csv", "old,y\nTRUE,a\nTRUE,a\nFALSE,b\nFALSE,b\n")
+    assert (
+        cli(f"fit naive-bayes d.csv --target y --likelihood old={likelihood} --save m").status == 0
+    )
+    found = cli("predict m", write("new.csv", "old,id\nTrue,1\nFalse,2\n,3\n")).csv
+    assert_allclose(found["probability[a]"], [3 / 4, 1 / 4, 1 / 2])
+
+
 def test_a_warning_is_one_plain_note(cli, trees, small_chunks):
     cli("fit naive-bayes trees.csv --target kind --save m")
     trees.assign(soil="chalk").to_csv("new.csv", index=False)

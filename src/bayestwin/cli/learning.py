@@ -11,7 +11,7 @@ from bayestwin import limits
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.models import MODELS
-from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
+from bayestwin.cli.sources import Example, Source, chunks, locating, open_source, truth_values
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -118,6 +118,15 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
     return source, roles, notes
 
 
+def _convert_truths(chunk: pd.DataFrame, estimator: TwinEstimator, roles: Roles) -> None:
+    """Turn True and False into numbers, in the columns that are to be Bernoulli."""
+    told = getattr(estimator, "likelihoods", None)
+    for name in roles.columns if told else ():
+        likelihood = told.get(name) if isinstance(told, dict) else told
+        if likelihood == "bernoulli" and chunk[name].dtype == "str":
+            chunk[name] = truth_values(chunk[name])
+
+
 def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -> Learnt:
     """Fit the analysis's estimator. One that has sufficient statistics never holds all the rows."""
     source, roles, notes = _open(analysis)
@@ -128,6 +137,8 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
     with console.bar("Reading") as advance:
         for chunk in chunks(source):
             n_rows += len(chunk)
+            with locating(chunk):
+                _convert_truths(chunk, estimator, roles)
             if streaming:
                 X, y, weights = roles.split(chunk)
                 with locating(chunk):

@@ -6,11 +6,9 @@ from typing import Any
 import pandas as pd
 
 from bayestwin._typing import Label
-from bayestwin.cli.sources import Source, open_source
+from bayestwin.cli.sources import TRUTHS, Source, open_source, truth_values
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
-
-_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def _levels(model: Any) -> dict[int, Sequence[Label]]:
@@ -45,6 +43,13 @@ class NewRows:
             for at, name in enumerate(self._names)
             if not any(isinstance(level, str) for level in levels.get(at, ()))
         ]
+        # A workbook's TRUE is a Parquet file's True.
+        self._spellings = {
+            self._names[at]: {str(level).lower(): level for level in each}
+            for at, each in levels.items()
+            if self._names[at] not in numeric
+            and sorted(str(x).lower() for x in each) == sorted(TRUTHS)
+        }
         columns = [*self._names, *self.keep]
 
         def opened(numbers: Sequence[str]) -> Source:
@@ -61,18 +66,14 @@ class NewRows:
             # A column that was boolean in Python is spelled True and False in a file. Any other
             # fault comes up again when the rows are read.
             start = next(opened([]).batches()).astype("str")
-            self._truths = [name for name in numeric if start[name].str.lower().isin(_TRUTHS).any()]
+            self._truths = [name for name in numeric if start[name].str.lower().isin(TRUTHS).any()]
             self.source = opened([name for name in numeric if name not in self._truths])
 
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a chunk."""
         frame = chunk[self._names]
         for name in self._truths:
-            words = frame[name].str.lower()
-            if (odd := words.notna() & ~words.isin(_TRUTHS)).any():
-                raise InputError(
-                    f"column {name!r} has {frame[name][odd].iloc[0]!r} among True and False, at "
-                    f"position {odd.argmax()}; correct it"
-                )
-            frame[name] = words.map(_TRUTHS).astype(float)
+            frame[name] = truth_values(frame[name])
+        for name, spelling in self._spellings.items():
+            frame[name] = frame[name].str.lower().map(spelling).fillna(frame[name])
         return frame.set_axis(self._fitted, axis=1)

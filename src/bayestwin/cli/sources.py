@@ -14,6 +14,7 @@ from bayestwin.tables.labels import plain
 
 EXAMPLE = "example:"
 CHUNK_BYTES = 8_000_000
+TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class Example:
@@ -70,6 +71,17 @@ def chunks(source: Source) -> Iterator[pd.DataFrame]:
             waiting, size = [], 0
     if waiting:
         yield pd.concat(waiting)
+
+
+def truth_values(words: pd.Series) -> pd.Series:
+    """Return a column of True and False, which files hold as text, as ones and zeros."""
+    values = words.str.lower().map(TRUTHS).astype(float)
+    if (odd := words.notna() & values.isna()).any():
+        raise InputError(
+            f"column {words.name!r} must hold numbers, or True and False, but has "
+            f"{words[odd].iloc[0]!r} at position {odd.argmax()}; correct it"
+        )
+    return values
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.commands.compare import carry_out, check_figures, write_report
 from bayestwin.cli.remedies import as_keys
 from bayestwin.cli.status import Status
+from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.errors import InputError
 from bayestwin.report import wording
 from bayestwin.report.folder import write_files
@@ -21,7 +22,6 @@ from bayestwin.report.formatting import printable
 from bayestwin.report.pages import _as_markdown
 
 _INDEX = "index.md"
-_CAVEAT = "A pass means that the computation is right, not that the model suits the data."
 
 
 def run(
@@ -111,5 +111,5 @@ def _index(entries: Sequence[Mapping[str, Any]], command: str) -> str:
         model = _as_markdown(entry["model"]["title"])
         lines.append(f"| [{title}]({link}) | {model} | {entry['verdict']} | {entry['seed']} |")
     versions = ", ".join(f"{name} {number}" for name, number in wording.versions().items())
-    lines += ["", _CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
+    lines += ["", CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
     return "\n".join([*lines, f"with {versions}.", ""])
