@@ -13,7 +13,7 @@ PRIOR = Gamma(shape=2.6, rate=0.7)
 TABLE = pd.DataFrame({"calls": COUNTS, "fires": [0, 1, 0, 0, 2]})
 
 
-def integral(function, prior_density=stats.gamma(2.6, scale=1 / 0.7).pdf):
+def integral(function, prior_density=lambda rate: stats.gamma.pdf(rate, 2.6, scale=1 / 0.7)):
     """Integrate against prior times likelihood, knowing nothing of conjugacy."""
 
     def integrand(rate):
