@@ -16,6 +16,15 @@ def model():
     return bt.BayesianGaussian(PRIOR).fit([1, 2, 3])
 
 
+def test_one_marginal_by_label(model):
+    variance, x = model.posterior_.marginal("variance"), np.array([0.4, 1.1, 6.0])
+    assert_allclose([variance.pdf(x), variance.cdf(x)], [VARIANCE.pdf(x), VARIANCE.cdf(x)])
+    ours = variance.mean(), variance.sd(), variance.quantile(0.5)
+    assert_allclose(ours, [VARIANCE.mean(), VARIANCE.std(), VARIANCE.median()])
+    with pytest.raises(bt.InputError, match="did you mean 'variance'"):
+        model.posterior_.marginal("varience")
+
+
 def test_highest_density_intervals_are_the_shortest(model):
     def width(below):
         return VARIANCE.ppf(below + 0.9) - VARIANCE.ppf(below)

@@ -9,15 +9,29 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from typing import Any, cast
 
 
 @cache
 def forgiving_cache() -> Any:
     """Return a Numba cache class for which an unreadable or unwritable file is only a miss."""
-    from numba.core.caching import FunctionCache
+    from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+    class FileForEachKey(IndexDataCacheFile):
+        """Numba counts its files from 1, so two processes can give one name to different code."""
+
+        def save(self, key: Any, data: Any) -> None:
+            name = self._data_name(int.from_bytes(sha256(repr(key).encode()).digest()[:8]))
+            self._save_data(name, data)
+            self._save_index(self._load_index() | {key: name})
 
     class ForgivingCache(FunctionCache):
+        def __init__(self, function: Any) -> None:
+            super().__init__(function)
+            stamp = self._impl.locator.get_source_stamp()
+            self._cache_file = FileForEachKey(self._cache_path, self._impl.filename_base, stamp)
+
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             try:
                 return super().load_overload(sig, target_context)

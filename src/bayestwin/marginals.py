@@ -66,6 +66,33 @@ class Marginals(ABC):
 
 
 @dataclass(frozen=True, eq=False)
+class Marginal:
+    """One distribution, whose functions take and return arrays of any shape."""
+
+    _alone: Marginals
+
+    def mean(self) -> float:
+        """Return the mean, or NaN if there is none."""
+        return float(self._alone.mean()[0])
+
+    def sd(self) -> float:
+        """Return the standard deviation, or NaN if there is none."""
+        return float(self._alone.sd()[0])
+
+    def pdf(self, x: ArrayLike) -> Floats:
+        """Return the density at ``x``."""
+        return np.exp(self._alone.logpdf(np.expand_dims(x, -1))[..., 0])
+
+    def cdf(self, x: ArrayLike) -> Floats:
+        """Return the probability of a value up to ``x``."""
+        return self._alone.cdf(np.expand_dims(x, -1))[..., 0][()]
+
+    def quantile(self, probability: ArrayLike) -> Floats:
+        """Return the value below which the given probability lies."""
+        return self._alone.quantile(np.expand_dims(probability, -1))[..., 0][()]
+
+
+@dataclass(frozen=True, eq=False)
 class Family(Marginals):
     """Distributions of one family. Its fields are broadcast to a common shape and flattened."""
 

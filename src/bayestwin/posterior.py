@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayestwin._typing import Floats, Seed
+from bayestwin.errors import unknown
 from bayestwin.layout import Layout
-from bayestwin.marginals import Joined, Marginals
+from bayestwin.marginals import Joined, Marginal, Marginals
 
 type Points = Mapping[str, ArrayLike] | ArrayLike
 
@@ -58,6 +59,12 @@ class Posterior(Density):
     @abstractmethod
     def marginals(self) -> Marginals:
         """The distribution of each component: mean, sd, density, CDF and quantiles."""
+
+    def marginal(self, label: str) -> Marginal:
+        """Return the distribution of one component, such as ``"coef[age]"``."""
+        if label not in self.layout.labels:
+            raise unknown("parameter", label, self.layout.labels)
+        return Marginal(self.marginals.take([self.layout.labels.index(label)]))
 
     def sample(self, size: int | tuple[int, ...], seed: Seed = None) -> Floats:
         """Return independent exact draws, as points. ``layout.unflatten`` names them."""
