@@ -13,8 +13,8 @@ import bayestwin as bt
 class Family:
     """A way to build an estimator, and awkward rows for it.
 
-    ``rows(rng, n)`` returns ``X`` (an array or a pandas object) and ``y`` (or None). Under a default
-    prior, ``continuous`` names the columns of X whose units and origin must not matter.
+    ``rows(rng, n)`` returns ``X`` (an array or a pandas object) and ``y`` (or None). Under a
+    default prior, ``continuous`` names the columns of X whose units and origin must not matter.
     """
 
     estimator: Callable

@@ -35,7 +35,7 @@ def rewrite(path, **changes):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_loaded_model_predicts_and_goes_on_learning(name, path):
-    model, X, y = fitted(name)
+    model, X, _ = fitted(name)
     bt.save(model, path)
     loaded = bt.load(path)
     assert loaded.get_params() == model.get_params()
@@ -105,7 +105,7 @@ def test_any_damage_is_refused_or_harmless(path):
     whole, refused = path.read_bytes(), 0
     for position in range(0, len(whole), 7):
         path.write_bytes(whole[:position])
-        with pytest.raises(bt.InputError, match="truncated|not a saved"):
+        with pytest.raises(bt.InputError, match=r"truncated|not a saved"):
             bt.load(path)
         path.write_bytes(whole[:position] + bytes([whole[position] ^ 0x55]) + whole[position + 1 :])
         try:

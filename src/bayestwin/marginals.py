@@ -105,7 +105,7 @@ class Family(Marginals):
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
 
-    def take(self, indices: ArrayLike) -> Self:  # noqa: D102
+    def take(self, indices: ArrayLike) -> Self:
         return type(self)(*(getattr(self, field.name)[indices] for field in fields(self)))
 
 
@@ -215,7 +215,7 @@ class Gamma(Family):
 
 @dataclass(frozen=True, eq=False)
 class InverseGamma(Family):
-    """Inverse-gamma distributions: density proportional to ``x**-(shape + 1) * exp(-scale / x)``."""
+    """Inverse-gamma distributions: those of ``scale`` over a standard gamma variate."""
 
     shape: Any
     scale: Any

@@ -1,5 +1,6 @@
 import os
 import signal
+from itertools import pairwise
 from pathlib import Path
 
 import dask.array as da
@@ -37,7 +38,7 @@ def lopsided(name):
 
 def partitions(frame):
     cuts = [0, 0, 1, 9, 9, 14, 20, 27, 33, 41, 48, 60, 60]
-    return [frame.iloc[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [frame.iloc[start:end] for start, end in pairwise(cuts)]
 
 
 def split(frame, name, supervised):

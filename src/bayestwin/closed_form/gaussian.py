@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayestwin import marginals
 from bayestwin._typing import Floats
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.layout import Layout, Parameter
+from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Improper, KnownVariance, NormalInverseGamma
 from bayestwin.sufficient_statistics.moments import Moments
@@ -32,21 +32,21 @@ class GaussianPosterior(Posterior):
     variance_scale: Floats | float
 
     @property
-    def _variance(self) -> marginals.InverseGamma:
-        return marginals.InverseGamma(self.variance_shape, self.variance_scale)
+    def _variance(self) -> InverseGamma:
+        return InverseGamma(self.variance_shape, self.variance_scale)
 
     def _location_given(self, variance: Floats) -> tuple[Floats | float, Floats]:
         return self.mean, np.sqrt(variance / self.mean_count)
 
-    def _student(self, inflation: Floats | float) -> marginals.StudentT:
+    def _student(self, inflation: Floats | float) -> StudentT:
         scale = np.sqrt(self.variance_scale / self.variance_shape * inflation)
-        return marginals.StudentT(2 * self.variance_shape, self.mean, scale)
+        return StudentT(2 * self.variance_shape, self.mean, scale)
 
     @property
-    def marginals(self) -> marginals.Marginals:  # noqa: D102
-        return marginals.Joined([self._student(1 / self.mean_count), self._variance])
+    def marginals(self) -> Marginals:  # noqa: D102
+        return Joined([self._student(1 / self.mean_count), self._variance])
 
-    def predictive(self) -> "marginals.StudentT":
+    def predictive(self) -> StudentT:
         """Return the distribution of a new row."""
         return self._student(1 + 1 / self.mean_count)
 
@@ -78,15 +78,15 @@ class LocationPosterior(Posterior):
     mean: float
     mean_variance: float
     variance: float
-    layout: Layout = Layout((Parameter("location"),))
+    layout = Layout((Parameter("location"),))
 
     @property
-    def marginals(self) -> marginals.Normal:  # noqa: D102
-        return marginals.Normal(self.mean, np.sqrt(self.mean_variance))
+    def marginals(self) -> Normal:  # noqa: D102
+        return Normal(self.mean, np.sqrt(self.mean_variance))
 
-    def predictive(self) -> "marginals.Normal":
+    def predictive(self) -> Normal:
         """Return the distribution of a new row."""
-        return marginals.Normal(self.mean, np.sqrt(self.mean_variance + self.variance))
+        return Normal(self.mean, np.sqrt(self.mean_variance + self.variance))
 
     def mode(self) -> Floats:  # noqa: D102
         return np.array([self.mean])
@@ -195,14 +195,12 @@ def log_likelihood(moments: Moments, location: Floats, variance: Floats | float)
     return -(squares / variance + count * (LOG_TWO_PI + np.log(variance))) / 2
 
 
-def confidence_distribution(
-    moments: Moments, known_variance: float | None
-) -> marginals.Marginals | None:
+def confidence_distribution(moments: Moments, known_variance: float | None) -> Marginals | None:
     """Return the pivots' distributions, whose quantiles are the classical confidence limits."""
     count, mean, scatter = _scalars(moments)
     if known_variance is not None:
-        return marginals.Normal(mean, np.sqrt(known_variance / count))
+        return Normal(mean, np.sqrt(known_variance / count))
     if count <= 1 or scatter == 0:
         return None
-    location = marginals.StudentT(count - 1, mean, np.sqrt(scatter / (count - 1) / count))
-    return marginals.Joined([location, marginals.InverseGamma((count - 1) / 2, scatter / 2)])
+    location = StudentT(count - 1, mean, np.sqrt(scatter / (count - 1) / count))
+    return Joined([location, InverseGamma((count - 1) / 2, scatter / 2)])

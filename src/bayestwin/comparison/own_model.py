@@ -128,7 +128,7 @@ def _places(
     markers = np.sort(np.random.default_rng(0).random(sum(each.size for each in start.values())))
     marked = {model[name]: value for name, value in _shaped_like(start, markers).items()}
     found = _evaluate([model[name] for name in theirs.values()], marked)
-    places = {}
+    places: dict[str, Integers] = {}
     for parameter, name, value in zip(layout.parameters, theirs.values(), found, strict=True):
         if value.shape != parameter.shape:
             raise InputError(

@@ -79,7 +79,7 @@ class TwinEstimator(BaseEstimator, ABC):
         return None
 
     def _confidence_distribution(self) -> Marginals | None:
-        """Return distributions whose quantiles are classical confidence limits, if there are any."""
+        """Return distributions whose quantiles are classical confidence limits, if any."""
         return None
 
     def _layout(self) -> Layout:

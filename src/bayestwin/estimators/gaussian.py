@@ -172,7 +172,8 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
 
 
 def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
-    moments, notes = statistics.moments, []
+    moments = statistics.moments
+    notes: list[str] = []
     if prior == "auto":
         prior, notes = default_gaussian_prior(moments.count, moments.mean[0], moments.scatter[0, 0])
         notes.append(DATA_DEPENDENT_EVIDENCE)
@@ -187,7 +188,8 @@ def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
 
 
 def _solve_columns(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
-    moments, names, notes = statistics.moments, statistics.schema.names, []
+    moments, names = statistics.moments, statistics.schema.names
+    notes: list[str] = []
     layout = multivariate_gaussian.parameters(names)
     if isinstance(prior, Improper):
         posterior = multivariate_gaussian.update_improper(prior, moments, layout)

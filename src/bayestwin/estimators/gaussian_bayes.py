@@ -152,7 +152,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _mle(self) -> Estimate:
         layout, counts = self._gaussians.layout, self._counts
         within = multivariate_gaussian.mle(self._modelled(self._statistics)[1], layout)
-        shares = counts / counts.sum() if len(counts) > 1 else []
+        shares = counts / counts.sum() if len(counts) > 1 else np.empty(0)
         return Estimate(np.hstack([shares, within.point]), within.notes)
 
     def _log_likelihood(self, points: Floats) -> Floats:

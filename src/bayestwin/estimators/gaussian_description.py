@@ -1,5 +1,7 @@
 """The Gaussian models in words and formulas."""
 
+from functools import partial
+
 import numpy as np
 
 from bayestwin.description import Description
@@ -44,11 +46,13 @@ def describe_columns(prior: NormalInverseWishart | Improper, *, default: bool) -
     if isinstance(prior, Improper):
         formulas.append(f"p(location, covariance) ∝ det(covariance)^(-{prior.variance_power:g})")
     else:
-        shown = {"precision": 4, "threshold": 12, "separator": ", ", "max_line_width": 999}
+        shown = partial(
+            np.array2string, max_line_width=999, precision=4, separator=", ", threshold=12
+        )
         formulas += [
             f"location | covariance ~ MultivariateNormal(m, covariance / {prior.mean_count:g})",
             f"covariance ~ InverseWishart({prior.covariance_dof:g}, S)",
-            f"m = {np.array2string(prior.mean, **shown)}",  # type: ignore[call-overload]
-            f"diag(S) = {np.array2string(prior.covariance_scale.diagonal(), **shown)}",  # type: ignore[call-overload]
+            f"m = {shown(prior.mean)}",
+            f"diag(S) = {shown(prior.covariance_scale.diagonal())}",
         ]
     return Description("Multivariate Gaussian estimation", formulas, [DEFAULT] * default)

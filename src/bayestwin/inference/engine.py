@@ -51,8 +51,8 @@ class Engine:
             return None
         return (
             f"This posterior is beyond float64: neighbouring floats lie {resolution:.2g} "
-            "conditional sds apart, so rounding distorts any sampler. The fit is nearly perfect, or "
-            "the data lie far from zero; centring the columns may help."
+            "conditional sds apart, so rounding distorts any sampler. The fit is nearly perfect, "
+            "or the data lie far from zero; centring the columns may help."
         )
 
     def sample(self, settings: SamplerSettings, seed: int) -> xr.DataTree:

@@ -140,9 +140,9 @@ class _Coupled:
         while 0.4 < share * longest < 5 and height_at(2 * share) > height_at(share):
             share *= 2
         u += self._embed(share * step)
-        return (
-            length if colour < 0.1 or length < _TOLERANCE and self.curved.any() else max(length, 1)
-        )
+        # On a boundary the curvature never settles, so there a vanishing step is enough.
+        on_boundary = length < _TOLERANCE and self.curved.any()
+        return length if colour < 0.1 or on_boundary else max(length, 1)
 
 
 def _first_steps(u: Floats) -> Floats:
@@ -160,7 +160,7 @@ def _tilted(model: FlatModel, objective: Objective, u: Floats) -> Objective:
 
     def tilted(u: Floats) -> tuple[float, Floats]:
         height, gradient = objective(u)
-        return height + tilt @ u, gradient + tilt
+        return height + float(tilt @ u), gradient + tilt
 
     return tilted
 
@@ -195,7 +195,7 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
 
 def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> Peak:
     """Find the local mode: the MAP or, with ``jacobian``, the centre to sample around."""
-    objective = model.objective(jacobian=jacobian)
+    objective: Objective = model.objective(jacobian=jacobian)
     if jacobian:
         objective = _tilted(model, objective, start)
     u, rest = start.copy(), ~model.logarithmic

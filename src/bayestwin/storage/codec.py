@@ -64,10 +64,11 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
             return {
                 "series" if isinstance(value, pd.Series) else "dict": each(map(list, value.items()))
             }
-    if _record_type(name := type(value).__name__) is type(value):
+    name = type(value).__name__
+    if dataclasses.is_dataclass(value) and _record_type(name) is type(value):
         fields = [field.name for field in dataclasses.fields(value)]
         return {"record": name, "fields": {f: encode(getattr(value, f), store) for f in fields}}
-    raise InputError(f"a {type(value).__name__} cannot be saved; use plain numbers, text and lists")
+    raise InputError(f"a {name} cannot be saved; use plain numbers, text and lists")
 
 
 def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:

@@ -63,7 +63,7 @@ def summarise_partitions[S](
     task = delayed(summarise, pure=False)
     level = [task(*piece) for piece in zip(_pieces(X), targets, weights, strict=True)]
     while len(level) > 1:
-        level = [delayed(_merged)(*group) for group in batched(level, _FAN_IN)]  # noqa: B911
+        level = [delayed(_merged)(*group) for group in batched(level, _FAN_IN)]
     return level[0].compute()
 
 

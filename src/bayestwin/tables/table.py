@@ -220,7 +220,7 @@ def from_narwhals(values: Any) -> Any:
 def as_array(values: Any, what: str) -> np.ndarray:
     """Convert to an array, keeping numbers as numbers where they stand beside text."""
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
