@@ -21,6 +21,8 @@ import bayestwin as bt
 from bayestwin.auditing.autocorrelation import autocorrelation_times
 
 SHORT, LONG = 1000, 10_000
+PLANTED = 0.5  # the share of short runs in which faults are planted; each costs five more audits
+NO_FAULT = {"none": lambda points: None}
 CORRELATED = 0.3  # the least correlation with another component that makes one "correlated"
 
 
@@ -96,7 +98,6 @@ def faults(posterior, rng):
     size, spread = posterior.layout.size, posterior.spread()
     one, other = rng.integers(size, size=2)
     planted = {
-        "none": lambda points: None,
         "all sds 5% small": partial(narrowed, at=slice(None)),
         "one mean 0.1 sd off": partial(shifted, at=one, by=rng.choice([-0.1, 0.1]) * spread[one]),
         "one sd 5% small": partial(narrowed, at=other),
@@ -129,8 +130,9 @@ def one_run(case, draws, index, seed):
     tree = model.sample(draws=draws, chains=4, seed=int(rng.integers(2**31)))
     right = layout.flatten({name: tree["posterior"][name].to_numpy() for name in layout.slices})
     divergences = int(tree["sample_stats"]["diverging"].sum())
+    planted = draws == LONG or index < PLANTED * case.short_runs
     outcomes = []
-    for fault, plant in faults(posterior, rng).items():
+    for fault, plant in (NO_FAULT | (faults(posterior, rng) if planted else {})).items():
         points = right.copy()
         plant(points)
         result = bt.audit(layout.unflatten(points), posterior)

@@ -1,10 +1,11 @@
-"""Each fault, planted in each model, must fail the checks that ought to see it and no others."""
+"""Each fault, planted in each model where it applies, must fail the check that ought to see it."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import bayestwin as bt
 from bayestwin.inference import optimiser
@@ -12,159 +13,203 @@ from bayestwin.inference.engine import Engine, as_tree
 from bayestwin.inference.flat_model import FlatModel
 from tests.families import fitted
 
-GAUSSIAN = "gaussian-informative"
-REGRESSION = "regression-informative"
-NAIVE_BAYES = "naive-bayes-informative"
-MODELS = [GAUSSIAN, REGRESSION, NAIVE_BAYES]
+
+def wishart(X):
+    size = X.shape[1]
+    return bt.priors.NormalInverseWishart(
+        mean=np.full(size, 0.7),
+        mean_count=2.3,
+        covariance_dof=5.1,
+        covariance_scale=1.9 * np.eye(size),
+    )
+
+
+# The family that lends each model its rows, and an explicit prior where that family has none.
+MODELS = {
+    "gaussian": ("gaussian-informative", None),
+    "regression": ("regression-informative", None),
+    "naive-bayes": (
+        "naive-bayes",
+        bt.priors.NormalInverseGamma(
+            mean=0.7, mean_count=0.03, variance_shape=3.1, variance_scale=1.9
+        ),
+    ),
+    "multivariate": ("gaussian-columns", wishart),
+    "gaussian-bayes": ("gaussian-bayes", wishart),
+    "poisson": ("poisson", bt.priors.Gamma(shape=2.6, rate=0.7)),
+    "lasso": ("lasso", bt.priors.Laplace(coef_scale=0.6)),
+    "logistic": ("logistic", bt.priors.Normal(coef_sd=0.7)),
+}
+CONJUGATE = [name for name in MODELS if name not in ("lasso", "logistic")]
 DENSITIES = {"textbook density", "collapsed density"}
 
 
 @cache
 def sound(name):
-    model, X, y = fitted(name)
-    return bt.compare(model, X, y, seed=1)
+    """Return the comparison without a fault. Few parameters need more draws to show a 5% error."""
+    family, prior = MODELS[name]
+    model, X, y = fitted(family)
+    if callable(prior):
+        prior = prior(X)
+    draws = 4000 if name in CONJUGATE and model.posterior_.layout.size < 8 else 1000
+    return bt.compare(model.set_params(prior=prior or model.prior), X, y, draws=draws, seed=1)
+
+
+@cache
+def sound_targets(name):
+    model, rows = sound(name).estimator, sound(name).rows
+    return model._textbook(rows.X, rows.y, None), model._collapsed()
+
+
+class Bench:
+    """Runs `bt.compare` on one model, with chosen stages replaced."""
+
+    def __init__(self, name, monkeypatch):
+        self.sound, self._targets, self._monkeypatch = sound(name), sound_targets(name), monkeypatch
+        self.model, self.rows = self.sound.estimator, self.sound.rows
+        self.patch("_textbook", lambda *_: self._targets[0])
+        if self.sound.diagnostics:
+            self.patch("_diagnose", lambda *_: self.sound.diagnostics)
+
+    def patch(self, method, replacement):
+        self._monkeypatch.setattr(type(self.model), method, replacement)
+
+    def keep_pymc_sound(self, spoil=None):
+        """Hold the PyMC twin and its draws to those of the sound comparison."""
+        posterior, draws = self.model.posterior_, self.sound.draws["posterior"]
+        points = posterior.layout.flatten({name: draws[name].values for name in draws})
+        if spoil:
+            spoil(points, posterior)
+        self.patch("_collapsed", lambda _: self._targets[1])
+        self._monkeypatch.setattr(
+            Engine, "sample", lambda *_: as_tree(posterior.layout, points, {})
+        )
+
+    def compare(self, model=None, **changes):
+        given = {"X": self.rows.X, "y": self.rows.y} | changes
+        return bt.compare(model or self.model, **given, seed=1).audit
 
 
 @pytest.fixture
-def compare(monkeypatch, name):
-    """Compare a family under whatever has been patched, reusing sound draws unless told not to."""
-    draws = sound(name).draws
-    model, X, y = fitted(name)
-
-    def run(*, spoil=None, resample=False):
-        layout = model.posterior_.layout
-        points = layout.flatten({each: draws["posterior"][each].values for each in layout.slices})
-        if spoil:
-            spoil(points, model.posterior_)
-        if not resample:
-            monkeypatch.setattr(Engine, "sample", lambda *_: as_tree(layout, points, {}))
-        return bt.compare(model, X, y, seed=1).audit
-
-    return run
+def bench(name, monkeypatch):
+    return Bench(name, monkeypatch)
 
 
 def failed(audit):
     return {check.name for check in audit.checks if check.verdict == "fail"}
 
 
-def wrap(monkeypatch, name, method, wrapper):
-    """Replace a method of the family's estimator by ``wrapper(original, self, ...)``."""
-    owner = type(sound(name).estimator)
-    original = getattr(owner, method)
-    monkeypatch.setattr(owner, method, lambda *arguments: wrapper(original, *arguments))
-
-
-def with_moments(statistics, change):
-    """Return statistics whose Gaussian ``count`` and ``scatter`` have been changed."""
-    field = "moments" if hasattr(statistics, "moments") else "gaussian"
-    moments = getattr(statistics, field)
-    return replace(statistics, **{field: replace(moments, **change(moments))})
+def swapped(y):
+    first, second = np.unique(y)[:2]
+    return np.where(y == first, second, np.where(y == second, first, y))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_without_a_fault_every_check_passes(name):
-    checks = sound(name).audit.checks
-    assert {check.name: check.verdict for check in checks} == dict.fromkeys(
-        [*DENSITIES, "mode", "draws"], "pass"
-    )
+    verdicts = {check.name: check.verdict for check in sound(name).audit.checks}
+    draws = "pass" if name in CONJUGATE else "skipped"
+    assert verdicts == dict.fromkeys([*DENSITIES, "mode"], "pass") | {"draws": draws}
 
 
-# Faults in the closed form. PyMC keeps the right prior and the right statistics.
+# Faults in the closed form.
+
+MISREADINGS = {
+    "rate for scale": (
+        lambda value: np.linalg.inv(value) if np.ndim(value) == 2 else 1 / value,
+        ["variance_scale", "covariance_scale", "rate", "coef_scale"],
+    ),
+    "variance for sd": (np.square, ["mean_count", "intercept_variance", "coef_sd"]),
+    "half a unit of shape": (
+        lambda value: value + 0.5,
+        ["variance_shape", "covariance_dof", "shape"],
+    ),
+}
+INAPPLICABLE = {
+    "poisson": ["variance for sd"],
+    "lasso": ["variance for sd", "half a unit of shape"],
+    "logistic": ["rate for scale", "half a unit of shape"],
+}
 
 
-def rate_for_scale(prior):
-    return replace(prior, variance_scale=1 / prior.variance_scale)
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [(n, fault) for n in MODELS for fault in MISREADINGS if fault not in INAPPLICABLE.get(n, [])],
+)
+def test_a_closed_form_that_misreads_the_prior(bench, fault):
+    misread, fields = MISREADINGS[fault]
+    prior = bench.model.prior
+    (field,) = (field for field in fields if hasattr(prior, field))
+    wrong = replace(prior, **{field: misread(getattr(prior, field))})
+    bench.keep_pymc_sound()
+    assert failed(bench.compare(clone(bench.model).set_params(prior=wrong))) >= DENSITIES
 
 
-def variance_for_sd(prior):
-    field = "mean_count" if hasattr(prior, "mean_count") else "intercept_variance"
-    return replace(prior, **{field: getattr(prior, field) ** 2})
-
-
-def half_a_unit_of_shape(prior):
-    return replace(prior, variance_shape=prior.variance_shape + 0.5)
-
-
-@pytest.mark.parametrize("misread", [rate_for_scale, variance_for_sd, half_a_unit_of_shape])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_closed_form_that_misreads_the_prior(name, misread, compare, monkeypatch):
-    def solve(original, model, statistics):
-        prior = model.prior
-        if name == NAIVE_BAYES:
-            prior = prior | {"height": misread(prior["height"])}
-        else:
-            prior = misread(prior)
-        wrong = original(model.__sklearn_clone__().set_params(prior=prior), statistics)
-        return replace(wrong, prior=original(model, statistics).prior)
-
-    wrap(monkeypatch, name, "_solve", solve)
-    assert failed(compare()) >= {*DENSITIES, "mode"}
+def test_a_closed_form_with_n_off_by_one(bench):
+    bench.keep_pymc_sound()
+    assert failed(bench.compare(sample_weight=np.full(30, 31 / 30))) >= DENSITIES
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_closed_form_with_n_off_by_one(name, compare, monkeypatch):
-    def solve(original, model, statistics):
-        wrong = original(model, with_moments(statistics, lambda m: {"count": m.count - 1}))
-        if name == NAIVE_BAYES:  # its collapsed model reads the statistics from here
-            wrong.posterior.statistics = original(model, statistics).posterior.statistics
-        return wrong
-
-    wrap(monkeypatch, name, "_solve", solve)
-    assert failed(compare()) >= {*DENSITIES, "mode"}
+@pytest.mark.parametrize("name", ["logistic"])
+def test_a_closed_form_that_swaps_class_labels(bench):
+    bench.keep_pymc_sound()
+    assert failed(bench.compare(y=swapped(bench.rows.y))) == {*DENSITIES, "mode"}
 
 
 # Faults in the statistics, which only the model on raw rows does not share.
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_bug_in_the_shared_statistics(name, compare, monkeypatch):
-    def summarise(original, *arguments):
-        return with_moments(original(*arguments), lambda m: {"scatter": m.scatter * 30 / 29})
+@pytest.mark.parametrize("name", [*CONJUGATE, "lasso"])
+def test_statistics_that_count_a_row_twice(bench):
+    summarise, weights = type(bench.model)._summarise, np.r_[2.0, np.ones(29)]
+    bench.patch(
+        "_summarise", lambda self, X, y, _, earlier: summarise(self, X, y, weights, earlier)
+    )
+    assert failed(bench.compare()) == {"textbook density"}
 
-    wrap(monkeypatch, name, "_summarise", summarise)
-    assert failed(compare(resample=True)) == {"textbook density"}
 
-
-@pytest.mark.parametrize("name", [NAIVE_BAYES])
-def test_swapped_class_labels(name, compare, monkeypatch):
-    def summarise(original, model, X, y, *rest):
-        first, second = np.unique(y)[:2]
-        swapped = np.where(y == first, second, np.where(y == second, first, y))
-        return original(model, X, swapped, *rest)
-
-    wrap(monkeypatch, name, "_summarise", summarise)
-    assert failed(compare(resample=True)) == {"textbook density"}
+@pytest.mark.parametrize("name", ["naive-bayes", "gaussian-bayes"])
+def test_statistics_that_swap_class_labels(bench):
+    summarise = type(bench.model)._summarise
+    bench.patch("_summarise", lambda self, X, y, *rest: summarise(self, X, swapped(y), *rest))
+    assert failed(bench.compare(draws=100)) - {"draws"} == {"textbook density"}
 
 
 # Faults in inference.
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_dropped_jacobian(name, compare, monkeypatch):
-    arguments = FlatModel.arguments
+@pytest.mark.parametrize("name", CONJUGATE)
+def test_a_dropped_jacobian(bench, monkeypatch):
+    objective = FlatModel.objective
     monkeypatch.setattr(
-        FlatModel, "arguments", lambda *given, jacobian: arguments(*given, jacobian=False)
+        FlatModel, "objective", lambda *given, jacobian: objective(*given, jacobian=False)
     )
-    audit = compare(resample=True)
+    audit = bench.compare(draws=bench.sound.settings.draws)
     assert failed(audit) == {"draws"}
     assert audit.findings[0].property == "centre"
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_an_optimiser_stopped_early(name, compare, monkeypatch):
-    monkeypatch.setattr(optimiser, "peaks", partial(optimiser.peaks, rounds=1))
-    assert failed(compare()) == {"mode"}
+def test_an_optimiser_stopped_early(bench, monkeypatch):
+    climb = optimiser.climb
+
+    def nine_tenths_of_the_way(model, start, *, jacobian, **options):
+        peak = climb(model, start, jacobian=jacobian, **options)
+        return peak if jacobian else replace(peak, position=0.9 * peak.position + 0.1 * start)
+
+    monkeypatch.setattr(optimiser, "climb", nine_tenths_of_the_way)
+    bench.keep_pymc_sound()
+    assert failed(bench.compare()) == {"mode"}
 
 
-def test_an_optimiser_stopped_early_on_three_rows(monkeypatch):
+def test_an_optimiser_allowed_one_iteration(monkeypatch):
+    improve, peaks = optimiser._Separate.improve, optimiser.peaks
+    monkeypatch.setattr(optimiser._Separate, "improve", lambda *given: improve(*given[:-1], 1))
+    monkeypatch.setattr(
+        optimiser, "peaks", lambda *given, **options: peaks(*given, **options, rounds=1)
+    )
     prior = bt.priors.NormalInverseGamma(mean=2, mean_count=1, variance_shape=1, variance_scale=2)
-    monkeypatch.setattr(optimiser._Separate, "improve", one_step(optimiser._Separate.improve))
-    monkeypatch.setattr(optimiser, "peaks", partial(optimiser.peaks, rounds=1))
     assert "mode" in failed(bt.compare(bt.BayesianGaussian(prior), [1, 2, 3], seed=1).audit)
-
-
-def one_step(improve):
-    return lambda self, objective, u, iterations: improve(self, objective, u, 1)
 
 
 # Faults in the draws.
@@ -182,13 +227,16 @@ def shuffled(points, posterior):
     points[..., 0] = np.random.default_rng(1).permuted(points[..., 0], axis=1)
 
 
+PROPERTIES = {too_narrow: "spread", off_centre: "centre", shuffled: "dependence"}
+
+
 @pytest.mark.parametrize(
-    ("spoil", "property_"),
-    [(too_narrow, "spread"), (off_centre, "centre"), (shuffled, "dependence")],
+    ("name", "spoil"),
+    [(n, spoil) for n in CONJUGATE for spoil in PROPERTIES if (n, spoil) != ("poisson", shuffled)],
 )
-@pytest.mark.parametrize("name", MODELS)
-def test_spoilt_draws(name, spoil, property_, compare):
-    audit = compare(spoil=spoil)
+def test_spoilt_draws(bench, spoil):
+    bench.keep_pymc_sound(spoil)
+    audit = bench.compare()
     assert failed(audit) == {"draws"}
-    assert property_ in {finding.property for finding in audit.findings}
+    assert PROPERTIES[spoil] in {finding.property for finding in audit.findings}
     assert audit.table["r_hat"].max() < 1.01

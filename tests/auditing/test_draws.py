@@ -177,6 +177,24 @@ def test_a_certain_component_must_keep_its_value(rng):
     assert found(audit(points, posterior)) == [("p[i0]", "centre")]
 
 
+def test_covariance_matrices_drawn_by_scipy(rng):
+    prior = bt.priors.NormalInverseWishart(
+        mean=[0, 0], mean_count=1, covariance_dof=4, covariance_scale=np.eye(2)
+    )
+    posterior = bt.BayesianGaussian(prior).fit([[1, 0], [0, 1], [-1, -1]]).posterior_
+
+    def draws(dof):
+        covariance = stats.invwishart(dof, [[3, 1], [1, 3]]).rvs(SHAPE, rng)
+        location = np.linalg.cholesky(covariance / 4) @ rng.normal(size=(*SHAPE, 2, 1))
+        return {"location": location[..., 0], "covariance": covariance}
+
+    assert bt.audit(draws(7), posterior).verdict == "pass"
+    assert bt.audit(draws(7.5), posterior).verdict == "fail"
+    indefinite = draws(7)
+    indefinite["covariance"][1, 5] = [[0.5, 0.6], [0.6, 0.5]]
+    assert found(bt.audit(indefinite, posterior)) == [("covariance", "dependence")]
+
+
 def test_discrete_draws(rng):
     posterior = Scalar(stats.Binomial(n=6, p=0.3))
     assert bt.audit({"x": rng.binomial(6, 0.3, SHAPE)}, posterior).verdict == "pass"

@@ -5,7 +5,6 @@ time: NUTS is antithetic in a mean and sticky in a square, so no one ESS serves 
 inequality bounds the total rate, however the tests depend on each other.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -258,16 +257,12 @@ def _pair_tests(
     The rate is divided among all pairs, though only the strongest few are examined in full.
     """
     strengths, pairs = [], []
-    choose: Callable[[int], tuple[Integers, ...]] = (
-        (lambda size: np.triu_indices(size, 1))
-        if left is right
-        else (lambda size: np.nonzero(~np.eye(size, dtype=bool)))
-    )
     for start in range(0, len(left), _PAIR_BLOCK):
         a, b = (
             each[start : start + _PAIR_BLOCK].reshape(-1, clock.count) for each in (left, right)
         )
-        chosen = choose(len(a))
+        distinct = ~np.eye(len(a), dtype=bool)
+        chosen = np.nonzero(np.triu(distinct) if left is right else distinct)
         strengths.append(abs(a @ b.T)[chosen])
         pairs.append(np.add(chosen, start))
     strength = np.concatenate(strengths)

@@ -164,12 +164,13 @@ class Explainer:
 
     def _outside(self, explained: bool) -> Iterator[Finding]:
         if self._scores.outside.size and not explained:
+            matrices = [each.name for each in self._posterior.layout.parameters if each.symmetric]
             yield Finding(
-                parameter=self._labels[self._scores.outside[0]],
+                parameter=matrices[0] if matrices else self._labels[self._scores.outside[0]],
                 property="dependence",
                 size=np.inf,
                 detail="some draws lie outside the joint support",
-                cause="a matrix that is not positive definite, or shares that do not add up to 1",
+                cause="a matrix that is not positive definite" if matrices else _OTHER_SCALE,
             )
 
 
