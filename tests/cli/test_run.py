@@ -156,3 +156,15 @@ def test_the_index_links_the_reports_and_keeps_titles_as_text(cli, twin, write):
 def test_two_descriptions_cannot_share_a_folder(cli, write):
     specs = write("a.toml", IRIS), write("deep/A.toml", IRIS)
     assert "same place" in cli("run --out out", *specs).refusal
+
+
+def test_the_gallery_covers_the_descriptions_and_is_whole_and_small():
+    def links(page):
+        targets = re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))
+        return [page.parent / target for target in targets]
+
+    pages = links(ROOT / "reports" / "index.md")
+    assert {page.parent.name for page in pages} == {s.stem for s in ROOT.glob("models/*.toml")}
+    assert all(links(page) for page in pages)
+    files = [*pages, *(picture for page in pages for picture in links(page))]
+    assert sum(path.stat().st_size for path in files) < 2_000_000
