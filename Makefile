@@ -27,6 +27,13 @@ bench: $(filter .uv/%,$(UV))  ## Measure speed against the peers, on an otherwis
 	$(UV) sync --quiet --group bench
 	$(BIN)/python -m benchmarks.speed
 
+reports: install  ## Rebuild the committed gallery
+	rm -rf reports/*/report-figures
+	$(BIN)/bayestwin run models/*.toml --out reports --markdown-only
+
+tutorial: install  ## Rebuild the tutorial's output and pictures
+	$(BIN)/python examples/build_tutorial.py
+
 install: $(filter .uv/%,$(UV))
 	$(UV) sync --inexact --no-dev
 
