@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 from _pictures import BLUE, GREY, ORANGE, panels, save
 
 import bayestwin as bt
@@ -36,20 +35,12 @@ for name, draws in ("Without the Jacobian", wrong), ("With it", right):
 print("PyMC's twin:", bt.compare(model, hours, seed=7).verdict)
 
 # Six more bulbs were still burning when the test stopped at 110 hours. No conjugate prior covers
-# that, but it is one more term in the textbook model, which is too small to be worth compiling.
-with pytensor.config.change_flags(mode="FAST_COMPILE"), model.pymc_model(hours) as extended:
+# that, but it is one more term in the textbook model.
+with model.pymc_model(hours) as extended:
     life = pm.Normal.dist(extended["location"], pm.math.sqrt(extended["variance"]))
     pm.Potential("survivors", 6 * pm.logccdf(life, 110.0))
-    censored = pm.sample(
-        400,
-        tune=150,
-        chains=2,
-        cores=1,
-        nuts_sampler="pymc",
-        initvals={"location": hours.mean(), "variance": hours.var()},
-        random_seed=7,
-        quiet=True,
-    )["posterior"]["location"].to_numpy()
+    tree = pm.sample(tune=500, chains=2, cores=1, nuts_sampler="pymc", random_seed=7, quiet=True)
+censored = tree["posterior"]["location"].to_numpy()
 print(f"\nMean life from the failures alone: {model.summary().loc['location', 'mean']:.0f} hours")
 print(f"Counting the survivors too: about {censored.mean():.0f} hours")
 
