@@ -64,19 +64,19 @@ class Case:
 
 CASES = [
     Case(gaussian, 5, (), 130),
-    Case(gaussian, 30, (), 130, 4),
-    Case(gaussian, 100_000, (), 130, 2),
-    Case(regression, 8, (1,), 130, 2),
-    Case(regression, 25, (3,), 130, 3),
-    Case(regression, 500, (8,), 50, 3),
-    Case(regression, 20_000, (18,), 15, 1),
-    Case(regression, 80, (48,), 6),
-    Case(regression, 2000, (198,), 4),
-    Case(naive_bayes, 20, (2, 1, 0), 130, 2),
+    Case(gaussian, 30, (), 130, 6),
+    Case(gaussian, 100_000, (), 130, 4),
+    Case(regression, 8, (1,), 130, 4),
+    Case(regression, 25, (3,), 130, 6),
+    Case(regression, 500, (8,), 50, 5),
+    Case(regression, 20_000, (18,), 40, 1),
+    Case(regression, 80, (48,), 20),
+    Case(regression, 2000, (198,), 10),
+    Case(naive_bayes, 20, (2, 1, 0), 130, 4),
     Case(naive_bayes, 30, (2, 1, 1), 80, 2),
     Case(naive_bayes, 20_000, (2, 2, 1), 50, 1),
-    Case(naive_bayes, 300, (3, 4, 2), 11),
-    Case(naive_bayes, 3000, (4, 14, 7), 4),
+    Case(naive_bayes, 300, (3, 4, 2), 40),
+    Case(naive_bayes, 3000, (4, 14, 7), 10),
 ]
 
 

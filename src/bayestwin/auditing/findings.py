@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._typing import Floats, Mask
 from bayestwin.auditing.battery import TAILS, Kind, Tests
 from bayestwin.auditing.scores import IMPOSSIBLE, Scores
 from bayestwin.auditing.verdicts import Finding
 from bayestwin.posterior import Posterior
 
 _ALL = "all parameters"
+_CONFIRMED = 20  # how many of the largest shifts are searched for a cause, which takes time
 _TOO_NARROW = (
     "an approximation such as mean-field variational inference, a sampler that avoids the tails, "
     "or rows counted twice"
@@ -62,34 +63,37 @@ class Explainer:
             yield int(tests.component[at]), partner, float(tests.estimate[at])
 
     def _centres(self) -> Iterator[Finding]:
-        for component, _, shift in self._failed("centre"):
+        for place, (component, _, shift) in enumerate(self._failed("centre")):
             yield Finding(
                 parameter=self._labels[component],
                 property="centre",
                 size=shift,
                 detail=f"the draws lie {abs(shift):.2g} sd too {'high' if shift > 0 else 'low'}",
-                cause=self._cause_of_shift(component, shift),
+                cause=self._cause_of_shift(component, shift, place),
             )
 
-    def _cause_of_shift(self, component: int, shift: float) -> str:
+    def _cause_of_shift(self, component: int, shift: float, place: int) -> str:
         """Look for a reading of the draws under which their quartiles are right."""
-        if abs(shift) > 0.5:
-            marginals, layout = self._posterior.marginals, self._posterior.layout
-            quartiles = np.quantile(self._points[..., component], [[0.25], [0.75]])
+        usual = "another prior or other rows, a dropped Jacobian, or a mode missed or misweighted"
+        if abs(shift) < 0.5 or place >= _CONFIRMED:
+            return usual
+        layout, levels = self._posterior.layout, [[0.25], [0.75]]
+        quartiles = np.quantile(self._points[..., component], levels)
 
-            def fit(values: Floats, at: Integers) -> Mask:
-                scores = np.sort(marginals.take(at).normal_scores(values), axis=0)
-                return (abs(scores - special.ndtri([[0.25], [0.75]])) < 0.15).all(axis=0)
+        def fits(values: Floats) -> Mask:
+            """Tell which components have these two values as their quartiles."""
+            scores = self._posterior.marginals.normal_scores(values.repeat(layout.size, axis=1))
+            return (abs(np.sort(scores, axis=0) - special.ndtri(levels)) < 0.15).all(axis=0)
 
+        with np.errstate(all="ignore"):
+            for scale, undo in _MISTAKEN_SCALES.items():
+                if fits(np.nan_to_num(undo(quartiles)))[component]:
+                    return f"these are draws of {scale}; convert them with transforms="
             span = next(span for span in layout.slices.values() if component < span.stop)
-            siblings = np.arange(span.start, span.stop)
-            with np.errstate(all="ignore"):
-                for scale, undo in _MISTAKEN_SCALES.items():
-                    if fit(undo(quartiles), np.array([component])).all():
-                        return f"these are draws of {scale}; convert them with transforms="
-                if (matches := siblings[fit(quartiles.repeat(len(siblings), 1), siblings)]).size:
-                    return f"swapped labels, for these draws fit {self._labels[matches[0]]}"
-        return "another prior or other rows, a dropped Jacobian, or a mode missed or misweighted"
+            siblings = span.start + np.flatnonzero(fits(quartiles)[span])
+        if siblings.size:
+            return f"swapped labels, for these draws fit {self._labels[siblings[0]]}"
+        return usual
 
     def _spreads(self) -> Iterator[Finding]:
         for component, _, excess in self._failed("spread"):

@@ -30,7 +30,7 @@ def sensitivity(
     with np.errstate(all="ignore"):
         here = function(points)
         nudged = np.array([function(points * (1 - epsilon * step)) for step in steps])
-        return abs(nudged - here).max(axis=0)
+        return np.abs(nudged - here).max(axis=0)
 
 
 def roughness(function: Callable[[Floats], Floats], points: Floats) -> Floats:
