@@ -301,8 +301,9 @@ class Joined(Marginals):
         at = np.atleast_1d(np.asarray(indices, dtype=int))
         if (np.diff(at) < 0).any():
             raise ValueError("positions must not decrease")
-        spans = self._spans()
-        return Joined([part.take(at[(at >= lo) & (at < hi)] - lo) for part, lo, hi in spans])
+        shares = [(part, at[(at >= lo) & (at < hi)] - lo) for part, lo, hi in self._spans()]
+        parts = [part.take(share) for part, share in shares if len(share)]
+        return Joined(parts or [self.parts[0].take(at)])
 
     def mean(self) -> Floats:
         return np.concatenate([part.mean() for part in self.parts])
