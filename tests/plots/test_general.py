@@ -12,6 +12,7 @@ from scipy import stats
 import bayestwin as bt
 from bayestwin.plots._canvas import label
 from bayestwin.plots._fonts import families_for
+from bayestwin.plots._window import Window
 from tests.families import FAMILIES, fitted
 from tests.prepared import awkward, prepare, prepared, wide
 
@@ -75,6 +76,12 @@ def test_heavy_tails_do_not_squash_the_bulk():
     location, variance = bt.plots.densities(result).axes
     assert np.ptp(location.get_xlim()) < 15 * 3  # the Cauchy's quartiles are 3 apart
     assert variance.get_xscale() == "log"
+
+
+def test_a_far_lesser_mode_stays_in_view(rng):
+    window = Window.around(rng.normal(size=4000) + 60 * (rng.random(4000) < 0.08))
+    assert window.low < -2
+    assert window.high > 61
 
 
 @pytest.mark.parametrize("name", [name for name in BY_PARAMETER if name != "quantiles"])

@@ -10,8 +10,8 @@ from matplotlib.ticker import LogLocator, NullLocator
 from bayestwin._typing import Floats
 from bayestwin.marginals import Marginals
 
-_LEVELS = np.array([0.002, 0.25, 0.5, 0.75, 0.998])
-_REACH = 4.0  # interquartile ranges shown beyond each quartile, at most
+_LEVELS = np.array([0.002, 0.05, 0.25, 0.5, 0.75, 0.95, 0.998])
+_REACH = 4.0  # interquartile ranges shown beyond each quartile, unless 5% lie farther
 _SKEW_FOR_LOG = 12.0  # how many times the median the upper end must be
 
 
@@ -29,11 +29,13 @@ class Window:
         points = np.quantile(draws, _LEVELS)[:, None]
         if exact is not None:
             points = np.hstack([points, exact.quantile(_LEVELS[:, None])])
-        low, lower, middle, upper, high = points
+        low, left, lower, middle, upper, right, high = points
         if low.min() > 1e-12 * high.max() > 0 and (high > _SKEW_FOR_LOG * middle).any():
             return cls(low.min(), high.max(), log=True)
         reach = np.where(upper > lower, _REACH * (upper - lower), np.inf)
-        start, end = np.maximum(low, lower - reach).min(), np.minimum(high, upper + reach).max()
+        # A lesser mode may lie far beyond the quartiles.
+        start = np.maximum(low, lower - np.maximum(reach, 1.25 * (lower - left))).min()
+        end = np.minimum(high, upper + np.maximum(reach, 1.25 * (right - upper))).max()
         # Draws that nearly all agree to the last digit still need a window with a width.
         margin = max(1e-12 * abs(end) - (end - start), 0) if end else float(start == end)
         return cls(start - margin, end + margin)

@@ -87,7 +87,7 @@ def _draw_sorted(axes: Axes, replicas: Replicas) -> None:
 def _draw_by_prediction(axes: Axes, replicas: Replicas) -> None:
     """Draw the mean of the cells in groups of like prediction, really and in the copies."""
     centre = replicas.prediction[0]
-    groups = np.array_split(np.argsort(centre), min(10, len(centre)))
+    groups = np.array_split(np.argsort(centre), int(np.clip(len(centre) // 8, 2, 10)))
     predicted = np.array([centre[group].mean() for group in groups])
     means = np.transpose([replicas.values[:, group].mean(axis=1) for group in groups])
     low, middle, high = np.quantile(means[1:], _BAND, axis=0)
