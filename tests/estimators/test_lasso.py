@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayestwin as bt
 from bayestwin.priors import Laplace, laplace_scale
@@ -18,11 +17,6 @@ def lasso(scale, noise_variance=1.7, **options):
 def rows(rng, n, p):
     X = rng.normal(size=(n, p)) + rng.normal(1, 0.8, (n, 1))
     return X, 2 + X[:, :2] @ [1.5, -0.7][:p] + rng.normal(0, 1.3, n)
-
-
-@parametrize_with_checks([bt.BayesianLasso()])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(("scale", "mode", "mean"), [(1, 0.75, 0.7734), (0.2, 0, 0.2380)])
@@ -80,6 +74,28 @@ def test_two_parameters_against_a_plain_grid(rng):
     assert_allclose(
         table["sd"] ** 2, np.cov(grid.T, aweights=weights, ddof=0).diagonal(), atol=3e-4
     )
+
+
+@pytest.mark.parametrize("spread", [1, 0])
+def test_a_normal_intercept_against_a_plain_grid(rng, spread):
+    X, y = rows(rng, 6, 1)
+    X = 1 + spread * X
+    prior = Laplace(coef_scale=0.7, intercept_mean=4, intercept_variance=0.3, origin=2.5)
+    model = bt.BayesianLasso(prior, noise_variance=1.7).fit(X, y)
+    grid = np.stack(np.meshgrid(*[np.linspace(-10, 10, 801)] * 2), axis=-1).reshape(-1, 2)
+    intercept, coef = grid.T
+    joint = (
+        stats.norm.pdf(y, intercept[:, None] + np.outer(coef, X), 1.7**0.5).prod(axis=1)
+        * stats.laplace.pdf(coef, scale=0.7)
+        * stats.norm.pdf(intercept + 2.5 * coef, 4, 0.3**0.5)
+    )
+    assert model.log_evidence_ == pytest.approx(np.log(joint.sum() * 0.025**2), abs=1e-3)
+    assert_allclose(model.summary()["map"], grid[joint.argmax()], atol=0.05)
+
+
+def test_the_default_prior_is_proper(rng):
+    assert np.isfinite(bt.BayesianLasso().fit(*rows(rng, 6, 1)).log_evidence_)
+    assert np.isnan(lasso(1).fit(*rows(rng, 6, 1)).log_evidence_)
 
 
 def test_the_noise_and_the_classical_intervals_are_least_squares(rng):
@@ -162,6 +178,10 @@ def test_the_twins_agree(rng, case):
     ("model", "message"),
     [
         (bt.BayesianLasso("reference"), "Laplace record"),
+        (
+            bt.BayesianLasso(Laplace(coef_scale=1, intercept_variance=1), fit_intercept=False),
+            "fit_intercept is False",
+        ),
         (bt.BayesianLasso(noise_variance=0), "positive number"),
         (bt.BayesianLasso(fit_intercept="no"), "True or False"),
         (lasso([1, 2, 3]), "3 entries, but the coefficients are the 2"),

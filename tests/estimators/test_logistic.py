@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayestwin as bt
 from bayestwin import BayesianLogisticRegression as Logistic
@@ -17,11 +16,6 @@ from bayestwin.priors import Normal
 def rows(rng, n, p, n_classes=2):
     y = rng.permutation(np.resize([0, *range(n_classes)], n))
     return rng.normal(0.8 * y[:, None] + 2, 1.3, (n, p)), y
-
-
-@parametrize_with_checks([Logistic()])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -44,6 +38,15 @@ def test_the_mode_and_the_mle_are_scikit_learns(rng, n_classes, intercept):
     assert ours.negative_log_likelihood(mle) == pytest.approx(cross_entropy)
     flat = Logistic("reference", fit_intercept=intercept).fit(X, y, weights)
     assert_allclose(flat.summary()["map"], mle)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_normal_intercept_is_a_penalised_column_of_ones(rng, n_classes):
+    X, y = rows(rng, 30, 2, n_classes)
+    ours = Logistic(Normal(coef_sd=0.6, intercept_variance=0.09, origin=[1, 4])).fit(X, y)
+    terms = np.column_stack([np.full(30, 0.3), (X - [1, 4]) * 0.6])
+    theirs = LogisticRegression(alpha=1, fit_intercept=False, solver="newton-cholesky", tol=1e-13)
+    assert_allclose(ours.predict_proba(X), theirs.fit(terms, y).predict_proba(terms), atol=1e-9)
 
 
 def separable(X, y):

@@ -10,6 +10,7 @@ from bayestwin.closed_form.quadrature import LogConcave
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
+from bayestwin.priors import Laplace
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 
 _SLACK = 1e-10  # in the optimality conditions, and in deciding that a column depends on others
@@ -101,13 +102,16 @@ class LassoDensity(LogConcave):
     """Prior times likelihood. ``undetermined`` marks the components in which the modes differ."""
 
     likelihood: Classical
-    coef_scale: Floats
+    prior: Laplace
     undetermined: Mask
 
     def _logpdf(self, points: Floats) -> Floats:
-        coef = points[..., self.layout.slices["coef"]]
-        prior = -(np.abs(coef) / self.coef_scale + np.log(2 * self.coef_scale)).sum(axis=-1)
-        return prior + self.likelihood.log_likelihood(points)
+        prior, coef = self.prior, points[..., self.layout.slices["coef"]]
+        total = -(np.abs(coef) / prior.coef_scale + np.log(2 * prior.coef_scale)).sum(axis=-1)
+        if (variance := prior.intercept_variance) is not None:
+            gap = points[..., 0] + coef @ prior.origin - prior.intercept_mean
+            total = total - (gap**2 / variance + np.log(2 * np.pi * variance)) / 2
+        return total + self.likelihood.log_likelihood(points)
 
     def mode(self) -> Floats:  # noqa: D102
         return np.where(self.undetermined, np.nan, self.peak)
@@ -122,26 +126,39 @@ class LassoDensity(LogConcave):
         return [note] if tied else []
 
 
-def solve(likelihood: Classical, coef_scale: Floats, layout: Layout) -> LassoDensity:
-    """Return the posterior density, for a likelihood whose noise variance is known."""
-    moments, intercept = likelihood.moments, likelihood.intercept
+def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity:
+    """Return the posterior density, for an expanded prior and a known noise variance."""
+    moments, intercept, scale = likelihood.moments, likelihood.intercept, prior.coef_scale
     assert likelihood.noise_variance is not None
-    noise_sd = np.sqrt(likelihood.noise_variance)
     fit = LeastSquares.of(cross_products(moments, centred=intercept))
     # In units of the noise and of the prior's scales, every penalty is 1.
-    matrix = fit.root[fit.independent] * coef_scale / noise_sd
-    start = fit.coef.high / coef_scale
+    matrix = fit.root[fit.independent] * scale / np.sqrt(likelihood.noise_variance)
+    start = fit.coef.high / scale
+    target = matrix @ start
+
+    # The rows say how high the line is at their centre, and the prior how high at its origin.
+    centre, height = moments.mean[:-1], moments.mean[-1]
+    variance = likelihood.noise_variance / moments.count
+    if prior.intercept_variance is not None:
+        run, rise = prior.origin - centre, prior.intercept_mean - height
+        both = variance + prior.intercept_variance
+        if run.any():  # two heights imply a slope, which counts as one more row
+            matrix = np.vstack([matrix, run * scale / np.sqrt(both)])
+            target = np.append(target, rise / np.sqrt(both))
+        share = variance / both
+        centre, height = centre + share * run, height + share * rise
+        variance = share * prior.intercept_variance
+
     peak, undetermined = start, np.zeros(len(start), dtype=bool)
-    if fit.rank:
-        peak, undetermined = _ActiveSet(matrix, matrix @ start, start).solve()
-    peak = peak * coef_scale
+    if len(matrix):
+        peak, undetermined = _ActiveSet(matrix, target, start).solve()
+    peak = peak * scale
     # A normal prior of the same variance stands in for the Laplace one.
-    root = np.linalg.qr(np.vstack([matrix, np.eye(len(start)) / np.sqrt(2)]), "r") / coef_scale
+    root = np.linalg.qr(np.vstack([matrix, np.eye(len(start)) / np.sqrt(2)]), "r") / scale
     if intercept:
-        centre = moments.mean[:-1]
-        level = np.append(1, centre) * np.sqrt(moments.count) / noise_sd
+        level = np.append(1, centre) / np.sqrt(variance)
         root = np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
-        peak = np.append(moments.mean[-1] - centre @ peak, peak)
+        peak = np.append(height - centre @ peak, peak)
         shifts = centre[undetermined].any() and np.isnan(likelihood.estimates().point[0])
         undetermined = np.append(shifts, undetermined)
     return LassoDensity(
@@ -149,6 +166,6 @@ def solve(likelihood: Classical, coef_scale: Floats, layout: Layout) -> LassoDen
         peak=peak,
         curvature_root=root,
         likelihood=likelihood,
-        coef_scale=coef_scale,
+        prior=prior,
         undetermined=undetermined,
     )

@@ -17,6 +17,7 @@ from bayestwin.closed_form.quadrature import LogConcave
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.layout import Layout
+from bayestwin.priors import Normal
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
 
@@ -168,29 +169,29 @@ def _newton(
     return None
 
 
-def _maximise(
-    rows: Rows, coef_sd: Floats | None, contrasts: Floats
-) -> tuple[Floats, Floats] | None:
+def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floats, Floats] | None:
     """Return the best weight matrix, and the root of the curvature in its contrasts.
 
-    With no ``coef_sd`` there is no prior, and terms that depend on earlier ones get zero.
+    With no ``prior``, terms that depend on earlier ones get zero.
     """
     size, start = len(rows.centring), int(rows.intercept)
-    spread, penalty = np.zeros((size, size)), np.zeros(size)
+    spread, penalty = np.zeros((2, size, size))
     spread[:start, :start], spread[start:, start:] = np.sqrt(rows.moments.count), rows.span.root
-    if coef_sd is not None:
-        penalty[start:] = 1 / coef_sd
-    kept = (spread.diagonal() > 0) | (penalty > 0)
+    if prior is not None:
+        penalty[start:, start:] = np.diag(1 / prior.coef_sd)
+        if prior.intercept_variance is not None:
+            run = prior.origin - rows.moments.mean[:-1]
+            penalty[0] = np.append(1, run) / np.sqrt(prior.intercept_variance)
+    kept = (spread.diagonal() > 0) | (penalty.diagonal() > 0)
     matrix = np.zeros((size, contrasts.shape[1]))
     if not kept.any():
         return matrix, np.empty((0, 0))
     # Whitening first keeps the condition of the columns from being squared in the Hessian.
-    whitener = np.linalg.qr(np.vstack([spread, np.diag(penalty)])[:, kept], "r")
-    design, prior = (
-        solve_triangular(whitener, each[:, kept].T, trans=1).T
-        for each in (rows.centred, np.diag(penalty))
+    whitener = np.linalg.qr(np.vstack([spread, penalty])[:, kept], "r")
+    design, penalty = (
+        solve_triangular(whitener, each[:, kept].T, trans=1).T for each in (rows.centred, penalty)
     )
-    if (found := _newton(design, prior, rows, contrasts)) is None:
+    if (found := _newton(design, penalty, rows, contrasts)) is None:
         return None
     natural = whitener @ rows.centring[kept][:, kept]
     matrix[kept] = solve_triangular(natural, found[0]) @ contrasts
@@ -217,15 +218,15 @@ def mle(rows: Rows, layout: Layout) -> Estimate:
     return Estimate(_points(layout, matrix), notes if changes.size else [])
 
 
-def find_mode(rows: Rows, coef_sd: Floats | None, layout: Layout) -> tuple[Floats, Floats]:
-    """Return the mode and its `LogisticDensity.curvature_root`. No ``coef_sd`` is a flat prior."""
-    if coef_sd is None and not rows.span.independent.all():
+def find_mode(rows: Rows, prior: Normal | None, layout: Layout) -> tuple[Floats, Floats]:
+    """Return the mode and its `LogisticDensity.curvature_root`. No ``prior`` is a flat one."""
+    if prior is None and not rows.span.independent.all():
         raise ImproperPosteriorError(
             f"{_collinear(rows, layout)}, so a flat prior gives no posterior; drop "
             "one of them, or use prior='auto'"
         )
-    if (found := _maximise(rows, coef_sd, _contrasts(layout))) is None:
-        width = "a flat prior gives no posterior" if coef_sd is None else "this prior is too wide"
+    if (found := _maximise(rows, prior, _contrasts(layout))) is None:
+        width = "a flat prior gives no posterior" if prior is None else "this prior is too wide"
         raise ImproperPosteriorError(f"the classes are separable, and {width}; use prior='auto'")
     return _points(layout, found[0]), found[1]
 
@@ -237,7 +238,7 @@ class LogisticDensity(LogConcave):
     With more than two classes, ``curvature_root`` is that of the contrasts, term by term.
     """
 
-    coef_sd: Floats | None
+    prior: Normal | None
     rows: Rows | None
 
     def _deviations(self, scores: Floats) -> Floats:
@@ -260,11 +261,16 @@ class LogisticDensity(LogConcave):
 
     def _logpdf(self, points: Floats) -> Floats:
         total = self.log_likelihood(points)
-        if self.coef_sd is None:
+        if (prior := self.prior) is None:
             return total
-        coef = weight_matrices(self.layout, points)[
-            ..., int("intercept" in self.layout.slices) :, :
-        ]
-        free = coef @ _contrasts(self.layout).T
-        sd = self.coef_sd[:, None]
-        return total - ((free / sd) ** 2 + np.log(2 * np.pi * sd**2)).sum(axis=(-1, -2)) / 2
+        free = weight_matrices(self.layout, points) @ _contrasts(self.layout).T
+        coef = free[..., int("intercept" in self.layout.slices) :, :]
+        total = total + _log_normal(coef, prior.coef_sd[:, None] ** 2).sum(axis=(-1, -2))
+        if prior.intercept_variance is None:
+            return total
+        heights = free[..., 0, :] + prior.origin @ coef
+        return total + _log_normal(heights, prior.intercept_variance).sum(axis=-1)
+
+
+def _log_normal(values: Floats, variance: Floats | float) -> Floats:
+    return -(values**2 / variance + np.log(2 * np.pi * variance)) / 2

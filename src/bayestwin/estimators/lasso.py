@@ -20,12 +20,13 @@ from bayestwin.estimators.nonconjugate import (
     Counted,
     NonconjugateEstimator,
     baseline_sentences,
+    intercept_formula,
     shown,
 )
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.priors import Laplace
-from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_variance, widths
+from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_variance
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import dropped_note
@@ -63,7 +64,8 @@ class BayesianLasso(
     ----------
     prior
         A `bayestwin.priors.Laplace` record, or ``"auto"`` for scale 1 on standardised columns and
-        target, which is weak and so makes few zeros. The intercept's prior is flat.
+        target, which is weak and so makes few zeros, and a wide normal on the line's height at
+        the columns' means.
     noise_variance
         Its known value. By default it is estimated by least squares first, then held fixed.
     fit_intercept, missing
@@ -109,24 +111,26 @@ class BayesianLasso(
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
         notes = dropped_note(statistics.n_dropped)
+        if noise is None:
+            noise, remark = default_noise_variance(moments, intercept=intercept)
+            notes.append(remark)
+        elif not (isinstance(noise, Real) and 0 < noise < np.inf):
+            raise InputError(f"noise_variance must be a positive number or None, not {noise!r}")
         if isinstance(prior, str) and prior == "auto":
-            prior, remarks = default_lasso_prior(moments, labels, intercept=intercept)
+            prior, remarks = default_lasso_prior(moments, labels, float(noise), intercept=intercept)
             notes += remarks
         elif not isinstance(prior, Laplace):
             raise InputError(
                 f"prior must be 'auto' or a Laplace record, not {prior!r}; for other priors, use "
                 "BayesianLinearRegression"
             )
-        if noise is None:
-            noise, remark = default_noise_variance(moments, intercept=intercept)
-            notes.append(remark)
-        elif not (isinstance(noise, Real) and 0 < noise < np.inf):
-            raise InputError(f"noise_variance must be a positive number or None, not {noise!r}")
         likelihood = Classical(
             moments=moments, labels=labels, intercept=intercept, noise_variance=float(noise)
         )
         parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
-        density = exact.solve(likelihood, widths(prior, labels), Layout(tuple(parameters)))
+        density = exact.solve(
+            likelihood, prior.expanded(labels, intercept=intercept), Layout(tuple(parameters))
+        )
         small = density.layout.size <= MOST_PARAMETERS
         posterior = Quadrature(density, kinked=("coef",)) if small else density
         return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
@@ -175,9 +179,10 @@ class BayesianLasso(
 
     @property
     def log_evidence_(self) -> float:
-        """The log evidence, by quadrature. It is NaN past two parameters, or with an intercept."""
-        proper = isinstance(self.posterior_, Quadrature) and not self._intercept
-        return self.posterior_.log_integral if proper else np.nan
+        """The log evidence, by quadrature. NaN past two parameters, or under a flat intercept."""
+        flat = self._intercept and self._density.prior.intercept_variance is None
+        known = isinstance(self.posterior_, Quadrature) and not flat
+        return self.posterior_.log_integral if known else np.nan
 
     # Prediction.
 
@@ -235,7 +240,7 @@ class BayesianLasso(
             self._statistics.design.matrix(rows.table, intercept=self._intercept),
             as_measurements(rows.y, rows.table.n_rows),
             rows.weights,
-            self._coef_scale,
+            self._density.prior,
             self.noise_variance_,
             self._layout(),
         )
@@ -245,17 +250,14 @@ class BayesianLasso(
         from bayestwin.pymc_models.lasso import collapsed
 
         moments = self._statistics.free(intercept=self._intercept)
-        return collapsed(moments, self._coef_scale, self.noise_variance_, self._layout())
-
-    @property
-    def _coef_scale(self) -> Floats:
-        return widths(self.prior_, self._layout().coords["column"])
+        return collapsed(moments, self._density.prior, self.noise_variance_, self._layout())
 
     def _describe(self) -> Description:
+        prior = self._density.prior
         formulas = [
             f"y ~ Normal({'intercept + ' * self._intercept}x · coef, noise_variance)",
-            f"coef ~ Laplace(0, {shown(self._coef_scale)})",
-            *["p(intercept) ∝ 1"] * self._intercept,
+            f"coef ~ Laplace(0, {shown(prior.coef_scale)})",
+            *[intercept_formula(prior)] * self._intercept,
             f"noise_variance = {self.noise_variance_:.6g}",
         ]
         details = baseline_sentences(self._statistics.design, intercept=self._intercept)

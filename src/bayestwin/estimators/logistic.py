@@ -19,11 +19,12 @@ from bayestwin.estimators.nonconjugate import (
     Counted,
     NonconjugateEstimator,
     baseline_sentences,
+    intercept_formula,
     shown,
 )
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
-from bayestwin.priors.shrinkage import default_logistic_prior, widths
+from bayestwin.priors.shrinkage import default_logistic_prior
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import FILL_OR_DROP, Design, dropped_note
 from bayestwin.tables.partitions import by_partition
@@ -42,7 +43,7 @@ _SCORES_AT_ONCE = 2**20
 class LogisticState:
     """What a saved logistic regression holds besides its arguments: everything but the rows.
 
-    ``coef_sd`` is None under a flat prior. ``mle`` is None until it is first asked for.
+    ``prior`` is expanded, or None if flat. ``mle`` is None until it is first asked for.
     """
 
     design: Design
@@ -50,7 +51,7 @@ class LogisticState:
     intercept: bool
     count: float
     n_dropped: int
-    coef_sd: Floats | None
+    prior: Normal | None
     mode: Floats
     curvature_root: Floats
     notes: tuple[str, ...]
@@ -83,8 +84,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     Parameters
     ----------
     prior
-        A `bayestwin.priors.Normal` record; ``"auto"``, for sd 2.5 on standardised columns; or
-        ``"reference"``, which is flat, so that the MAP is the MLE. The intercept's prior is flat.
+        A `bayestwin.priors.Normal` record; ``"auto"``, for sd 2.5 on standardised columns and sd
+        10 on the log odds at their means; or ``"reference"``, which is flat: the MAP is the MLE.
     fit_intercept, missing
         As for `BayesianLinearRegression`.
 
@@ -136,32 +137,32 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         )
         if not rows.moments.finite:
             raise InputError("the squares of the values overflow; rescale the columns")
-        coef_sd, remarks = self._prior_widths(rows, labels)
+        prior, remarks = self._expanded_prior(rows, labels)
         layout = _parameters(classes, labels, intercept=intercept)
-        mode, curvature_root = exact.find_mode(rows, coef_sd, layout)
+        mode, curvature_root = exact.find_mode(rows, prior, layout)
         state = LogisticState(
             design=design,
             classes=classes,
             intercept=intercept,
             count=rows.moments.count,
             n_dropped=counted.n_dropped,
-            coef_sd=coef_sd,
+            prior=prior,
             mode=mode,
             curvature_root=curvature_root,
             notes=(*notes, *remarks),
         )
         return self._restore(state, rows)
 
-    def _prior_widths(
+    def _expanded_prior(
         self, rows: exact.Rows, labels: tuple[str, ...]
-    ) -> tuple[Floats | None, list[str]]:
+    ) -> tuple[Normal | None, list[str]]:
         prior = self.prior
         if isinstance(prior, Normal):
-            return widths(prior, labels), []
+            return prior.expanded(labels, intercept=rows.intercept), []
         if isinstance(prior, str) and prior == "auto":
             terms = rows.moments.take(np.arange(len(labels)))
             prior, notes = default_logistic_prior(terms, labels, intercept=rows.intercept)
-            return widths(prior, labels), notes
+            return prior.expanded(labels, intercept=rows.intercept), notes
         if isinstance(prior, Improper) or (isinstance(prior, str) and prior == "reference"):
             return None, []
         raise InputError(f"prior must be 'auto', 'reference' or a Normal record, not {prior!r}")
@@ -176,7 +177,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             layout=_parameters(state.classes, labels, intercept=state.intercept),
             peak=state.mode,
             curvature_root=state.curvature_root,
-            coef_sd=state.coef_sd,
+            prior=state.prior,
             rows=rows,
         )
         posterior: Any = density
@@ -186,10 +187,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
                 posterior = Quadrature(density)
             else:
                 notes.append(f"Past {_MOST_QUADRATURE_ROWS:,} rows there is no quadrature.")
-        prior = self.prior
-        if not isinstance(prior, Normal):
-            flat = state.coef_sd is None
-            prior = Improper(variance_power=0) if flat else Normal(coef_sd=state.coef_sd)
+        prior = self.prior if isinstance(self.prior, Normal) else state.prior
+        prior = prior or Improper(variance_power=0)
         self._solution = Solution(
             posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes
         )
@@ -298,7 +297,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             self._fit.design.matrix(rows.table, intercept=self._intercept),
             self._class_codes(rows.y, rows.table.n_rows),
             rows.weights,
-            self._fit.coef_sd,
+            self._fit.prior,
             self._layout(),
         )
         return replace(target, rows={"y": rows.positions}) if rows.n_dropped else target
@@ -308,9 +307,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
         # Sampling from the rows that were kept, weights and all, cannot be of another posterior.
         rows = self._density.require_rows()
-        return cross_entropy(
-            rows.terms, rows.codes, rows.weights, self._fit.coef_sd, self._layout()
-        )
+        return cross_entropy(rows.terms, rows.codes, rows.weights, self._fit.prior, self._layout())
 
     def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
         """Cross-validate on complete rows, with levels declared so that every fold knows them."""
@@ -328,15 +325,15 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         return replace(found, held_out=replace(scores, rows=rows.positions[scores.rows]))
 
     def _describe(self) -> Description:
-        classes, sd, shift = self.classes_, self._fit.coef_sd, "intercept + " * self._intercept
+        classes, prior, shift = self.classes_, self._fit.prior, "intercept + " * self._intercept
         details = baseline_sentences(self._fit.design, intercept=self._intercept)
         if len(classes) == 2:
             formulas = [f"P(y = {classes[1]}) = logistic({shift}x · coef)"]
         else:
             formulas = [f"y ~ Categorical(softmax({shift}coef · x))"]
             details.append("Each column's coefficients add up to zero over the classes.")
-        formulas.append("p(coef) ∝ 1" if sd is None else f"coef ~ Normal(0, {shown(sd**2)})")
+        formulas.append(f"coef ~ Normal(0, {shown(prior.coef_sd**2)})" if prior else "p(coef) ∝ 1")
         if isinstance(self.prior, str) and self.prior == "auto":
             details.append("The default prior has sd 2.5 for standardised columns.")
-        formulas += ["p(intercept) ∝ 1"] * self._intercept
+        formulas += [intercept_formula(prior)] * self._intercept
         return Description("Bayesian logistic regression", formulas, details)

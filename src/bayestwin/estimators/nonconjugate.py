@@ -10,6 +10,7 @@ from bayestwin._typing import Floats, Integers, Seed
 from bayestwin.errors import InputError, listing
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
+from bayestwin.priors import Laplace, Normal
 from bayestwin.settings import Sampler
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import Design, rows_to_drop
@@ -59,6 +60,15 @@ def shown(values: Floats) -> str:
     if len(values) > 6:
         return f"[{len(values)} values from {values.min():.3g} to {values.max():.3g}]"
     return f"[{', '.join(f'{each:.6g}' for each in values)}]"
+
+
+def intercept_formula(prior: Laplace | Normal | None) -> str:
+    """Write the prior of the intercept."""
+    if prior is None or prior.intercept_variance is None:
+        return "p(intercept) ∝ 1"
+    height = f"intercept + {shown(prior.origin)} · coef" if prior.origin.any() else "intercept"
+    mean = prior.intercept_mean if isinstance(prior, Laplace) else 0
+    return f"{height} ~ Normal({mean:.6g}, {prior.intercept_variance:.6g})"
 
 
 def baseline_sentences(design: Design, *, intercept: bool) -> list[str]:

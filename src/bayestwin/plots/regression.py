@@ -1,5 +1,6 @@
 """A regression against its data. Each plot takes a comparison, or a fitted estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -150,9 +151,10 @@ def _ridge_path(model: Any) -> tuple[Floats, Floats, float]:
 def _lasso_path(model: BayesianLasso, terms: Floats) -> tuple[Floats, Floats, float]:
     density, layout = model._density, model._layout()
     # At this multiple of the fitted penalty, the last coefficient reaches zero.
-    last = (abs(terms) * density.coef_scale).max() / model.noise_variance_ or 1.0
+    last = (abs(terms) * density.prior.coef_scale).max() / model.noise_variance_ or 1.0
     multiples = np.geomspace(min(last / 1000, 0.5), max(1.5 * last, 2), 40)
-    modes = [lasso.solve(density.likelihood, density.coef_scale / k, layout) for k in multiples]
+    priors = [replace(density.prior, coef_scale=density.prior.coef_scale / k) for k in multiples]
+    modes = [lasso.solve(density.likelihood, prior, layout) for prior in priors]
     return multiples, np.array([each.peak[layout.slices["coef"]] for each in modes]), 1.0
 
 

@@ -1,57 +1,93 @@
-"""Priors for the lasso and for logistic regression. Under both, the intercept's prior is flat."""
+"""Priors for the lasso and for logistic regression."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from bayestwin._typing import Floats
 from bayestwin.errors import InputError, listing
 from bayestwin.priors._fields import Record
+from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
 
 _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equally likely
+_LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
 _LEAST_SHARE = 1e-18  # the floor of the noise variance, as a share of the target's
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Laplace(Record):
-    """The lasso's prior: independent densities proportional to ``exp(-abs(coef) / coef_scale)``.
+class _Shrinkage(Record):
+    """Independent coefficients, and a flat or normal prior on the line's height at ``origin``."""
 
-    ``coef_scale`` is a vector, or one number for all coefficients. `laplace_scale` gives the one
-    that matches a penalty of scikit-learn's ``Lasso``.
-    """
-
-    coef_scale: Any
+    intercept_variance: float | None = None
+    origin: Any = 0.0
 
     def __post_init__(self) -> None:
-        self._array("coef_scale", (0, 1), positive=True)
+        self._array("origin", (0, 1))
+        if self.intercept_variance is not None:
+            self._positive("intercept_variance")
+
+    def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:
+        """Return the record with an entry for each of these coefficients, if it fits them."""
+        name, vectors = type(self).__name__, {}
+        if self.intercept_variance is not None and not intercept:
+            raise InputError(f"{name} has an intercept_variance, but fit_intercept is False")
+        for field, value in vars(self).items():
+            if field.startswith("intercept"):
+                continue
+            if np.ndim(value) and len(value) != len(labels):
+                raise InputError(
+                    f"{name}: {field} has {len(value)} entries, but the coefficients are the "
+                    f"{len(labels)} of {listing(labels)}"
+                )
+            vectors[field] = np.full(len(labels), value, dtype=float)
+        return replace(self, **vectors)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Normal(Record):
-    """Logistic regression's prior: independent normal coefficients, centred on zero.
+class Laplace(_Shrinkage):
+    """The lasso's prior.
 
-    ``coef_sd`` is a vector, or one number for all columns. In scikit-learn's
-    ``LogisticRegression``, its square is ``C``, or ``1 / alpha``.
+    ::
+
+        coef ~ Laplace(0, coef_scale)
+        intercept + origin @ coef ~ Normal(intercept_mean, intercept_variance)
+
+    ``coef_scale`` and ``origin`` are vectors, or one number for all coefficients. Without an
+    ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's ``Lasso``, and
+    `laplace_scale` gives the scale that matches its penalty.
+    """
+
+    coef_scale: Any
+    intercept_mean: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._array("coef_scale", (0, 1), positive=True)
+        self._finite("intercept_mean")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Normal(_Shrinkage):
+    """Logistic regression's prior.
+
+    ::
+
+        coef ~ Normal(0, coef_sd**2)
+        intercept + origin @ coef ~ Normal(0, intercept_variance)
+
+    ``coef_sd`` and ``origin`` are vectors, or one number for all columns. Without an
+    ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
+    ``LogisticRegression``, where ``coef_sd**2`` is ``C``, or ``1 / alpha``.
     """
 
     coef_sd: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._array("coef_sd", (0, 1), positive=True)
-
-
-def widths(prior: Laplace | Normal, labels: tuple[str, ...]) -> Floats:
-    """Return the record's scale or sd for each of these coefficients."""
-    ((field, value),) = vars(prior).items()
-    if np.ndim(value) and len(value) != len(labels):
-        raise InputError(
-            f"{type(prior).__name__}: {field} has {len(value)} entries, but the coefficients are "
-            f"the {len(labels)} of {listing(labels)}"
-        )
-    return np.full(len(labels), value, dtype=float)
 
 
 def _spreads(moments: Moments, *, intercept: bool) -> Floats:
@@ -68,14 +104,22 @@ def _per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Fl
 
 
 def default_lasso_prior(
-    moments: Moments, labels: tuple[str, ...], *, intercept: bool
+    moments: Moments, labels: tuple[str, ...], noise_variance: float, *, intercept: bool
 ) -> tuple[Laplace, list[str]]:
     """Return the prior of scale 1 for standardised terms and target (the last), and notes on it."""
     spreads = _spreads(moments, intercept=intercept)
     scale, notes = _per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
     if not spreads[-1]:
         notes.append("The target is constant, so the default prior assumes a unit scale for it.")
-    return Laplace(coef_scale=scale), notes
+    if not intercept:
+        return Laplace(coef_scale=scale), notes
+    prior = Laplace(
+        coef_scale=scale,
+        intercept_mean=moments.mean[-1],
+        intercept_variance=noise_variance / NEGLIGIBLE_COUNT,
+        origin=moments.mean[:-1],
+    )
+    return prior, notes
 
 
 def default_logistic_prior(
@@ -83,7 +127,9 @@ def default_logistic_prior(
 ) -> tuple[Normal, list[str]]:
     """Return the prior of sd 2.5 for standardised terms, and notes on it."""
     sd, notes = _per_sd(_LOG_ODDS_PER_SD, _spreads(moments, intercept=intercept), labels)
-    return Normal(coef_sd=sd), notes
+    if not intercept:
+        return Normal(coef_sd=sd), notes
+    return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
 
 
 def default_noise_variance(moments: Moments, *, intercept: bool) -> tuple[float, str]:

@@ -8,15 +8,23 @@ import pytensor.tensor as pt
 
 from bayestwin._typing import Floats
 from bayestwin.layout import Layout
+from bayestwin.priors import Laplace
 from bayestwin.pymc_models._shared import observe
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.target import Target
 
 
-def _parameters(coef_scale: Floats, layout: Layout) -> tuple[Any, Any]:
-    intercept = pm.Flat("intercept") if "intercept" in layout.slices else 0.0
-    scale = pm.Data("prior_coef_scale", coef_scale)
-    return intercept, pm.Laplace("coef", mu=0.0, b=scale, dims="column")
+def _parameters(prior: Laplace, layout: Layout) -> tuple[Any, Any]:
+    scale = pm.Data("prior_coef_scale", prior.coef_scale)
+    coef = pm.Laplace("coef", mu=0.0, b=scale, dims="column")
+    if "intercept" not in layout.slices:
+        return 0.0, coef
+    if prior.intercept_variance is None:
+        return pm.Flat("intercept"), coef
+    rise = (pm.Data("prior_origin", prior.origin) * coef).sum()
+    mean = pm.Data("prior_intercept_mean", prior.intercept_mean) - rise
+    sd = pm.Data("prior_intercept_sd", np.sqrt(prior.intercept_variance))
+    return pm.Normal("intercept", mu=mean, sigma=sd), coef
 
 
 def _target(model: pm.Model, layout: Layout, mean: float) -> Target:
@@ -29,26 +37,24 @@ def textbook(
     X: Floats,
     y: Floats,
     weights: Floats | None,
-    coef_scale: Floats,
+    prior: Laplace,
     noise_variance: float,
     layout: Layout,
 ) -> Target:
     """Return the model with stock distributions on the raw rows."""
     with pm.Model(coords=layout.coords) as model:
-        intercept, coef = _parameters(coef_scale, layout)
+        intercept, coef = _parameters(prior, layout)
         line = intercept + pt.dot(pm.Data("X", X), coef)
         sd = pt.sqrt(pm.Data("noise_variance", noise_variance))
         observe("y", pm.Normal, y, weights, mu=line, sigma=sd)
     return _target(model, layout, y.mean())
 
 
-def collapsed(
-    moments: Moments, coef_scale: Floats, noise_variance: float, layout: Layout
-) -> Target:
+def collapsed(moments: Moments, prior: Laplace, noise_variance: float, layout: Layout) -> Target:
     """Return the same density from the moments of the terms and, last, the target."""
     root = moments.root()
     with pm.Model(coords=layout.coords) as model:
-        intercept, coef = _parameters(coef_scale, layout)
+        intercept, coef = _parameters(prior, layout)
         count, variance = pm.Data("count", moments.count), pm.Data("noise_variance", noise_variance)
         height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
         gap = pm.Data("y_mean", moments.mean[-1]) - height

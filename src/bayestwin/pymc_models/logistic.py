@@ -13,34 +13,45 @@ from scipy.linalg import null_space
 
 from bayestwin._typing import Floats, Integers
 from bayestwin.layout import Layout
+from bayestwin.priors import Normal
 from bayestwin.pymc_models._shared import observe
 from bayestwin.target import Target
 
 
-def _coefficients(name: str, coef_sd: Floats | None, dims: Any) -> Any:
-    if coef_sd is None:
+def _coefficients(name: str, prior: Normal | None, dims: Any) -> Any:
+    if prior is None:
         return pm.Flat(name, dims=dims)
-    return pm.Normal(name, mu=0.0, sigma=pm.Data("prior_coef_sd", coef_sd), dims=dims)
+    return pm.Normal(name, mu=0.0, sigma=pm.Data("prior_coef_sd", prior.coef_sd), dims=dims)
 
 
-def _two_classes(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+def _intercept(name: str, prior: Normal | None, coef: Any, dims: Any) -> Any:
+    if prior is None or prior.intercept_variance is None:
+        return pm.Flat(name, dims=dims)
+    rise = (pm.Data("prior_origin", prior.origin) * coef).sum(axis=-1)
+    sd = pm.Data("prior_intercept_sd", np.sqrt(prior.intercept_variance))
+    return pm.Normal(name, mu=-rise, sigma=sd, dims=dims)
+
+
+def _two_classes(X: Floats, prior: Normal | None, layout: Layout) -> tuple[Target, Any]:
     with pm.Model(coords=layout.coords) as model:
-        intercept = pm.Flat("intercept") if "intercept" in layout.slices else 0.0
-        log_odds = intercept + pt.dot(pm.Data("X", X), _coefficients("coef", coef_sd, "column"))
+        coef = _coefficients("coef", prior, "column")
+        log_odds = pt.dot(pm.Data("X", X), coef)
+        if "intercept" in layout.slices:
+            log_odds = _intercept("intercept", prior, coef, None) + log_odds
     start = layout.unflatten(np.zeros(layout.size))
     return Target(model=model, layout=layout, starts=[start]), log_odds
 
 
-def _many_classes(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+def _many_classes(X: Floats, prior: Normal | None, layout: Layout) -> tuple[Target, Any]:
     basis = null_space(np.ones((1, len(layout.coords["class"]))))
     with pm.Model(coords={**layout.coords, "contrast": range(basis.shape[1])}) as model:
-        contrasts, intercept = pm.Data("contrasts", basis), 0.0
-        if "intercept" in layout.slices:
-            free = pm.Flat("intercept_contrast", dims="contrast")
-            intercept = pm.Deterministic("intercept", pt.dot(contrasts, free), dims="class")
-        free = _coefficients("coef_contrast", coef_sd, ("contrast", "column"))
+        contrasts = pm.Data("contrasts", basis)
+        free = _coefficients("coef_contrast", prior, ("contrast", "column"))
         coef = pm.Deterministic("coef", pt.dot(contrasts, free), dims=("class", "column"))
-        scores = intercept + pt.dot(pm.Data("X", X), coef.T)
+        scores = pt.dot(pm.Data("X", X), coef.T)
+        if "intercept" in layout.slices:
+            level = _intercept("intercept_contrast", prior, free, "contrast")
+            scores = pm.Deterministic("intercept", pt.dot(contrasts, level), dims="class") + scores
 
     def to_free(values: dict[str, Floats]) -> dict[str, Floats]:
         return {
@@ -52,16 +63,16 @@ def _many_classes(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Ta
     return Target(model=model, layout=layout, starts=[start], to_free=to_free), scores
 
 
-def _scores(X: Floats, coef_sd: Floats | None, layout: Layout) -> tuple[Target, Any]:
+def _scores(X: Floats, prior: Normal | None, layout: Layout) -> tuple[Target, Any]:
     """Return a target that lacks only its likelihood, and the rows' log odds or class scores."""
-    return (_many_classes if "class" in layout.coords else _two_classes)(X, coef_sd, layout)
+    return (_many_classes if "class" in layout.coords else _two_classes)(X, prior, layout)
 
 
 def textbook(
-    X: Floats, codes: Integers, weights: Floats | None, coef_sd: Floats | None, layout: Layout
+    X: Floats, codes: Integers, weights: Floats | None, prior: Normal | None, layout: Layout
 ) -> Target:
-    """Return the model with stock distributions on the raw rows. No ``coef_sd`` is a flat prior."""
-    target, scores = _scores(X, coef_sd, layout)
+    """Return the model with stock distributions on the raw rows. No ``prior`` is a flat one."""
+    target, scores = _scores(X, prior, layout)
     with target.model:
         family = pm.Bernoulli if scores.ndim == 1 else pm.Categorical
         observe("y", family, codes.astype(np.int64), weights, logit_p=scores)
@@ -69,13 +80,13 @@ def textbook(
 
 
 def cross_entropy(
-    X: Floats, codes: Integers, weights: Floats, coef_sd: Floats | None, layout: Layout
+    X: Floats, codes: Integers, weights: Floats, prior: Normal | None, layout: Layout
 ) -> Target:
     """Return the same density as a weighted cross-entropy, which compiles once for all data.
 
     There are no sufficient statistics to collapse to, so a draw costs a pass over the rows.
     """
-    target, scores = _scores(X, coef_sd, layout)
+    target, scores = _scores(X, prior, layout)
     with target.model:
         if scores.ndim == 1:
             surprises = pt.softplus(pm.Data("signs", 1 - 2.0 * codes) * scores)
