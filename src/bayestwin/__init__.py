@@ -27,11 +27,12 @@ _HOMES = {
     "risk": "decision.loss",
     "save": "storage.archive",
 }
-__all__ = [*_HOMES, "plots", "priors"]
+__all__ = [*_HOMES, "plots", "priors", "report"]
 
 if TYPE_CHECKING:
     from bayestwin import plots as plots
     from bayestwin import priors as priors
+    from bayestwin import report as report
     from bayestwin.auditing import audit as audit
     from bayestwin.comparison.own_model import audit_model as audit_model
     from bayestwin.comparison.result import Comparison as Comparison
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name in ("plots", "priors"):
+    if name in ("plots", "priors", "report"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

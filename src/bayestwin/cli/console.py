@@ -69,9 +69,9 @@ def write(text: str) -> None:
 
 def as_json(record: Any, *, indent: int | None = 2) -> str:
     """Return strict JSON, in which NaN and infinity are null."""
-    from bayestwin.report.record import _strict
+    from bayestwin.report.record import jsonable
 
-    return json.dumps(_strict(record), indent=indent, ensure_ascii=False, allow_nan=False)
+    return json.dumps(jsonable(record), indent=indent, ensure_ascii=False, allow_nan=False)
 
 
 def say(text: str) -> None:

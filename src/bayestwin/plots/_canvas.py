@@ -162,8 +162,8 @@ def grid(count: int, *, columns: int = 3, height: float = 1.9) -> tuple[Plot, li
 
 def few_ticks(axes: Axes, most: int = 4) -> None:
     """Leave room between the tick labels of a small panel."""
-    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+    axes.yaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
     axes.yaxis.set_offset_position("right")  # the title is on the left
 
 

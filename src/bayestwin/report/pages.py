@@ -26,7 +26,8 @@ _MARKDOWN = re.compile(
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
-def _as_markdown(value: object) -> str:
+def as_markdown(value: object) -> str:
+    """Escape text so that Markdown shows it as it is."""
     return _NUMBERED.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", printable(value)))
 
 
@@ -35,7 +36,7 @@ def _environment(*, html: bool) -> Environment:
     environment = Environment(
         loader=PackageLoader("bayestwin.report"),
         autoescape=html,
-        finalize=printable if html else _as_markdown,
+        finalize=printable if html else as_markdown,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _HELD_OUT = ("n_folds", "accuracy", "log_loss", "baseline_log_loss", "calibration_error")
 
 
-def _strict(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """Turn NumPy's values into Python's, and numbers that JSON lacks into null."""
     if isinstance(value, Mapping):
-        return {key: _strict(each) for key, each in value.items()}
+        return {key: jsonable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(each) for each in value]
+        return [jsonable(each) for each in value]
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -45,4 +45,4 @@ def to_json(result: "Comparison") -> str:
     }
     if result.diagnostics is not None and (held_out := result.diagnostics.held_out) is not None:
         record["held_out"] = {name: getattr(held_out, name) for name in _HELD_OUT}
-    return json.dumps(_strict(record), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    return json.dumps(jsonable(record), indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -19,7 +19,7 @@ from bayestwin.errors import InputError
 from bayestwin.report import wording
 from bayestwin.report.folder import write_files
 from bayestwin.report.formatting import printable
-from bayestwin.report.pages import _as_markdown
+from bayestwin.report.pages import as_markdown
 
 _INDEX = "index.md"
 
@@ -103,12 +103,12 @@ def _require_own_folders(specs: Sequence[Path]) -> None:
 def _index(entries: Sequence[Mapping[str, Any]], command: str) -> str:
     lines = ["# Reports", "", "| Analysis | Model | Verdict | Seed |", "|---|---|---|--:|"]
     for entry in entries:
-        title = _as_markdown(entry["title"])
+        title = as_markdown(entry["title"])
         if entry["verdict"] is None:
-            lines.append(f"| {title} | | error: {_as_markdown(entry['error'])} | |")
+            lines.append(f"| {title} | | error: {as_markdown(entry['error'])} | |")
             continue
         link = quote(f"{_folder_name(Path(entry['spec']))}/report.md", errors="surrogateescape")
-        model = _as_markdown(entry["model"]["title"])
+        model = as_markdown(entry["model"]["title"])
         lines.append(f"| [{title}]({link}) | {model} | {entry['verdict']} | {entry['seed']} |")
     versions = ", ".join(f"{name} {number}" for name, number in wording.versions().items())
     lines += ["", CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
