@@ -118,7 +118,7 @@ MISREADINGS = {
         lambda value: np.linalg.inv(value) if np.ndim(value) == 2 else 1 / value,
         ["variance_scale", "covariance_scale", "rate", "coef_scale"],
     ),
-    "variance for sd": (np.square, ["mean_count", "intercept_variance", "coef_sd"]),
+    "variance for sd": (np.square, ["mean_count", "coef_sd", "intercept_variance"]),
     "half a unit of shape": (
         lambda value: value + 0.5,
         ["variance_shape", "covariance_dof", "shape"],
@@ -138,7 +138,7 @@ INAPPLICABLE = {
 def test_a_closed_form_that_misreads_the_prior(bench, fault):
     misread, fields = MISREADINGS[fault]
     prior = bench.model.prior
-    (field,) = (field for field in fields if hasattr(prior, field))
+    field = next(field for field in fields if hasattr(prior, field))
     wrong = replace(prior, **{field: misread(getattr(prior, field))})
     bench.keep_pymc_sound()
     assert failed(bench.compare(clone(bench.model).set_params(prior=wrong))) >= DENSITIES
