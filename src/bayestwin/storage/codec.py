@@ -21,7 +21,6 @@ _HOMES = {
     "Design": "tables.design",
     "GaussianColumns": "sufficient_statistics.naive_bayes.records",
     "GaussianStatistics": "sufficient_statistics.gaussian",
-    "Indicators": "tables.design",
     "LassoState": "estimators.lasso",
     "LogisticState": "estimators.logistic",
     "Moments": "sufficient_statistics.moments",
