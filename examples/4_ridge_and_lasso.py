@@ -16,8 +16,8 @@ flat = bt.BayesianLinearRegression("reference").fit(*train)
 noise = flat.least_squares().attrs["residual_sd"] ** 2
 penalty = flat.best_ridge_penalty()
 ridge = bt.BayesianLinearRegression(bt.priors.ridge_prior(penalty, noise_variance=noise))
-scale = bt.priors.laplace_scale(6, noise_variance=noise, n_rows=40)
-lasso = bt.BayesianLasso(bt.priors.Laplace(coef_scale=scale), noise_variance=noise)
+prior = bt.priors.lasso_prior(6, noise_variance=noise, n_rows=40)
+lasso = bt.BayesianLasso(prior, noise_variance=noise)
 pairs = {
     "flat": (flat, LinearRegression()),
     "normal": (ridge.fit(*train), Ridge(alpha=penalty)),

@@ -67,12 +67,12 @@ def test_the_best_penalty_can_lie_at_either_end():
 
 
 def test_a_laplace_prior_is_a_lasso_penalty():
-    assert priors.lasso_penalty(1, noise_variance=1, n_rows=4) == 0.25
-    scale = priors.laplace_scale(0.3, noise_variance=2.7, n_rows=4)
-    assert priors.lasso_penalty(scale, noise_variance=2.7, n_rows=4) == pytest.approx(0.3)
+    assert priors.lasso_penalty(priors.Laplace(coef_scale=1), noise_variance=1, n_rows=4) == 0.25
+    prior = priors.lasso_prior(0.3, noise_variance=2.7, n_rows=4)
+    assert priors.lasso_penalty(prior, noise_variance=2.7, n_rows=4) == pytest.approx(0.3)
     grid = np.linspace(0, 1, 1001)
     density = stats.norm(grid[:, None] * SIGNS, 2.7**0.5).logpdf(SIGNS).sum(axis=1)
-    mode = grid[np.argmax(density + stats.laplace(0, scale).logpdf(grid))]
+    mode = grid[np.argmax(density + stats.laplace(0, prior.coef_scale).logpdf(grid))]
     assert_allclose(Lasso(0.3, fit_intercept=False).fit(SIGNS[:, None], SIGNS).coef_, mode)
 
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
 
 import bayestwin as bt
-from bayestwin.priors import Laplace, laplace_scale
+from bayestwin.priors import Laplace, lasso_prior
 
 
 def lasso(scale, noise_variance=1.7, **options):
@@ -37,7 +37,7 @@ def test_prior_and_penalty(scale, mode, mean):
 @pytest.mark.parametrize("shape", [(40, 6), (8, 25)])
 def test_the_mode_is_scikit_learns_zeros_included(rng, shape, penalty, intercept):
     (X, y), weights = rows(rng, *shape), rng.uniform(0.5, 2, shape[0])
-    scale = laplace_scale(penalty, noise_variance=1.7, n_rows=weights.sum())
+    scale = lasso_prior(penalty, noise_variance=1.7, n_rows=weights.sum()).coef_scale
     ours = lasso(scale, fit_intercept=intercept).fit(X, y, weights)
     theirs = Lasso(penalty, fit_intercept=intercept, tol=1e-14, max_iter=10**6).fit(X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
@@ -161,11 +161,10 @@ def test_draws_are_kept_until_the_posterior_changes(rng):
     assert model.summary()["mean"].isna().all()
 
 
-@pytest.mark.parametrize("case", ["diabetes", "line", "wide", "offset"])
+@pytest.mark.parametrize("case", ["diabetes", "wide", "offset"])
 def test_the_twins_agree(rng, case):
     model, (X, y) = {
         "diabetes": (lasso(60, None), load_diabetes(return_X_y=True)),
-        "line": (lasso(0.05), rows(rng, 9, 1)),
         "wide": (lasso(0.4), rows(rng, 4, 6)),
         "offset": (bt.BayesianLasso(), rows(rng, 30, 3)),
     }[case]

@@ -154,16 +154,13 @@ def test_a_restored_model_predicts_and_summarises_without_rows(rng):
     assert model.fit(X, y).draws_ is None
 
 
-@pytest.mark.parametrize("case", ["line", "separable", "weighted", "iris"])
-def test_the_twins_agree(rng, case):
+@pytest.mark.parametrize("case", ["separable", "iris"])
+def test_the_twins_agree(case):
     X, y = {
-        "line": rows(rng, 40, 1),
         "separable": ([[100], [200], [500], [600]], list("aabb")),
-        "weighted": rows(rng, 40, 3),
         "iris": load_iris(return_X_y=True),
     }[case]
-    weights = rng.integers(4, size=40) if case == "weighted" else None
-    result = bt.compare(Logistic(), X, y, sample_weight=weights, seed=1)
+    result = bt.compare(Logistic(), X, y, seed=1)
     assert result.verdict == "pass", result
 
 

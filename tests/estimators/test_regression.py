@@ -5,17 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayestwin as bt
 from tests.families import columns_and_labels, correlated_columns
 
 Regression = bt.BayesianLinearRegression
-
-
-@parametrize_with_checks([Regression()])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayestwin._typing import Floats, Label
 from bayestwin.errors import InputError, listing
-from bayestwin.tables.labels import plain
+from bayestwin.tables.labels import matching_order, plain
 from bayestwin.tables.table import as_table
 
 _SUM_TOLERANCE = 1e-4  # admits probabilities held in single precision or printed to five places
@@ -20,16 +20,6 @@ def _distinct(labels: Iterable[Any], what: str) -> list[Label]:
         repeated = listing(index[index.duplicated()].unique())
         raise InputError(f"{what} must have distinct labels, but {repeated} comes more than once")
     return list(index)
-
-
-def _class_order(found: list[Label], classes: list[Label]) -> list[int] | None:
-    """Return where each class lies among the labels found, or None if they are not the classes."""
-    # The header of a CSV file is text even where the classes are numbers.
-    for key in (plain, str):
-        place = {key(label): index for index, label in enumerate(found)}
-        if len(place) == len(found) == len(classes) and place.keys() == set(map(key, classes)):
-            return [place[key(label)] for label in classes]
-    return None
 
 
 def loss_table(loss: Any, classes: Iterable[Any]) -> pd.DataFrame:
@@ -45,12 +35,12 @@ def loss_table(loss: Any, classes: Iterable[Any]) -> pd.DataFrame:
     actions, found = _distinct(loss.index, "the loss's rows"), _distinct(loss, "the loss's columns")
     if not actions:
         raise InputError("the loss has no rows; give it one for each action")
-    if (order := _class_order(found, labels)) is None:
+    if (order := matching_order(found, labels)) is None:
         lacking = [label for label in labels if label not in found]
         extra = [label for label in found if label not in labels]
         faults = [f"it lacks {listing(lacking)}"] * bool(lacking)
         faults += [f"it also has {listing(extra)}"] * bool(extra)
-        transposed = _class_order(actions, labels) is not None
+        transposed = matching_order(actions, labels) is not None
         raise InputError(
             f"the loss must have a column for each true class ({listing(labels)}) and a row for "
             f"each action, but {' and '.join(faults)}"

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -30,12 +30,15 @@ if TYPE_CHECKING:
 class TwinEstimator(BaseEstimator, ABC):
     """An estimator with an exact twin, which `fit` solves, and a PyMC twin, which `sample` runs.
 
-    A subclass's ``fit`` sets ``_schema`` and ``_solution`` only after everything has succeeded.
-    The fitted attributes are properties that read them.
+    A subclass's ``fit`` calls `_commit` only after everything has succeeded. The fitted attributes
+    are properties that read what it stores, so ``set_params`` changes nothing until the next fit.
     """
 
     _schema: Schema
     _solution: Solution[Any] | ImproperPosteriorError
+    _fitted_with: dict[str, Any]
+    _prediction_options: ClassVar[tuple[str, ...]] = ()
+    """The arguments that do take effect at once, because the posterior owes nothing to them."""
 
     # What a subclass supplies. The two PyMC hooks import `pymc_models` inside the method.
 
@@ -88,6 +91,21 @@ class TwinEstimator(BaseEstimator, ABC):
 
     # Fitted state.
 
+    def _commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
+        self._schema, self._solution = schema, solution
+        self._fitted_with = self.get_params(deep=False)
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        """The arguments in force, which are not always those last set."""
+        self._require_fit()
+        return self._fitted_with | {name: getattr(self, name) for name in self._prediction_options}
+
+    @property
+    def _automatic(self) -> bool:
+        """Whether the fit has the default prior."""
+        return bool(self._arguments["prior"] == "auto")
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_solution" in vars(self)
 
@@ -117,7 +135,8 @@ class TwinEstimator(BaseEstimator, ABC):
     @property
     def prior_(self) -> Any:
         """The prior record in force, with ``"auto"`` and ``"reference"`` worked out."""
-        return self._solved.prior
+        prior = self._solved.prior
+        return dict(prior) if isinstance(prior, dict) else prior
 
     @property
     def notes_(self) -> list[str]:

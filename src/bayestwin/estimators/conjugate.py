@@ -8,6 +8,7 @@ from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.tables.partitions import is_partitioned, summarise_partitions
+from bayestwin.tables.rows import no_rows
 from bayestwin.tables.table import Schema
 
 
@@ -61,15 +62,14 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         solution: Solution[Any] | ImproperPosteriorError
         try:
             if statistics.count == 0:
-                raise ImproperPosteriorError(
-                    "there are no rows to learn from (0 samples, or every sample weight is zero)"
-                )
+                raise ImproperPosteriorError(no_rows(getattr(statistics, "n_dropped", 0)))
             solution = self._solve(statistics)
         except ImproperPosteriorError as error:
             if final:
                 raise
             solution = ImproperPosteriorError(*error.args)
-        self._statistics, self._schema, self._solution = statistics, statistics.schema, solution
+        self._statistics = statistics
+        self._commit(statistics.schema, solution)
         return self
 
     def _state(self) -> Any:

@@ -13,8 +13,10 @@ from bayestwin.closed_form.solution import (
     Estimate,
     Solution,
 )
+from bayestwin.decision.loss import average
 from bayestwin.description import Description
 from bayestwin.errors import InputError
+from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.gaussian_description import describe_column, describe_columns
 from bayestwin.marginals import Marginals
@@ -28,14 +30,15 @@ from bayestwin.priors import (
 )
 from bayestwin.priors.gaussian import default_gaussian_prior
 from bayestwin.priors.multivariate import default_multivariate_priors
-from bayestwin.sufficient_statistics.gaussian import GaussianStatistics, finite_rows
+from bayestwin.sufficient_statistics.gaussian import GaussianStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import finite_rows
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_weights
 from bayestwin.target import Target
 
-_FOR_ONE_COLUMN = NormalInverseGamma | KnownVariance | Mixture
+_FOR_ONE_COLUMN = (NormalInverseGamma, KnownVariance, Mixture)
 
 
 class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
@@ -73,13 +76,9 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
         return GaussianStatistics.of(table, as_weights(sample_weight, table.n_rows))
 
     def _solve(self, statistics: GaussianStatistics) -> Solution[Any]:
-        prior, names = self.prior, statistics.schema.names
-        named = isinstance(prior, str) and prior in ("auto", "reference")
-        if not (named or isinstance(prior, _FOR_ONE_COLUMN | NormalInverseWishart | Improper)):
-            raise InputError(
-                "prior must be 'auto', 'reference', or a NormalInverseGamma, KnownVariance, "
-                f"Mixture, NormalInverseWishart or Improper record, not {prior!r}"
-            )
+        records = (*_FOR_ONE_COLUMN, NormalInverseWishart, Improper)
+        prior = checked_prior(self.prior, ("auto", "reference"), *records)
+        names = statistics.schema.names
         if isinstance(prior, _FOR_ONE_COLUMN) and len(names) > 1:
             raise InputError(
                 f"a {type(prior).__name__} prior is for one column, but there are {len(names)}; "
@@ -148,7 +147,7 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
 
     def _describe(self) -> Description:
         describe = describe_columns if self._tabular else describe_column
-        return describe(self.prior_, default=self.prior == "auto")
+        return describe(self.prior_, default=self._automatic)
 
     def predict_interval(self, level: float = 0.95) -> Floats:
         """Return the interval that holds a new value with probability ``level``.
@@ -168,7 +167,7 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log predictive density of new rows."""
-        return float(self.score_samples(X).mean())
+        return average(self.score_samples(X))[0]
 
 
 def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import reduce
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,35 @@ from bayestwin._typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, multivariate_gaussian
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import listing
+from bayestwin.estimators.arguments import checked_positive, checked_prior
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors import NormalInverseWishart
 from bayestwin.priors.multivariate import default_multivariate_priors
-from bayestwin.sufficient_statistics.gaussian import ClassStatistics, finite_rows
+from bayestwin.sufficient_statistics.gaussian import ClassStatistics
 from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import finite_rows
 from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_classes, as_weights, take_rows
+from bayestwin.tables.targets import as_classes, as_weights, listed_classes, take_rows
 from bayestwin.target import Target
+
+
+def _modelled(statistics: ClassStatistics, *, automatic: bool) -> tuple[Integers, list[Moments]]:
+    """Return the columns that are modelled, and their moments in each class.
+
+    A constant column has no scale from which to build a default prior, and tells no class from
+    another.
+    """
+    varying = reduce(Moments.merge, statistics.groups).scatter.diagonal() > 0
+    if not (automatic and varying.any()):
+        varying[:] = True
+    columns = np.flatnonzero(varying)
+    return columns, [group.take(columns) for group in statistics.groups]
 
 
 class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStatistics]):
@@ -61,36 +76,18 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         self, X: Any, y: Any, sample_weight: Any, earlier: ClassStatistics | None
     ) -> ClassStatistics:
         table = as_table(X) if earlier is None else self._rows(X)
-        classes, weights = as_classes(y, table.n_rows), as_weights(sample_weight, table.n_rows)
-        return ClassStatistics.of(table, classes, weights)
+        weights = as_weights(sample_weight, table.n_rows)
+        return ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
 
     def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:
-        return statistics.with_classes(as_classes(classes, len(classes)).levels)
-
-    def _modelled(self, statistics: ClassStatistics) -> tuple[Integers, list[Moments]]:
-        """Return the columns that are modelled, and their moments in each class.
-
-        A constant column has no scale from which to build a default prior, and tells no class
-        from another.
-        """
-        varying = reduce(Moments.merge, statistics.groups).scatter.diagonal() > 0
-        if self.prior != "auto" or not varying.any():
-            varying[:] = True
-        columns = np.flatnonzero(varying)
-        return columns, [group.take(columns) for group in statistics.groups]
+        return statistics.with_classes(listed_classes(classes))
 
     def _solve(self, statistics: ClassStatistics) -> Solution[Any]:
-        if not (isinstance(self.concentration, Real) and 0 < self.concentration < np.inf):
-            raise InputError(f"concentration must be a positive number, not {self.concentration!r}")
-        if not isinstance(self.prior, NormalInverseWishart | str) or (
-            isinstance(self.prior, str) and self.prior != "auto"
-        ):
-            raise InputError(
-                f"prior must be 'auto' or a NormalInverseWishart record, not {self.prior!r}"
-            )
-        columns, groups = self._modelled(statistics)
+        concentration = checked_positive(self.concentration, "concentration")
+        automatic = checked_prior(self.prior, ("auto",), NormalInverseWishart) == "auto"
+        columns, groups = _modelled(statistics, automatic=automatic)
         names = [statistics.schema.names[column] for column in columns]
-        if self.prior == "auto":
+        if automatic:
             priors, notes = default_multivariate_priors(groups, names)
             notes.append(DATA_DEPENDENT_EVIDENCE)
         else:
@@ -105,10 +102,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         parts: list[Posterior] = [after := multivariate_gaussian.update(before, groups)]
         evidence = multivariate_gaussian.log_evidence(before, after)
         if len(classes) > 1:
-            start, sizes = (
-                np.full(len(classes), float(self.concentration)),
-                np.array([len(classes)]),
-            )
+            start, sizes = np.full(len(classes), concentration), np.array([len(classes)])
             counts = start + [group.count for group in groups]
             shares = Layout((Parameter("class_probability", {"class": classes}),))
             parts.insert(
@@ -125,7 +119,19 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def classes_(self) -> np.ndarray:
         """The classes, sorted."""
         self._require_fit()
-        return np.array(self._statistics.classes)
+        return label_array(self._statistics.classes)
+
+    @property
+    def _concentration(self) -> float:
+        return float(self._arguments["concentration"])
+
+    @property
+    def _columns(self) -> Integers:
+        return _modelled(self._statistics, automatic=self._automatic)[0]
+
+    @property
+    def _groups(self) -> list[Moments]:
+        return _modelled(self._statistics, automatic=self._automatic)[1]
 
     @property
     def _gaussians(self) -> multivariate_gaussian.MultivariatePosterior:
@@ -138,32 +144,32 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     @by_partition
     def predict_log_proba(self, X: Any) -> Floats:
         """Return each class's log probability, from multivariate Student-t predictives."""
-        rows = finite_rows(self._rows(X), None)[0][:, self._modelled(self._statistics)[0]]
-        scores = self._gaussians.log_predictive(rows) + np.log(self._counts + self.concentration)
+        rows = finite_rows(self._rows(X), None)[0][:, self._columns]
+        scores = self._gaussians.log_predictive(rows) + np.log(self._counts + self._concentration)
         return special.log_softmax(scores, axis=1) if len(rows) else scores
 
     def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
-        shares = self._counts + self.concentration
+        shares = self._counts + self._concentration
         codes = rng.choice(len(shares), n_rows, p=shares / shares.sum())
         rows = np.zeros((n_rows, self.n_features_in_))
-        rows[:, self._modelled(self._statistics)[0]] = self._gaussians.sample_predictive(codes, rng)
+        rows[:, self._columns] = self._gaussians.sample_predictive(codes, rng)
         return rows, codes
 
     def _mle(self) -> Estimate:
         layout, counts = self._gaussians.layout, self._counts
-        within = multivariate_gaussian.mle(self._modelled(self._statistics)[1], layout)
+        within = multivariate_gaussian.mle(self._groups, layout)
         shares = counts / counts.sum() if len(counts) > 1 else np.empty(0)
         return Estimate(np.hstack([shares, within.point]), within.notes)
 
     def _log_likelihood(self, points: Floats) -> Floats:
-        layout, groups = self._gaussians.layout, self._modelled(self._statistics)[1]
+        layout, groups = self._gaussians.layout, self._groups
         shares, within = np.split(points, [-layout.size], axis=-1)
         of_classes = special.xlogy(self._counts, shares).sum(axis=-1) if shares.size else 0
         return of_classes + multivariate_gaussian.log_likelihood(groups, layout, within)
 
     def _prior_distribution(self) -> Posterior:
         *shares, gaussians = self.posterior_.parts
-        start = np.full(len(self.classes_), float(self.concentration))
+        start = np.full(len(self.classes_), self._concentration)
         return Independent(
             [
                 *(replace(part, concentration=start) for part in shares),
@@ -176,22 +182,22 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
 
         table, priors = self._rows(X), list(self.prior_.values())
         rows, weights, kept = finite_rows(table, as_weights(sample_weight, table.n_rows))
-        rows = rows[:, self._modelled(self._statistics)[0]]
+        rows = rows[:, self._columns]
         codes = self._class_codes(take_rows(y, kept), len(kept))
-        return textbook(rows, codes, weights, priors, self._layout(), self.concentration)
+        return textbook(rows, codes, weights, priors, self._layout(), self._concentration)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.multivariate_gaussian import collapsed
 
-        groups, priors = self._modelled(self._statistics)[1], list(self.prior_.values())
-        return collapsed(groups, priors, self._layout(), float(self.concentration))
+        groups, priors = self._groups, list(self.prior_.values())
+        return collapsed(groups, priors, self._layout(), self._concentration)
 
     def _describe(self) -> Description:
         prior = next(iter(self.prior_.values()))
         formulas = [
             "y ~ Categorical(class_probability)",
             "x | y = c ~ MultivariateNormal(location[c], covariance[c])",
-            f"class_probability ~ Dirichlet({self.concentration:g})",
+            f"class_probability ~ Dirichlet({self._concentration:g})",
             f"location[c] ~ MultivariateNormal(m[c], covariance[c] / {prior.mean_count:g})",
             f"covariance[c] ~ InverseWishart({prior.covariance_dof:g}, S)",
         ]
@@ -199,6 +205,4 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
             "The default prior centres each class on its own mean, takes S from the spread within "
             "classes, and weighs about as much as one row."
         )
-        return Description(
-            "Gaussian Bayes classifier", formulas, [default] * (self.prior == "auto")
-        )
+        return Description("Gaussian Bayes classifier", formulas, [default] * self._automatic)

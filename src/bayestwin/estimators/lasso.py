@@ -1,23 +1,21 @@
 """The Bayesian lasso."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import RegressorMixin
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
 from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.regression_classical import Classical
-from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import InputError
+from bayestwin.estimators.arguments import checked_flag, checked_positive, checked_prior
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.nonconjugate import (
-    Counted,
     NonconjugateEstimator,
     baseline_sentences,
     intercept_formula,
@@ -29,8 +27,8 @@ from bayestwin.priors import Laplace
 from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_variance
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
-from bayestwin.tables.design import dropped_note
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import Counted, dropped_note, weights_after_dropping
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -97,41 +95,34 @@ class BayesianLasso(
         self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
     ) -> RegressionStatistics:
         table = as_table(X) if earlier is None else self._rows(X)
-        rows = Counted.of(table, y, sample_weight, self.missing)
-        return RegressionStatistics.of(
-            rows.table,
-            as_measurements(rows.y, rows.table.n_rows),
-            rows.weights,
-            earlier=None if earlier is None else earlier.design,
-            n_dropped=rows.n_dropped,
-        )
+        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
+        targets = as_measurements(y, table.n_rows, weights)
+        design = None if earlier is None else earlier.design
+        return RegressionStatistics.of(table, targets, weights, earlier=design, n_dropped=n_dropped)
 
     def _solve(self, statistics: RegressionStatistics) -> Solution[Any]:
-        intercept, prior, noise = self._wants_intercept(), self.prior, self.noise_variance
+        intercept = checked_flag(self.fit_intercept, "fit_intercept")
+        prior = checked_prior(self.prior, ("auto",), Laplace)
+        statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
         notes = dropped_note(statistics.n_dropped)
-        if noise is None:
+        if self.noise_variance is None:
             noise, remark = default_noise_variance(moments, intercept=intercept)
             notes.append(remark)
-        elif not (isinstance(noise, Real) and 0 < noise < np.inf):
-            raise InputError(f"noise_variance must be a positive number or None, not {noise!r}")
-        if isinstance(prior, str) and prior == "auto":
-            prior, remarks = default_lasso_prior(moments, labels, float(noise), intercept=intercept)
-            notes += remarks
-        elif not isinstance(prior, Laplace):
-            raise InputError(
-                f"prior must be 'auto' or a Laplace record, not {prior!r}; for other priors, use "
-                "BayesianLinearRegression"
-            )
+        else:
+            noise = checked_positive(self.noise_variance, "noise_variance")
+        small = len(labels) + intercept <= MOST_PARAMETERS
+        if prior == "auto":
+            prior, remarks = default_lasso_prior(moments, labels, noise, intercept=intercept)
+            notes += remarks + [DATA_DEPENDENT_EVIDENCE] * small
         likelihood = Classical(
-            moments=moments, labels=labels, intercept=intercept, noise_variance=float(noise)
+            moments=moments, labels=labels, intercept=intercept, noise_variance=noise
         )
         parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
         density = exact.solve(
             likelihood, prior.expanded(labels, intercept=intercept), Layout(tuple(parameters))
         )
-        small = density.layout.size <= MOST_PARAMETERS
         posterior = Quadrature(density, kinked=("coef",)) if small else density
         return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
 
@@ -149,10 +140,6 @@ class BayesianLasso(
         return self
 
     # Fitted state.
-
-    @property
-    def _density(self) -> exact.LassoDensity:
-        return getattr(self.posterior_, "density", self.posterior_)
 
     @property
     def coef_(self) -> Floats:
@@ -177,13 +164,6 @@ class BayesianLasso(
         self._require_fit()
         return self._statistics.n_dropped
 
-    @property
-    def log_evidence_(self) -> float:
-        """The log evidence, by quadrature. NaN past two parameters, or under a flat intercept."""
-        flat = self._intercept and self._density.prior.intercept_variance is None
-        known = isinstance(self.posterior_, Quadrature) and not flat
-        return self.posterior_.log_integral if known else np.nan
-
     # Prediction.
 
     @by_partition
@@ -194,7 +174,9 @@ class BayesianLasso(
         return np.concatenate([block @ coef for block in blocks]) + self.intercept_
 
     @by_partition
-    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True, draws: Any = None, seed: Seed = 0
+    ) -> Floats:
         """Return the ends of each row's central predictive interval, with shape (rows, 2).
 
         The ends are Monte Carlo estimates. Past two parameters, `sample` must have run.
@@ -203,10 +185,13 @@ class BayesianLasso(
         ----------
         noise
             Whether to predict a new observation. Otherwise, predict the line's height.
+        draws, seed
+            What `sample` returned, or how many exact draws to make from ``seed``. By default, the
+            draws that `sample` kept.
         """
         table, tails = self._rows(X), tail_probabilities(level)
         terms = self._statistics.design.matrix(table, intercept=self._intercept)
-        values = self._layout().unflatten(self._posterior_points())
+        values = self._layout().unflatten(self._points(draws, seed))
         ends = np.empty((len(terms), 2))
         for start in range(0, len(terms), _ROWS_AT_ONCE):
             block = slice(start, start + _ROWS_AT_ONCE)
@@ -227,7 +212,7 @@ class BayesianLasso(
 
     def _confidence_distribution(self) -> Marginals | None:
         likelihood = self._density.likelihood
-        if self.noise_variance is not None:
+        if self._arguments["noise_variance"] is not None:
             return likelihood.confidence_distribution()
         pivots = replace(likelihood, noise_variance=None).confidence_distribution()
         return None if pivots is None else pivots.take(np.arange(self._layout().size))
@@ -235,7 +220,7 @@ class BayesianLasso(
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.lasso import textbook
 
-        rows = Counted.of(self._rows(X), y, sample_weight, self.missing).require_rows()
+        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
         target = textbook(
             self._statistics.design.matrix(rows.table, intercept=self._intercept),
             as_measurements(rows.y, rows.table.n_rows),
@@ -244,7 +229,7 @@ class BayesianLasso(
             self.noise_variance_,
             self._layout(),
         )
-        return replace(target, rows={"y": rows.positions}) if rows.n_dropped else target
+        return replace(target, rows={"y": rows.positions}) if rows.renumbered else target
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.lasso import collapsed
@@ -261,7 +246,7 @@ class BayesianLasso(
             f"noise_variance = {self.noise_variance_:.6g}",
         ]
         details = baseline_sentences(self._statistics.design, intercept=self._intercept)
-        if isinstance(self.prior, str):
+        if self._automatic:
             details.append("The default prior has scale 1 for standardised columns and target.")
         return Description("Bayesian lasso", formulas, details)
 

@@ -11,12 +11,12 @@ from bayestwin import limits
 from bayestwin._typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
 from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
-from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.nonconjugate import (
-    Counted,
     NonconjugateEstimator,
     baseline_sentences,
     intercept_formula,
@@ -26,9 +26,11 @@ from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.shrinkage import default_logistic_prior
 from bayestwin.summaries import tail_probabilities
-from bayestwin.tables.design import FILL_OR_DROP, Design, dropped_note
+from bayestwin.tables.design import Design
+from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.table import as_table
+from bayestwin.tables.rows import Counted, dropped_note
+from bayestwin.tables.table import FILL_OR_DROP, as_table
 from bayestwin.tables.targets import as_classes
 from bayestwin.target import Target
 
@@ -113,8 +115,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the posterior's mode. A weight of k counts as k copies of a row."""
-        intercept = self._wants_intercept()
-        counted = Counted.of(as_table(X), y, sample_weight, self.missing).require_rows()
+        intercept = checked_flag(self.fit_intercept, "fit_intercept")
+        counted = Counted.of(as_table(X), y, sample_weight, self.missing)
         table, target = counted.table, as_classes(counted.y, counted.table.n_rows)
         classes = tuple(target.levels[code] for code in np.unique(target.codes))
         if len(classes) < 2:
@@ -139,6 +141,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             raise InputError("the squares of the values overflow; rescale the columns")
         prior, remarks = self._expanded_prior(rows, labels)
         layout = _parameters(classes, labels, intercept=intercept)
+        remarks += [DATA_DEPENDENT_EVIDENCE] * (
+            self.prior == "auto" and layout.size <= MOST_PARAMETERS
+        )
         mode, curvature_root = exact.find_mode(rows, prior, layout)
         state = LogisticState(
             design=design,
@@ -156,16 +161,16 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def _expanded_prior(
         self, rows: exact.Rows, labels: tuple[str, ...]
     ) -> tuple[Normal | None, list[str]]:
-        prior = self.prior
-        if isinstance(prior, Normal):
-            return prior.expanded(labels, intercept=rows.intercept), []
-        if isinstance(prior, str) and prior == "auto":
+        prior, notes = (
+            checked_prior(self.prior, ("auto", "reference"), Improper, Normal),
+            list[str](),
+        )
+        if prior == "auto":
             terms = rows.moments.take(np.arange(len(labels)))
             prior, notes = default_logistic_prior(terms, labels, intercept=rows.intercept)
-            return prior.expanded(labels, intercept=rows.intercept), notes
-        if isinstance(prior, Improper) or (isinstance(prior, str) and prior == "reference"):
-            return None, []
-        raise InputError(f"prior must be 'auto', 'reference' or a Normal record, not {prior!r}")
+        if not isinstance(prior, Normal):
+            return None, notes
+        return prior.expanded(labels, intercept=rows.intercept), notes
 
     def _state(self) -> LogisticState:
         mle = self._mle()
@@ -189,17 +194,12 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
                 notes.append(f"Past {_MOST_QUADRATURE_ROWS:,} rows there is no quadrature.")
         prior = self.prior if isinstance(self.prior, Normal) else state.prior
         prior = prior or Improper(variance_power=0)
-        self._solution = Solution(
-            posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes
-        )
-        self._fit, self._schema, self._draws = state, state.design.schema, state.draws
+        solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
+        self._commit(state.design.schema, solution)
+        self._fit, self._draws = state, state.draws
         return self
 
     # Fitted state.
-
-    @property
-    def _density(self) -> exact.LogisticDensity:
-        return getattr(self.posterior_, "density", self.posterior_)
 
     @property
     def _weights(self) -> Floats:
@@ -209,7 +209,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def classes_(self) -> np.ndarray:
         """The classes that had rows, sorted."""
         self._require_fit()
-        return np.array(self._fit.classes)
+        return label_array(self._fit.classes)
 
     @property
     def coef_(self) -> Floats:
@@ -251,7 +251,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         if draws is None:
             at_mode = self._logs_by_point(X, self._density.peak[None])
             return np.concatenate([logs[0] for logs in at_mode])
-        points = self._posterior_points(draws)
+        points = self._points(draws)
         totals = [special.logsumexp(logs, axis=0) for logs in self._logs_by_point(X, points)]
         return np.concatenate(totals) - np.log(len(points))
 
@@ -265,14 +265,16 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         return np.exp(self.predict_log_proba(X, draws=draws))
 
     @by_partition
-    def predict_proba_interval(self, X: Any, level: float = 0.95, *, draws: Any = None) -> Floats:
+    def predict_proba_interval(
+        self, X: Any, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> Floats:
         """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
 
-        They are quantiles over ``draws``, by default the kept ones. Past two parameters, `sample`
-        must have run.
+        They are quantiles over ``draws``: what `sample` returned, by default the draws that it
+        kept, or for up to two parameters a number of exact ones, from ``seed``.
         """
         tails = tail_probabilities(level)[:, 0]
-        blocks = self._logs_by_point(X, self._posterior_points(draws))
+        blocks = self._logs_by_point(X, self._points(draws, seed))
         ends = np.concatenate([np.quantile(np.exp(logs), tails, axis=0) for logs in blocks], axis=1)
         return np.moveaxis(ends, 0, -1)
 
@@ -292,7 +294,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.logistic import textbook
 
-        rows = Counted.of(self._rows(X), y, sample_weight, self.missing).require_rows()
+        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
         target = textbook(
             self._fit.design.matrix(rows.table, intercept=self._intercept),
             self._class_codes(rows.y, rows.table.n_rows),
@@ -300,7 +302,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             self._fit.prior,
             self._layout(),
         )
-        return replace(target, rows={"y": rows.positions}) if rows.n_dropped else target
+        return replace(target, rows={"y": rows.positions}) if rows.renumbered else target
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.logistic import cross_entropy
@@ -333,7 +335,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             formulas = [f"y ~ Categorical(softmax({shift}coef · x))"]
             details.append("Each column's coefficients add up to zero over the classes.")
         formulas.append(f"coef ~ Normal(0, {shown(prior.coef_sd**2)})" if prior else "p(coef) ∝ 1")
-        if isinstance(self.prior, str) and self.prior == "auto":
+        if self._automatic:
             details.append("The default prior has sd 2.5 for standardised columns.")
         formulas += [intercept_formula(prior)] * self._intercept
         return Description("Bayesian logistic regression", formulas, details)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -27,6 +27,7 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, So
 from bayestwin.description import Description
 from bayestwin.errors import BayestwinWarning, InputError, listing, unknown
 from bayestwin.estimators import naive_bayes_options as options
+from bayestwin.estimators.arguments import posterior_points
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.posterior import Posterior
@@ -39,11 +40,13 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
 )
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
 from bayestwin.summaries import tail_probabilities
-from bayestwin.tables.labels import sorted_levels
+from bayestwin.tables.labels import label_array, sorted_levels
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import Table, as_table
-from bayestwin.tables.targets import as_classes, as_weights
+from bayestwin.tables.targets import as_classes, as_weights, listed_classes
 from bayestwin.target import Target
+
+_EXACT_DRAWS = 2000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,6 +97,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     """
 
     _assumes_independence = True
+    _prediction_options = ("estimate", "class_prior", "variance_ddof")
 
     def __init__(
         self,
@@ -139,14 +143,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         if earlier is not None:
             table = table.aligned(earlier.schema, type(self).__name__)
         groups = choose(table, self.likelihoods, earlier)
-        classes, weights = as_classes(y, table.n_rows), as_weights(sample_weight, table.n_rows)
-        return summarise(table, groups, classes, weights)
+        weights = as_weights(sample_weight, table.n_rows)
+        return summarise(table, groups, as_classes(y, table.n_rows, weights), weights)
 
     def _with_classes(self, statistics: NaiveBayesStatistics, classes: Any) -> NaiveBayesStatistics:
-        if np.isscalar(classes):
-            raise InputError(f"classes must be a list of labels, not {classes!r}")
-        listed = list(classes)
-        return statistics.with_classes(as_classes(listed, len(listed)).levels)
+        return statistics.with_classes(listed_classes(classes))
 
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
         if final and statistics.count:  # until then, classes that it names may still come
@@ -175,8 +176,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def classes_(self) -> np.ndarray:
         """The classes, sorted."""
         self._require_fit()
-        classes = self._statistics.classes
-        return np.array(classes, dtype=object if classes and isinstance(classes[0], str) else None)
+        return label_array(self._statistics.classes)
 
     @property
     def likelihoods_(self) -> dict[str, str]:
@@ -197,7 +197,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
 
     def _describe(self) -> Description:
-        return options.describe(self._modelled, self.prior_, self.likelihoods_, self.prior)
+        return options.describe(self._modelled, self.prior_, self.likelihoods_, self._automatic)
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.naive_bayes.textbook import textbook
@@ -214,10 +214,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
                 if each.column in known and not known[each.column].issuperset(each.levels)
             }
         )
-        codes = as_classes(y, table.n_rows).recode(modelled.classes)
-        return textbook(
-            table, codes, as_weights(sample_weight, table.n_rows), modelled, self.prior_
-        )
+        weights = as_weights(sample_weight, table.n_rows)
+        codes = as_classes(y, table.n_rows, weights).recode(modelled.classes)
+        return textbook(table, codes, weights, modelled, self.prior_)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.naive_bayes.collapsed import collapsed
@@ -242,16 +241,6 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             solution.predictives[key] = found
         return found
 
-    def _points(self, draws: Any, seed: Seed) -> Floats:
-        """Return the draws of a tree or a dict, or so many exact draws, as rows of points."""
-        layout = self.posterior_.layout
-        if not isinstance(draws, Integral):
-            return options.points_of(draws, layout)
-        if draws < 1:
-            raise InputError(f"draws must be a positive number or a tree of draws, not {draws!r}")
-        limits.SAMPLED_VALUES.check(int(draws) * layout.size)
-        return self.posterior_.sample(int(draws), seed)
-
     def _scores_by_draw(self, table: Table, points: Floats) -> Iterator[tuple[slice, Floats]]:
         """Yield blocks of rows, and their scores by class, draw and row."""
         values = self.posterior_.layout.unflatten(points)
@@ -269,7 +258,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         table = self._rows(X, sparse=True)
         if draws is None:
             return _checked_scores(self._predictive(), table)
-        points = options.points_of(draws, self.posterior_.layout)
+        points = posterior_points(self.posterior_, draws, seed=0)
         scores = np.empty((len(self.classes_), table.n_rows))
         for rows, by_draw in self._scores_by_draw(table, points):
             scores[:, rows] = special.logsumexp(by_draw, axis=1)
@@ -292,16 +281,17 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     @by_partition
     def predict_proba_interval(
-        self, X: Any, level: float = 0.95, *, draws: Any = 2000, seed: Seed = 0
+        self, X: Any, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
     ) -> Floats:
         """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
 
-        They are quantiles of the class probabilities at each of the ``draws``: so many exact
-        ones, from ``seed``, or those that `sample` returned.
+        They are quantiles of the class probabilities at each of the ``draws``: those that
+        `sample` returned, or a number of exact ones (by default 2,000), from ``seed``.
         """
         tails, table = tail_probabilities(level)[:, 0], self._rows(X, sparse=True)
         ends = np.empty((table.n_rows, len(self.classes_), 2))
-        for rows, scores in self._scores_by_draw(table, self._points(draws, seed)):
+        points = posterior_points(self.posterior_, _EXACT_DRAWS if draws is None else draws, seed)
+        for rows, scores in self._scores_by_draw(table, points):
             ends[rows] = np.quantile(normalise(scores, log=False, first_row=rows.start), tails, 1).T
         return ends
 

@@ -10,10 +10,8 @@ import pandas as pd
 from bayestwin._typing import Floats, Integers, Label
 from bayestwin.description import Description
 from bayestwin.errors import InputError, listing, unknown
-from bayestwin.layout import Layout
-from bayestwin.priors.gaussian import NormalInverseGamma
+from bayestwin.priors import Gamma, NormalInverseGamma
 from bayestwin.priors.naive_bayes import (
-    Gamma,
     NaiveBayesPrior,
     default_gaussian_fields,
     default_poisson_fields,
@@ -26,7 +24,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     UNKNOWN,
     NaiveBayesStatistics,
 )
-from bayestwin.tables.labels import plain
+from bayestwin.tables.labels import matching_order, plain
 
 _SUITS = {NormalInverseGamma: GAUSSIAN, Gamma: POISSON}
 
@@ -98,12 +96,12 @@ def class_probability(class_prior: Any, statistics: NaiveBayesStatistics) -> Flo
     values = class_prior
     if isinstance(class_prior, Mapping | pd.Series):
         given = {plain(label): value for label, value in class_prior.items()}
-        if given.keys() != set(classes):
+        if (order := matching_order(list(given), classes)) is None:
             raise InputError(
                 f"class_prior names {listing(given)}, but the classes are {listing(classes)}; "
                 "give a probability for each class"
             )
-        values = [given[label] for label in classes]
+        values = [list(given.values())[at] for at in order]
     try:
         fixed = np.array(values, dtype=float)
     except (TypeError, ValueError):
@@ -148,30 +146,11 @@ def class_pairs(
     return first, second
 
 
-def points_of(draws: Any, layout: Layout) -> Floats:
-    """Return the draws in a tree, or in a dict of arrays by parameter, as rows of points."""
-    if hasattr(draws, "children"):
-        draws = (draws["posterior"] if "posterior" in draws.children else draws).to_dataset()
-    if not isinstance(draws, Mapping):
-        raise InputError(f"draws must be what sample() returns, not a {type(draws).__name__}")
-    for dim, labels in layout.coords.items():
-        found = getattr(draws, "coords", {}).get(dim)
-        if found is not None and tuple(map(str, found.values)) != labels:
-            raise InputError(
-                f"the draws have {listing(map(str, found.values))} along {dim!r}, but this fit has "
-                f"{listing(labels)}; sample this fit"
-            )
-    points = layout.flatten(draws).reshape(-1, layout.size)
-    if len(points) == 0 or not np.isfinite(points).all():
-        raise InputError("the draws are empty, or not all finite; sample again")
-    return points
-
-
 def describe(
     statistics: NaiveBayesStatistics,
     prior: NaiveBayesPrior,
     likelihoods: dict[str, str],
-    asked: Any,
+    automatic: bool,
 ) -> Description:
     """Put a fitted model in words and formulas."""
     alpha = f"{prior.concentration:g}"
@@ -206,6 +185,6 @@ def describe(
             keys = [field.name for field in dataclasses.fields(record)]
             values = (f"{key} {getattr(prior, key)[index]:.4g}" for key in keys)
             details.append(f"The prior for {name!r} has {', '.join(values)}.")
-    if _is_auto(asked) and (statistics.gaussian or statistics.poisson):
+    if automatic and (statistics.gaussian or statistics.poisson):
         details.append("These default priors are scaled by the data, and weigh about one row.")
     return Description("Naive Bayes", formulas, details)

@@ -8,13 +8,15 @@ from sklearn.utils import Tags
 from bayestwin._typing import Floats
 from bayestwin.closed_form import poisson
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
+from bayestwin.decision.loss import average
 from bayestwin.description import Description
-from bayestwin.errors import InputError
+from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Gamma, Improper
+from bayestwin.priors.poisson import default_poisson_prior
 from bayestwin.sufficient_statistics.poisson import PoissonStatistics, count_rows
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
@@ -65,12 +67,8 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
         return PoissonStatistics.of(table, as_weights(sample_weight, table.n_rows))
 
     def _solve(self, statistics: PoissonStatistics) -> Solution[Any]:
-        prior, names, notes = self.prior, statistics.schema.names, []
-        named = isinstance(prior, str) and prior in ("auto", "reference")
-        if not (named or isinstance(prior, Gamma | Improper)):
-            raise InputError(
-                f"prior must be 'auto', 'reference', or a Gamma or Improper record, not {prior!r}"
-            )
+        prior = checked_prior(self.prior, ("auto", "reference"), Gamma, Improper)
+        names, notes = statistics.schema.names, []
         layout = Layout((Parameter("rate", {} if statistics.flat else {"column": names}),))
         if prior == "reference":
             prior = Improper(variance_power=0.5)
@@ -80,7 +78,7 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
         records = [prior] * len(names)
         if prior == "auto":
             means = statistics.total / statistics.count
-            records = [Gamma(shape=1, rate=1 / (1 + mean)) for mean in means]
+            records = [default_poisson_prior(mean) for mean in means]
             notes.append(DATA_DEPENDENT_EVIDENCE)
         before = poisson.distribution(records, layout)
         return Solution(
@@ -131,7 +129,7 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
             lines = [f"{label} ~ Gamma({each.shape:g}, {each.rate:.4g})" for label, each in pairs]
         details = ["The default prior adds one count, and weighs one row at most."]
         formulas = ["x ~ Poisson(rate)", *lines]
-        return Description("Poisson estimation", formulas, details * (self.prior == "auto"))
+        return Description("Poisson estimation", formulas, details * self._automatic)
 
     def predict_interval(self, level: float = 0.95) -> Floats:
         """Return the interval that holds a new count with probability ``level`` or more.
@@ -149,4 +147,4 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log predictive probability of new rows."""
-        return float(self.score_samples(X).mean())
+        return average(self.score_samples(X))[0]

@@ -8,13 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._typing import Floats
 from bayestwin.closed_form import regression as exact
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.ridge import RidgePath
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import InputError
+from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.regression_description import describe
 from bayestwin.layout import Layout, Parameter
@@ -25,10 +26,10 @@ from bayestwin.priors.regression_default import default_regression_prior
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
-from bayestwin.tables.design import dropped_note, rows_to_drop
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.table import Table, as_table
-from bayestwin.tables.targets import as_measurements, as_weights, take_rows
+from bayestwin.tables.rows import Counted, dropped_note, weights_after_dropping
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
 _GAUSSIAN_PRIORS = (RegressionNormalInverseGamma, RegressionKnownVariance)
@@ -41,8 +42,8 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
         y ~ Normal(intercept + X @ coef, noise_variance)
 
-    Text and categorical columns become indicators, with the first level in sorted order as the
-    baseline.
+    Text and categorical columns become indicators, with the first level as the baseline: in
+    declared order for a categorical dtype, and in sorted order for text.
 
     Parameters
     ----------
@@ -77,62 +78,40 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     # Fitting.
 
-    def _targets(self, table: Table, y: Any, sample_weight: Any) -> tuple[Floats, Any, int]:
-        """Return the targets, weights that are zero for dropped rows, and how many those are."""
-        weights = as_weights(sample_weight, table.n_rows)
-        holes = rows_to_drop(table, y, self.missing)
-        if holes is None:
-            return as_measurements(y, table.n_rows), weights, 0
-        kept, targets = np.flatnonzero(~holes), np.zeros(table.n_rows)
-        if len(kept):
-            targets[kept] = as_measurements(take_rows(y, kept), len(kept))
-        weights = np.ones(table.n_rows) if weights is None else weights
-        return targets, np.where(holes, 0.0, weights), int(np.count_nonzero(weights[holes]))
-
     def _summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
     ) -> RegressionStatistics:
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         table = as_table(X) if earlier is None else self._rows(X)
-        targets, weights, n_dropped = self._targets(table, y, sample_weight)
+        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
+        targets = as_measurements(y, table.n_rows, weights)
         design = None if earlier is None else earlier.design
         return RegressionStatistics.of(table, targets, weights, earlier=design, n_dropped=n_dropped)
 
     def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
         """Before any row has come, a proper prior stands as the posterior."""
-        if final and statistics.n_dropped and not statistics.count:
-            raise InputError(
-                f"all {statistics.n_dropped:,} rows have a missing cell, so none is left to learn "
-                "from; fill or drop the columns with the most holes"
-            )
         proper = isinstance(self.prior, _GAUSSIAN_PRIORS) and not (
             self.fit_intercept and self.prior.intercept_variance is None
         )
         if statistics.count or final or not (proper and statistics.design.numeric):
             return super()._adopt(statistics, final=final)
-        self._solution = self._solve(statistics)
-        self._statistics, self._schema = statistics, statistics.schema
+        self._commit(statistics.schema, self._solve(statistics))
+        self._statistics = statistics
         return self
 
     def _solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
-        intercept, prior = bool(self.fit_intercept), self.prior
+        intercept = checked_flag(self.fit_intercept, "fit_intercept")
+        prior = checked_prior(self.prior, ("auto", "reference"), *_GAUSSIAN_PRIORS, Improper)
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
         notes = dropped_note(statistics.n_dropped)
         if isinstance(prior, _GAUSSIAN_PRIORS):
             prior.require_fitting(labels, intercept=intercept)
-        elif isinstance(prior, str) and prior == "auto":
+        elif prior == "auto":
             prior, remarks = default_regression_prior(moments, labels, intercept=intercept)
             notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
-        elif isinstance(prior, str) and prior == "reference":
+        elif prior == "reference":
             prior = Improper(variance_power=1)
-        elif not isinstance(prior, Improper):
-            raise InputError(
-                "prior must be 'auto', 'reference', or a RegressionNormalInverseGamma, "
-                f"RegressionKnownVariance or Improper record, not {prior!r}"
-            )
         parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
         if not isinstance(prior, RegressionKnownVariance):
             parameters.append(Parameter("noise_variance"))
@@ -222,19 +201,11 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
 
-    def _counted_rows(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Floats, Floats, Floats | None, Integers]:
-        """Return the terms, targets, weights and positions of the rows that count."""
-        table = self._rows(X)
-        targets, weights, _ = self._targets(table, y, sample_weight)
-        kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-        if not len(kept):
-            raise InputError("there are no rows (0 samples, or every sample weight is zero)")
-        if len(kept) < table.n_rows:
-            table = self._rows(take_rows(table, kept))
-        rows = self._statistics.design.matrix(table, intercept=self._intercept)
-        return rows, targets[kept], None if sample_weight is None else weights[kept], kept
+    def _counted_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
+        """Return the terms and targets of the rows that count, and which those are."""
+        counted = Counted.of(self._rows(X), y, sample_weight, self.missing)
+        terms = self._statistics.design.matrix(counted.table, intercept=self._intercept)
+        return terms, as_measurements(counted.y, len(terms)), counted
 
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
         """Return each target's exact log predictive density given the other rows.
@@ -242,7 +213,8 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
         is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates.
         """
-        rows, targets, weights, kept = self._counted_rows(X, y, sample_weight)
+        rows, targets, counted = self._counted_rows(X, y, sample_weight)
+        weights, kept = counted.weights, counted.positions
         given, fitted = Moments.of([rows, targets], weights), self._moments
         spread = np.sqrt(fitted.scatter.diagonal())
         if not (
@@ -332,9 +304,9 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.regression import textbook
 
-        rows, targets, weights, kept = self._counted_rows(X, y, sample_weight)
-        target = textbook(rows, targets, weights, self.prior_, self._layout())
-        return target if kept[-1] + 1 == len(kept) else replace(target, rows={"y": kept})
+        rows, targets, counted = self._counted_rows(X, y, sample_weight)
+        target = textbook(rows, targets, counted.weights, self.prior_, self._layout())
+        return replace(target, rows={"y": counted.positions}) if counted.renumbered else target
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.regression import collapsed
@@ -342,6 +314,5 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         return collapsed(self._moments, self.prior_, self._layout())
 
     def _describe(self) -> Description:
-        automatic = isinstance(self.prior, str) and self.prior == "auto"
         design = self._statistics.design
-        return describe(self.prior_, design, intercept=self._intercept, automatic=automatic)
+        return describe(self.prior_, design, intercept=self._intercept, automatic=self._automatic)

@@ -4,16 +4,14 @@ from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 from bayestwin.priors.improper import Improper
 from bayestwin.priors.mixture import Mixture
 from bayestwin.priors.multivariate import NormalInverseWishart
-from bayestwin.priors.naive_bayes import Gamma
+from bayestwin.priors.poisson import Gamma
 from bayestwin.priors.regression import (
     RegressionKnownVariance,
     RegressionNormalInverseGamma,
-    laplace_scale,
-    lasso_penalty,
     ridge_penalty,
     ridge_prior,
 )
-from bayestwin.priors.shrinkage import Laplace, Normal
+from bayestwin.priors.shrinkage import Laplace, Normal, lasso_penalty, lasso_prior
 
 __all__ = [
     "Gamma",
@@ -26,8 +24,8 @@ __all__ = [
     "NormalInverseWishart",
     "RegressionKnownVariance",
     "RegressionNormalInverseGamma",
-    "laplace_scale",
     "lasso_penalty",
+    "lasso_prior",
     "ridge_penalty",
     "ridge_prior",
 ]

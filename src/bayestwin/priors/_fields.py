@@ -1,11 +1,19 @@
 """Validation shared by the prior records, which are frozen and check themselves when built."""
 
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bayestwin.errors import InputError
+
+
+def require_positive(**values: Any) -> None:
+    """Refuse any of these arguments that is not a positive, finite number."""
+    for name, value in values.items():
+        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise InputError(f"{name} must be a positive, finite number, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,4 +1,4 @@
-"""Priors for naive Bayes: one for a Poisson column, and the defaults for a whole table."""
+"""The prior of naive Bayes for a whole table, and its defaults."""
 
 from dataclasses import dataclass
 
@@ -8,20 +8,6 @@ from bayestwin._typing import Floats
 from bayestwin.priors._fields import Record
 
 _LEAST_SHARE = 1e-18  # of the total variance: an sd a billionth of it is still far above rounding
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Gamma(Record):
-    """The conjugate prior for a Poisson rate, with mean ``shape / rate``.
-
-    It weighs as much as ``rate`` rows whose counts add up to ``shape``.
-    """
-
-    shape: float
-    rate: float
-
-    def __post_init__(self) -> None:
-        self._positive("shape", "rate")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

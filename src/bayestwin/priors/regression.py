@@ -1,13 +1,12 @@
-"""Priors for a linear regression, and the penalties that they amount to."""
+"""Priors for a linear regression, and the ridge penalty that they amount to."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from bayestwin.errors import InputError, listing
-from bayestwin.priors._fields import Record
+from bayestwin.priors._fields import Record, require_positive
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -111,15 +110,9 @@ class RegressionKnownVariance(GaussianCoefficients):
         self._positive("noise_variance")
 
 
-def _require_positive(**values: Any) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-            raise InputError(f"{name} must be a positive, finite number, not {value!r}")
-
-
 def ridge_prior(penalty: float, *, noise_variance: float) -> RegressionKnownVariance:
     """Return the prior whose MAP is scikit-learn's ``Ridge(alpha=penalty)``."""
-    _require_positive(penalty=penalty, noise_variance=noise_variance)
+    require_positive(penalty=penalty, noise_variance=noise_variance)
     return RegressionKnownVariance(
         coef_covariance=noise_variance / penalty, noise_variance=noise_variance
     )
@@ -138,15 +131,3 @@ def ridge_penalty(prior: RegressionNormalInverseGamma | RegressionKnownVariance)
             "intercept_variance amounts to a ridge penalty"
         )
     return getattr(prior, "noise_variance", 1.0) / prior.coef_covariance
-
-
-def laplace_scale(penalty: float, *, noise_variance: float, n_rows: float) -> float:
-    """Return the Laplace prior's scale whose MAP is scikit-learn's ``Lasso(alpha=penalty)``."""
-    _require_positive(penalty=penalty, noise_variance=noise_variance, n_rows=n_rows)
-    return noise_variance / (n_rows * penalty)
-
-
-def lasso_penalty(scale: float, *, noise_variance: float, n_rows: float) -> float:
-    """Return the ``alpha`` at which scikit-learn's ``Lasso`` finds a Laplace prior's MAP."""
-    _require_positive(scale=scale, noise_variance=noise_variance, n_rows=n_rows)
-    return noise_variance / (n_rows * scale)

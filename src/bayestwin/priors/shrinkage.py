@@ -7,7 +7,7 @@ import numpy as np
 
 from bayestwin._typing import Floats
 from bayestwin.errors import InputError, listing
-from bayestwin.priors._fields import Record
+from bayestwin.priors._fields import Record, require_positive
 from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
@@ -57,7 +57,7 @@ class Laplace(_Shrinkage):
 
     ``coef_scale`` and ``origin`` are vectors, or one number for all coefficients. Without an
     ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's ``Lasso``, and
-    `laplace_scale` gives the scale that matches its penalty.
+    `lasso_prior` gives the record that matches its penalty.
     """
 
     coef_scale: Any
@@ -88,6 +88,30 @@ class Normal(_Shrinkage):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._array("coef_sd", (0, 1), positive=True)
+
+
+def lasso_prior(penalty: float, *, noise_variance: float, n_rows: float) -> Laplace:
+    """Return the prior whose MAP is scikit-learn's ``Lasso(alpha=penalty)``.
+
+    Give `BayesianLasso` the same ``noise_variance``.
+    """
+    require_positive(penalty=penalty, noise_variance=noise_variance, n_rows=n_rows)
+    return Laplace(coef_scale=noise_variance / (n_rows * penalty))
+
+
+def lasso_penalty(prior: Laplace, *, noise_variance: float, n_rows: float) -> float:
+    """Return the ``alpha`` at which scikit-learn's ``Lasso`` finds this prior's MAP."""
+    require_positive(noise_variance=noise_variance, n_rows=n_rows)
+    if not (
+        isinstance(prior, Laplace)
+        and isinstance(prior.coef_scale, float)
+        and prior.intercept_variance is None
+    ):
+        raise InputError(
+            "only a Laplace prior with one number as coef_scale and no intercept_variance amounts "
+            "to a lasso penalty"
+        )
+    return noise_variance / (n_rows * prior.coef_scale)
 
 
 def _spreads(moments: Moments, *, intercept: bool) -> Floats:

@@ -43,7 +43,7 @@ def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
         "format_version": FORMAT_VERSION,
         "library_version": bayestwin.__version__,
         "estimator": name,
-        "arguments": {key: encode(each, store) for key, each in model.get_params(False).items()},
+        "arguments": {key: encode(each, store) for key, each in model._arguments.items()},
         "state": encode(model._state(), store),
     }
     with (

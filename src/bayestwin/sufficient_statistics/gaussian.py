@@ -6,31 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._typing import Floats, Label
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.labels import Labels, sorted_levels
-from bayestwin.tables.table import Schema, Table
-
-_REMEDY = "fill them or drop those rows"
+from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table
 
 
 def _finite_moments(table: Table, weights: Floats | None) -> Moments:
     limits.DENSE_COLUMNS.check(len(table.names))
     moments = Moments.of(table.parts(), weights)
     if not moments.finite:
-        table.require_finite(missing=_REMEDY)
+        table.require_finite(missing=FILL_OR_REMOVE, weights=weights)
         raise InputError("the squares of the values overflow; rescale the columns")
     return moments
-
-
-def finite_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | None, Integers]:
-    """Return the rows of positive weight as one finite matrix, their weights and positions."""
-    kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-    rows = np.column_stack([part[kept] for part in table.parts()]).astype(float, copy=False)
-    if not np.isfinite(rows).all():
-        table.require_finite(missing=_REMEDY)
-    return rows, None if weights is None else weights[kept], kept
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,7 +7,7 @@ from scipy import special
 
 from bayestwin._typing import Floats
 from bayestwin.errors import InputError
-from bayestwin.sufficient_statistics.gaussian import finite_rows
+from bayestwin.tables.rows import finite_rows
 from bayestwin.tables.table import Schema, Table
 
 _LARGEST_COUNT = 2**53  # past this, floats skip whole numbers

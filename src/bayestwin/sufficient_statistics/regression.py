@@ -7,8 +7,8 @@ import numpy as np
 from bayestwin._typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.tables.design import FILL_OR_DROP, Design
-from bayestwin.tables.table import Schema, Table
+from bayestwin.tables.design import Design
+from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
 
 _EXTREME = 1e60  # beyond this and its inverse, ratios of squares can leave the floats
 
@@ -49,7 +49,7 @@ class RegressionStatistics:
         # A full set of indicators is collinear, which would force the slow, extended sums.
         moments = Moments.of([*design.parts(table, baselines=False), y], weights)
         if not moments.finite:
-            design.require_finite(table, None if n_dropped else FILL_OR_DROP)
+            design.require_finite(table, FILL_OR_DROP, weights)
             raise InputError("the squares of the values overflow; rescale the columns or target")
         if not design.numeric:
             moments = moments.with_remainders(design.baseline_groups())

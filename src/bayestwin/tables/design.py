@@ -1,22 +1,19 @@
 """A table as the design matrix of a linear model: numbers as they are, labels as indicators."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Integers, Label, Mask
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, listing
 from bayestwin.tables.labels import sorted_levels
-from bayestwin.tables.table import Schema, Table
-from bayestwin.tables.targets import _column
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table
 
-FILL_OR_DROP = "fill them, or pass missing='drop' to leave those rows out"
 _BLOCK_CELLS = 2**17
 
 type Term = tuple[str, Label | None]
@@ -48,7 +45,7 @@ class Design:
     Attributes
     ----------
     levels
-        Each column's sorted levels, or None if it is numeric.
+        Each column's levels, in declared order or else sorted, or None if it is numeric.
     baselines
         Each column's first level that has rows, or None.
     empty
@@ -76,8 +73,8 @@ class Design:
                 codes = labels.codes[counted]
                 _require_labels(codes, table.names[column], FILL_OR_DROP)
                 seen = tuple(labels.levels[code] for code in np.flatnonzero(np.bincount(codes)))
-                levels[column] = labels.levels if labels.declared else seen
-                baselines[column] = seen[0] if seen else None
+                levels[column] = ordered = labels.declared or seen
+                baselines[column] = _first(ordered, set(seen))
         empty = not table.n_rows or (weights is not None and not weights.any())
         return cls(
             schema=table.schema, levels=tuple(levels), baselines=tuple(baselines), empty=empty
@@ -102,7 +99,7 @@ class Design:
         for here, there in enumerate(order):
             ours, theirs = self.levels[here], other.levels[there]
             if ours is not None and theirs is not None:
-                levels.append(sorted_levels(ours, theirs))
+                levels.append(_union(ours, theirs))
             elif ours is theirs or self.empty or other.empty:
                 levels.append(theirs if self.empty else ours)
             else:
@@ -110,8 +107,8 @@ class Design:
                     f"column {self.schema.names[here]!r} holds numbers in some rows and labels in "
                     "others; give it one type throughout"
                 )
-            firsts = (self.baselines[here], other.baselines[there])
-            baselines.append(next(iter(sorted_levels(set(firsts) - {None})), None))  # type: ignore[arg-type]
+            firsts = {self.baselines[here], other.baselines[there]}
+            baselines.append(_first(levels[-1] or (), firsts))
         return Design(
             schema=self.schema,
             levels=tuple(levels),
@@ -185,46 +182,55 @@ class Design:
             start = stop
         return groups
 
-    def require_finite(self, table: Table, missing: str | None) -> None:
-        """Refuse infinite cells, and missing ones too if ``missing`` gives the remedy for them."""
+    def require_finite(self, table: Table, missing: str, weights: Floats | None = None) -> None:
+        """Refuse infinite and missing cells, giving ``missing`` as the remedy for the latter."""
         numeric = [column for column, levels in enumerate(self.levels) if levels is None]
-        table.require_finite(numeric, missing=missing)
+        table.require_finite(numeric, missing=missing, weights=weights)
 
     def blocks(self, table: Table, *, intercept: bool) -> Iterator[Floats]:
         """Yield the free terms of a table with the fitted columns, some rows at a time.
 
         Missing cells, infinite cells and levels that were not fitted are refused.
         """
-        remedy = "fill them or drop those rows"
         parts = self.parts(table)
         free: Any = slice(None)
         if not self.numeric:
             free = self.free(intercept=intercept)
             for column, part in enumerate(parts):
                 if isinstance(part, Indicators) and (part.codes < 0).any():
-                    self._refuse_labels(table, column, remedy)
+                    self._refuse_labels(table, column)
         step = _BLOCK_CELLS // max(len(self.terms), 1)
         for start in range(0, max(table.n_rows, 1), step):
             pieces = [part[start : start + step] for part in parts]
             block = pieces[0] if pieces[0].ndim == 2 and len(pieces) == 1 else _stack(pieces)
             block = block[:, free].astype(float, copy=False)
             if not np.isfinite(block).all():
-                self.require_finite(table, remedy)
+                self.require_finite(table, FILL_OR_REMOVE)
             yield block
 
     def matrix(self, table: Table, *, intercept: bool) -> Floats:
         """Return the `blocks` as one array."""
         return np.concatenate(list(self.blocks(table, intercept=intercept)))
 
-    def _refuse_labels(self, table: Table, column: int, remedy: str) -> None:
+    def _refuse_labels(self, table: Table, column: int) -> None:
         name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
-        _require_labels(labels.codes, name, remedy)
+        _require_labels(labels.codes, name, FILL_OR_REMOVE)
         unseen = np.unique(labels.codes[labels.recode(known) < 0])
         raise InputError(
             f"column {name!r} has {listing(labels.levels[code] for code in unseen)}, but was "
             f"fitted on {listing(known)}; to allow for levels that have no rows yet, declare them "
             "in a categorical dtype when fitting"
         )
+
+
+def _first(levels: Sequence[Label], present: Container[Label | None]) -> Label | None:
+    return next((level for level in levels if level in present), None)
+
+
+def _union(ours: tuple[Label, ...], theirs: tuple[Label, ...]) -> tuple[Label, ...]:
+    """Return the levels of both, in a declared order if one of them has them all."""
+    both = sorted_levels(ours, theirs)
+    return next((each for each in (ours, theirs) if len(each) == len(both)), both)
 
 
 def _stack(pieces: Sequence[np.ndarray]) -> np.ndarray:
@@ -239,24 +245,3 @@ def _label(term: Term) -> str:
 def _require_labels(codes: Integers, name: str, remedy: str) -> None:
     if count := int((codes < 0).sum()):
         raise InputError(f"column {name!r} has {count} missing cell{'s' * (count > 1)}; {remedy}")
-
-
-def rows_to_drop(table: Table, y: Any, missing: str) -> Mask | None:
-    """Under ``missing="drop"``, mark the rows with a missing cell or target, if there are any."""
-    if missing not in ("raise", "drop"):
-        raise unknown("value of missing", missing, ("raise", "drop"))
-    if missing == "raise":
-        return None
-    holes = np.zeros(table.n_rows, dtype=bool)
-    for source in (table, _column(y, "the target y", table.n_rows)[0]):
-        for values in source.series or source.matrix.T:
-            holes |= np.asarray(pd.isna(values))
-    return holes if holes.any() else None
-
-
-def dropped_note(count: int) -> list[str]:
-    """Return the sentence that reports dropped rows, if there are any."""
-    rows = (
-        "1 row with a missing cell was" if count == 1 else f"{count:,} rows with missing cells were"
-    )
-    return [f"{rows} left out."] if count else []

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Integers, Label
+from bayestwin._typing import Integers, Label, Mask
 
 
 def plain(value: Any) -> Label:
@@ -23,6 +23,21 @@ def sorted_levels(*groups: Iterable[Label]) -> tuple[Label, ...]:
     """Return the distinct labels of the groups, in an order that does not depend on theirs."""
     distinct = {label for group in groups for label in group}
     return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+
+def label_array(labels: Sequence[Label]) -> np.ndarray:
+    """Return labels as an array. Text is held as objects, which NumPy never cuts short."""
+    return np.array(labels, dtype=object if labels and isinstance(labels[0], str) else None)
+
+
+def matching_order(found: Sequence[Label], classes: Sequence[Label]) -> list[int] | None:
+    """Return where each class lies among the labels found, or None if they are not the classes."""
+    # A CSV header or a TOML key is text even where the classes are numbers.
+    for key in (plain, str):
+        place = {key(label): index for index, label in enumerate(found)}
+        if len(place) == len(found) == len(classes) and place.keys() == set(map(key, classes)):
+            return [place[key(label)] for label in classes]
+    return None
 
 
 def positions(labels: Iterable[Label], levels: Sequence[Label]) -> Integers:
@@ -42,12 +57,12 @@ class Labels:
     levels
         The distinct labels, sorted.
     declared
-        Whether the levels come from a categorical dtype, and so count even if no cell has them.
+        The levels of a categorical dtype, in its order. They count even if no cell has them.
     """
 
     codes: Integers
     levels: tuple[Label, ...]
-    declared: bool = False
+    declared: tuple[Label, ...] = ()
 
     @classmethod
     def of(cls, values: Any) -> "Labels":
@@ -59,7 +74,13 @@ class Labels:
             codes, found = pd.factorize(values)
         labels = tuple(plain(value) for value in found.tolist())
         levels = sorted_levels(labels)
-        return cls(cls(codes, labels).recode(levels), levels, declared)
+        return cls(cls(codes, labels).recode(levels), levels, labels if declared else ())
+
+    def among(self, counted: Mask) -> "Labels":
+        """Forget the labels of the rows that do not count, which get code 0."""
+        seen = np.unique(self.codes[counted & (self.codes >= 0)])
+        levels = self.levels if self.declared else tuple(self.levels[code] for code in seen)
+        return Labels(np.where(counted, self.recode(levels), 0), levels, self.declared)
 
     def recode(self, levels: Sequence[Label]) -> Integers:
         """Return codes into other levels; -1 marks a missing cell or a label not among them."""

@@ -12,11 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
+from bayestwin._typing import Floats, Integers
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned
 
 type Kind = Literal["number", "boolean", "text", "category", "empty"]
+
+FILL_OR_REMOVE = "fill them or drop those rows"
+FILL_OR_DROP = "fill them, or pass missing='drop' to leave those rows out"
 
 
 class CellTypeError(InputError, TypeError):
@@ -106,6 +110,12 @@ class Table:
         series = tuple(self.series[index] for index in order) if self.series else ()
         return Table(schema, self.n_rows, self.matrix, series, self.flat)
 
+    def take(self, rows: Integers) -> "Table":
+        """Return the rows at some positions."""
+        matrix = None if self.matrix is None else self.matrix[rows]
+        series = tuple(values.iloc[rows].reset_index(drop=True) for values in self.series)
+        return Table(self.schema, np.arange(self.n_rows)[rows].size, matrix, series, self.flat)
+
     def numbers(self, column: int) -> np.ndarray:
         """Return a dense column in its own numeric dtype, with NaN for missing cells."""
         if self.matrix is not None:
@@ -138,21 +148,32 @@ class Table:
         return Labels.of(self.numbers(column))
 
     def require_finite(
-        self, columns: Sequence[int] | None = None, *, missing: str | None = None
+        self,
+        columns: Sequence[int] | None = None,
+        *,
+        missing: str | None = None,
+        weights: Floats | None = None,
     ) -> None:
         """Refuse infinite cells, and missing ones too if ``missing`` gives the remedy for them.
 
-        This reads every cell. Where speed counts, call it only after a result is not finite.
+        Rows of weight zero are exempt. This reads every cell: where speed counts, call it only
+        after a result is not finite.
         """
         for column in range(len(self.names)) if columns is None else columns:
             values = self.numbers(column)
-            require_finite(values, f"column {self.names[column]!r}", missing=missing)
+            require_finite(
+                values, f"column {self.names[column]!r}", missing=missing, weights=weights
+            )
 
 
-def require_finite(values: np.ndarray, what: str, *, missing: str | None) -> None:
-    """Refuse infinite values, and NaN too if ``missing`` gives the remedy for it."""
+def require_finite(
+    values: np.ndarray, what: str, *, missing: str | None, weights: Floats | None = None
+) -> None:
+    """Refuse infinite values, and NaN too if ``missing`` gives the remedy, in rows that count."""
     if values.dtype.kind != "f" or np.isfinite(values).all():
         return
+    if weights is not None:
+        values = np.where(weights > 0, values, 0)
     faults = [(np.isinf(values), "infinite (inf)", "correct the values or drop those rows")]
     if missing is not None:
         faults.append((np.isnan(values), "missing (NaN)", missing))

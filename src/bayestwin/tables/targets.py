@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from bayestwin import limits
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Label
 from bayestwin.errors import InputError
 from bayestwin.tables.labels import Labels
-from bayestwin.tables.table import Table, as_table, require_finite
+from bayestwin.tables.table import FILL_OR_REMOVE, Table, as_table, require_finite
 
 
-def _column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
+def as_column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
     """Return a one-column table of the right length, and how messages should refer to it."""
     if values is None:
         raise InputError("this model requires y to be passed, but the target y is None")
@@ -34,7 +34,7 @@ def _column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
 
 
 def _target(y: Any, n_rows: int) -> tuple[Table, str]:
-    table, what = _column(y, "the target y", n_rows)
+    table, what = as_column(y, "the target y", n_rows)
     if not table.flat and not table.schema.named:
         from sklearn.exceptions import DataConversionWarning
 
@@ -43,26 +43,30 @@ def _target(y: Any, n_rows: int) -> tuple[Table, str]:
     return table, what
 
 
-def _floats(table: Table, what: str) -> Floats:
+def _floats(table: Table, what: str, weights: Floats | None = None) -> Floats:
     if table.kinds[0] == "text":
         raise InputError(f"{what} must hold numbers, but holds text")
     values = table.numbers(0).astype(float, copy=False)
-    require_finite(values, what, missing="fill them or drop those rows")
-    return values
+    require_finite(values, what, missing=FILL_OR_REMOVE, weights=weights)
+    return values if weights is None else np.where(weights > 0, values, 0.0)
 
 
-def as_measurements(y: Any, n_rows: int) -> Floats:
-    """Return a regression target as finite floats."""
-    return _floats(*_target(y, n_rows))
+def as_measurements(y: Any, n_rows: int, weights: Floats | None = None) -> Floats:
+    """Return a regression target as finite floats. Rows of weight zero get 0."""
+    return _floats(*_target(y, n_rows), weights)
 
 
-def as_classes(y: Any, n_rows: int) -> Labels:
-    """Return a classification target as labels, none of them missing."""
+def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
+    """Return a classification target as labels. Only a row of weight zero may lack one."""
     table, what = _target(y, n_rows)
     if table.kinds[0] == "number":
-        require_finite(table.numbers(0), what, missing="drop those rows")
+        require_finite(table.numbers(0), what, missing="drop those rows", weights=weights)
     labels = table.labels(0)
-    if (holes := labels.codes < 0).any():
+    holes = labels.codes < 0
+    if weights is not None and not weights.all():
+        holes &= weights > 0
+        labels = labels.among(weights > 0)
+    if holes.any():
         raise InputError(
             f"{what} has {holes.sum()} missing cells, the first at position {holes.argmax()}; "
             "drop those rows"
@@ -79,13 +83,21 @@ def as_classes(y: Any, n_rows: int) -> Labels:
     return labels
 
 
+def listed_classes(classes: Any) -> tuple[Label, ...]:
+    """Return the labels that the ``classes`` argument of ``partial_fit`` lists."""
+    if np.isscalar(classes):
+        raise InputError(f"classes must be a list of labels, not {classes!r}")
+    listed = list(classes)
+    return as_classes(listed, len(listed)).levels
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Return weights as finite floats, none negative. A weight of k counts as k copies."""
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = _floats(*_column(sample_weight, "sample_weight", n_rows))
+    weights = _floats(*as_column(sample_weight, "sample_weight", n_rows))
     if (negative := weights < 0).any():
         raise InputError(
             f"sample_weight is negative at position {negative.argmax()}; a weight counts copies "
@@ -100,10 +112,10 @@ def take_rows(values: Any, rows: np.ndarray) -> Any:
         return values
     if isinstance(values, pd.DataFrame | pd.Series):
         return values.iloc[rows]
-    table = as_table(values, flat=True, sparse=True)
+    table = as_table(values, flat=True, sparse=True).take(rows)
     if table.matrix is not None:
-        return table.matrix[rows, 0] if table.flat else table.matrix[rows]
-    frame = pd.concat([series.iloc[rows] for series in table.series], axis=1)
+        return table.matrix[:, 0] if table.flat else table.matrix
+    frame = pd.concat(table.series, axis=1)
     frame.columns = table.names if table.schema.named else range(len(table.names))
     if table.flat:
         return frame.iloc[:, 0].rename(table.names[0] if table.schema.named else None)

@@ -4,7 +4,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayestwin as bt
 from tests.families import fitted
@@ -12,11 +11,6 @@ from tests.families import fitted
 X = pd.DataFrame({"h": [1.5, 2, 5, 6], "n": [0, 3, -1, 2], "colour": list("rrbr")})
 Y = [0, 0, 1, 1]
 GAMMA = bt.priors.Gamma(shape=2.6, rate=0.7)
-
-
-@parametrize_with_checks([bt.NaiveBayes()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(

@@ -272,13 +272,10 @@ def summarise(
 ) -> NaiveBayesStatistics:
     """Return the statistics of a batch, whose columns have the likelihoods coded in ``groups``.
 
-    A row of weight zero leaves no trace: not even its class or levels, unless they are declared.
+    A row of weight zero leaves no trace: not even its levels, unless they are declared.
     """
     classes, codes = y.levels, y.codes
-    counts = np.bincount(codes, weights, len(classes)).astype(float)
-    if not (y.declared or counts.all()):
-        classes = tuple(label for label, count in zip(classes, counts, strict=True) if count)
-        codes, counts = np.maximum(y.recode(classes), 0), counts[counts > 0]
+    counts = np.bincount(codes, weights, len(classes))[: len(classes)].astype(float)
     if not counts.any():
         table, codes, weights = some_rows(table, slice(0, 0)), codes[:0], None
     limits.COUNT_CELLS.check(len(classes) * len(table.names))

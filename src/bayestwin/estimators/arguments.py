@@ -1,0 +1,70 @@
+"""Checks of the arguments that several estimators share."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayestwin import limits
+from bayestwin._typing import Floats, Seed
+from bayestwin.errors import InputError, listing
+from bayestwin.layout import Layout
+from bayestwin.posterior import Density, Posterior
+
+
+def checked_prior(prior: Any, names: tuple[str, ...], *records: type) -> Any:
+    """Return a prior that is one of these names or records, and so is safe to compare with text."""
+    if isinstance(prior, records) or (isinstance(prior, str) and prior in names):
+        return prior
+    *others, last = (record.__name__ for record in records)
+    kinds = f"{', '.join(others)} or {last}" if others else last
+    raise InputError(f"prior must be {listing(names)} or a {kinds} record, not {prior!r}")
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    """Return an argument that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def checked_positive(value: Any, name: str) -> float:
+    """Return an argument that must be a positive, finite number."""
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def as_points(draws: Any, layout: Layout) -> Floats:
+    """Return a tree of draws, values by name, or points, as points with their leading axes."""
+    if hasattr(draws, "children"):
+        draws = (draws["posterior"] if "posterior" in draws.children else draws).to_dataset()
+    if not isinstance(draws, Mapping | np.ndarray):
+        raise InputError(f"draws must be what sample() returns, not a {type(draws).__name__}")
+    for dim, labels in layout.coords.items():
+        found = getattr(draws, "coords", {}).get(dim)
+        if found is not None and tuple(map(str, found.values)) != labels:
+            raise InputError(
+                f"the draws have {listing(map(str, found.values))} along {dim!r}, but this fit has "
+                f"{listing(labels)}; sample this fit"
+            )
+    points = layout.flatten(draws)
+    if not (points.size and np.isfinite(points).all()):
+        raise InputError("the draws are empty, or not all finite; sample again")
+    return points
+
+
+def posterior_points(posterior: Density, draws: Any, seed: Seed) -> Floats:
+    """Return the draws given, or if ``draws`` is a number so many exact ones, as rows of points."""
+    layout = posterior.layout
+    if not isinstance(draws, Integral):
+        return as_points(draws, layout).reshape(-1, layout.size)
+    if not isinstance(posterior, Posterior):
+        raise InputError(
+            "this needs the posterior, but fit found only its mode; call sample() first"
+        )
+    if draws < 1:
+        raise InputError(f"draws must be a positive number or a tree of draws, not {draws!r}")
+    limits.SAMPLED_VALUES.check(int(draws) * layout.size)
+    return posterior.sample(int(draws), seed)
