@@ -47,7 +47,7 @@ def tables(draw):
     kinds = draw(st.lists(st.sampled_from(CELLS), min_size=2, max_size=4))
     y, *columns = (pd.Series(column(cells), dtype=dtype) for dtype, cells in kinds)
     X = pd.DataFrame(dict(zip("abc", columns, strict=False)))
-    return X, y, column([0, 1e-6, 0.5, 1, 3, 1e9]) if draw(st.booleans()) else None
+    return X, y, column([0, 1e-6, 0.5, 1, 3, 1e9, 1e300]) if draw(st.booleans()) else None
 
 
 def answers(model, X):

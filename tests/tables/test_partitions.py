@@ -21,7 +21,7 @@ NAMES = ["gaussian", "gaussian-columns", "gaussian-bayes", "regression-labels", 
 def client():
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
         Client(cluster) as client,
     ):

@@ -108,7 +108,8 @@ class RegressionPosterior(Posterior):
     @cached_property
     def marginals(self) -> Marginals:  # noqa: D102
         line = self._family(self.line.mean, self.line.sd)
-        return Joined([line, self.noise]) if isinstance(self.noise, InverseGamma) else line
+        # Joined hands out copies, so that writing to a mean cannot move the line.
+        return Joined([line, self.noise] if isinstance(self.noise, InverseGamma) else [line])
 
     def mode(self) -> Floats:  # noqa: D102
         mean = self.line.mean

@@ -192,8 +192,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
                 posterior = Quadrature(density)
             else:
                 notes.append(f"Past {_MOST_QUADRATURE_ROWS:,} rows there is no quadrature.")
-        prior = self.prior if isinstance(self.prior, Normal) else state.prior
-        prior = prior or Improper(variance_power=0)
+        prior = self.prior
+        if not isinstance(prior, Normal):
+            prior = state.prior or Improper(variance_power=0)
         solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
         self._commit(state.design.schema, solution)
         self._fit, self._draws = state, state.draws

@@ -13,6 +13,8 @@ from bayestwin.errors import InputError
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import FILL_OR_REMOVE, Table, as_table, require_finite
 
+_LARGEST_WEIGHT = 1e100  # its sums and squares are still far from overflowing
+
 
 def as_column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
     """Return a one-column table of the right length, and how messages should refer to it."""
@@ -102,6 +104,11 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         raise InputError(
             f"sample_weight is negative at position {negative.argmax()}; a weight counts copies "
             "of a row, so it must be 0 or more"
+        )
+    if weights.max(initial=0) > _LARGEST_WEIGHT:
+        raise InputError(
+            f"sample_weight is {weights.max():g} at position {weights.argmax()}, which is too many "
+            "copies of a row to count; scale the weights down"
         )
     return weights
 
