@@ -49,6 +49,16 @@ def test_a_normal_intercept_is_a_penalised_column_of_ones(rng, n_classes):
     assert_allclose(ours.predict_proba(X), theirs.fit(terms, y).predict_proba(terms), atol=1e-9)
 
 
+def test_the_evidence_is_the_likelihood_averaged_over_the_prior(rng):
+    X, y = rows(rng, 7, 1)
+    model = Logistic(Normal(coef_sd=0.6, intercept_variance=0.49, origin=2)).fit(X, y)
+    nodes, masses = special.roots_hermitenorm(60)
+    odds = 0.7 * nodes[:, None, None] + 0.6 * nodes[:, None] * (X[:, 0] - 2)
+    likelihood = special.expit((2 * y - 1) * odds).prod(axis=-1)
+    assert model.log_evidence_ == pytest.approx(np.log(masses @ likelihood @ masses / 2 / np.pi))
+    assert np.isnan(Logistic(Normal(coef_sd=0.6)).fit(X, y).log_evidence_)
+
+
 def separable(X, y):
     """Whether some direction lowers no row's margin over any class, and raises one."""
     design, classes = np.column_stack([np.ones(len(y)), X]), np.eye(y.max() + 1)
