@@ -169,9 +169,7 @@ def _thinned(rows: Rows, seed: int) -> Rows:
     return Rows(X, y, weights, subsample=True)
 
 
-def _check_density(
-    engine: Engine, fitted: TwinEstimator, name: str, seed: int
-) -> Check:
+def _check_density(engine: Engine, fitted: TwinEstimator, name: str, seed: int) -> Check:
     return check_density(
         engine.model.log_joint,
         fitted.posterior_,

@@ -23,7 +23,8 @@ def _whole_rows(values: Any) -> Any:
 
 
 def _pieces(values: Any) -> list[Any]:
-    return list(np.ravel(_whole_rows(values).to_delayed()))
+    # Optimised apart, X and y would each compute the partitions that they share.
+    return list(np.ravel(_whole_rows(values).to_delayed(optimize_graph=False)))
 
 
 def _pieces_beside(X: Any, values: Any, what: str) -> list[Any]:
