@@ -9,7 +9,7 @@ BIN := .venv/bin
 .PHONY: demo test lint wheel bench reports tutorial install install-dev
 
 demo: install  ## Run the analyses in models/ into reports/demo/
-	$(BIN)/bayestwin run models/*.toml --out reports/demo
+	$(BIN)/bayestwin run models/*.toml --out reports/demo --figures brief
 
 test: install-dev  ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal

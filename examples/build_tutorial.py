@@ -14,7 +14,7 @@ from PIL import Image
 EXAMPLES = Path(__file__).resolve().parent
 TUTORIAL = EXAMPLES.parent / "docs" / "tutorial.md"
 PICTURES = TUTORIAL.with_name("pictures")
-SESSION = re.compile(r"(?P<command>\$ python examples/(?P<script>\d\w+\.py)\n)(?P<output>[^`]*)")
+TRANSCRIPT = re.compile(r"(?P<command>\$ python examples/(?P<script>\d\w+\.py)\n)(?P<output>[^`]*)")
 
 
 def run(script, folder):
@@ -31,7 +31,7 @@ def run(script, folder):
 
 def main():
     page = TUTORIAL.read_text(encoding="utf-8")
-    page = SESSION.sub(lambda shown: shown["command"] + run(shown["script"], PICTURES), page)
+    page = TRANSCRIPT.sub(lambda shown: shown["command"] + run(shown["script"], PICTURES), page)
     TUTORIAL.write_text(page, encoding="utf-8")
     for name in re.findall(r"\(pictures/(\w+\.png)\)", page):
         with Image.open(PICTURES / name) as picture:  # a palette takes a third of the space

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from examples.build_tutorial import EXAMPLES, PICTURES, SESSION, TUTORIAL, run
+from examples.build_tutorial import EXAMPLES, PICTURES, TRANSCRIPT, TUTORIAL, run
 
 NUMBER = re.compile(r"(about )?(-?\d+(?:\.(\d+))?)")
 SECTIONS = {
     shown["script"]: section
     for section in TUTORIAL.read_text(encoding="utf-8").split("\n## ")
-    if (shown := SESSION.search(section))
+    if (shown := TRANSCRIPT.search(section))
 }
 
 
@@ -26,7 +26,7 @@ def assert_reads_alike(printed, shown):
 @pytest.mark.parametrize("script", sorted(path.name for path in EXAMPLES.glob("[0-9]*.py")))
 def test_the_tutorial_shows_what_the_example_gives(script, tmp_path):
     section = SECTIONS[script]
-    assert_reads_alike(run(script, tmp_path), SESSION.search(section)["output"])
+    assert_reads_alike(run(script, tmp_path), TRANSCRIPT.search(section)["output"])
     linked = set(re.findall(r"\(pictures/(\w+\.png)\)", section))
     assert {path.name for path in tmp_path.iterdir()} == linked
     assert all((PICTURES / name).is_file() for name in linked)
@@ -35,7 +35,7 @@ def test_the_tutorial_shows_what_the_example_gives(script, tmp_path):
 @pytest.mark.parametrize("script", SECTIONS)
 def test_the_prose_quotes_only_decimals_that_were_printed(script):
     decimals = re.compile(r"\d+\.\d+")
-    prose, output = SESSION.sub("", SECTIONS[script]), SESSION.search(SECTIONS[script])["output"]
+    prose, output = TRANSCRIPT.sub("", SECTIONS[script]), TRANSCRIPT.search(SECTIONS[script])["output"]
     assert set(decimals.findall(prose)) <= set(decimals.findall(output))
 
 

@@ -23,6 +23,7 @@ _HOMES = {
     "decide": "decision.loss",
     "load": "storage.archive",
     "load_example": "tables.examples",
+    "open_table": "tables.files",
     "read_table": "tables.files",
     "risk": "decision.loss",
     "save": "storage.archive",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
     from bayestwin.tables.examples import load_example as load_example
+    from bayestwin.tables.files import open_table as open_table
     from bayestwin.tables.files import read_table as read_table
 
 
