@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+gc.set_threshold(50_000)  # Numba makes so many objects that collecting them slows each compilation
 
 settings.register_profile(
     "quick",

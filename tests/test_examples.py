@@ -35,7 +35,10 @@ def test_the_tutorial_shows_what_the_example_gives(script, tmp_path):
 @pytest.mark.parametrize("script", SECTIONS)
 def test_the_prose_quotes_only_decimals_that_were_printed(script):
     decimals = re.compile(r"\d+\.\d+")
-    prose, output = TRANSCRIPT.sub("", SECTIONS[script]), TRANSCRIPT.search(SECTIONS[script])["output"]
+    prose, output = (
+        TRANSCRIPT.sub("", SECTIONS[script]),
+        TRANSCRIPT.search(SECTIONS[script])["output"],
+    )
     assert set(decimals.findall(prose)) <= set(decimals.findall(output))
 
 

@@ -15,6 +15,7 @@ from bayestwin._typing import Floats, Integers, Seed
 from bayestwin.auditing import Audit, check_density, check_mode
 from bayestwin.auditing.reading import check_keys
 from bayestwin.errors import InputError, listing
+from bayestwin.inference.compiled import without_c
 from bayestwin.inference.engine import Engine
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density
@@ -61,9 +62,10 @@ def audit_model(
             "say which is which with names={parameter: variable}"
         )
 
-    start = _initial_values(model)
-    model = _copy(model)
-    places = _places(model, theirs, start, layout)
+    with without_c():
+        start = _initial_values(model)
+        model = _copy(model)
+        places = _places(model, theirs, start, layout)
     with model:
         for ours, name in theirs.items():
             value = variable = model[name]

@@ -20,6 +20,11 @@ from bayestwin.target import LOG_JACOBIAN
 _LARGEST_CACHED_CONSTANT = 10_000  # beyond this, a cached function would keep the user's rows alive
 
 
+def without_c() -> Any:
+    """Return a context in which NumPy mode does not send composite operations to a C compiler."""
+    return pytensor.config.change_flags(cxx="")
+
+
 def compile_model(model: pm.Model, names: Sequence[str]) -> tuple["Functions", list[Any]]:
     """Return functions for the model, and its data as the trailing arguments that they take.
 
@@ -89,7 +94,8 @@ class Functions:
 
     def _in_numpy(self, inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:
         inputs, outputs = self._with_data(inputs, outputs)
-        return pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        with without_c():
+            return pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
     def _log_density(self) -> Any:
         model = self.model
@@ -168,7 +174,8 @@ class Functions:
             if machine_code:
                 self._gradients[key] = _machine_code(build, arguments)
             else:
-                self._gradients[key] = build(mode="FAST_COMPILE")
+                with without_c():
+                    self._gradients[key] = build(mode="FAST_COMPILE")
         return self._gradients[key]
 
 

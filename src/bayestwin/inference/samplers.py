@@ -15,6 +15,7 @@ from pytensor.graph import Op
 
 from bayestwin._jit import thread_count
 from bayestwin._typing import Floats
+from bayestwin.inference.compiled import without_c
 from bayestwin.inference.flat_model import FlatModel, Objective
 from bayestwin.inference.whitening import Whitening
 
@@ -121,12 +122,12 @@ class _Compiled(Op):
 
 @contextmanager
 def quiet_pymc() -> Iterator[None]:
-    """Silence PyMC's running commentary; the audit judges the result."""
+    """Silence PyMC's running commentary; the audit judges the result. Compile no C."""
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), without_c():
             yield
     finally:
         logger.setLevel(level)
