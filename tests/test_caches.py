@@ -10,7 +10,7 @@ import numba
 import pytest
 from threadpoolctl import threadpool_limits
 
-from bayestwin._jit import thread_count
+from bayestwin._threads import thread_count
 from bayestwin.inference.compiled import _machine_code
 
 KERNEL = "from bayestwin._jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"

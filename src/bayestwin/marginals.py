@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayestwin._numerics import log_gamma_ratio, ratio
 from bayestwin._typing import Floats
 
 _LARGEST_SCORE = 37.0  # the normal score of the smallest positive float
@@ -109,16 +110,6 @@ class Family(Marginals):
         return type(self)(*(getattr(self, field.name)[indices] for field in fields(self)))
 
 
-def _ratio(top: Any, bottom: Floats) -> Floats:
-    """Divide where the divisor is positive; elsewhere the moment does not exist."""
-    return top / np.where(bottom > 0, bottom, np.nan)
-
-
-def log_gamma_ratio(a: Any, step: Any) -> Floats:
-    """Return ``log(Gamma(a + step) / Gamma(a))``, without cancellation where ``a`` is huge."""
-    return special.gammaln(step) - special.betaln(a, step)
-
-
 # The methods below are documented on `Marginals`.
 # ruff: noqa: D102
 
@@ -164,7 +155,7 @@ class StudentT(Family):
         return np.where(self.dof > 1, self.location, np.nan)
 
     def sd(self) -> Floats:
-        return self.scale * np.sqrt(_ratio(self.dof, self.dof - 2))
+        return self.scale * np.sqrt(ratio(self.dof, self.dof - 2))
 
     def logpdf(self, x: Any) -> Floats:
         t = (x - self.location) / self.scale
@@ -225,10 +216,10 @@ class InverseGamma(Family):
             return self.scale / np.maximum(x, 0)
 
     def mean(self) -> Floats:
-        return _ratio(self.scale, self.shape - 1)
+        return ratio(self.scale, self.shape - 1)
 
     def sd(self) -> Floats:
-        return self.mean() * np.sqrt(_ratio(1, self.shape - 2))
+        return self.mean() * np.sqrt(ratio(1, self.shape - 2))
 
     def logpdf(self, x: Any) -> Floats:
         unit = self._gamma_variate(x)

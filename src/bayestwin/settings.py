@@ -1,7 +1,7 @@
 """How to sample: the options that `sample`, `compare` and the command line share."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal, get_args
 
 import numpy as np
@@ -43,5 +43,5 @@ def fixed_seed(seed: Seed) -> int:
 
 def check_false_alarm_rate(rate: float) -> None:
     """Refuse a false-alarm rate that is no probability, before any time is spent sampling."""
-    if not (isinstance(rate, float | np.floating) and 0 < rate < 1):
+    if not (isinstance(rate, Real) and 0 < float(rate) < 1):
         raise InputError(f"false_alarm_rate must lie between 0 and 1, such as 0.001, not {rate!r}")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin._numerics import bisect
 from bayestwin._typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout
@@ -66,10 +67,8 @@ def shortest_intervals(marginals: Marginals, level: float) -> Floats:
     grid = np.linspace(0, spare, 33)
     best = np.diff(ends(grid[:, None]), axis=0)[0].argmin(axis=0)
     low, high = grid[np.maximum(best - 1, 0)], grid[np.minimum(best + 1, len(grid) - 1)]
-    for _ in range(45):  # bisect on the sign of the width's slope
-        middle = (low + high) / 2
-        left, right = marginals.logpdf(ends(middle))
-        low, high = np.where(left < right, middle, low), np.where(left < right, high, middle)
+    # Moving up narrows the interval for as long as its lower end is the less dense.
+    low, high = bisect(lambda middle: np.less(*marginals.logpdf(ends(middle))), low, high)
     # Where the density is highest at an edge of the support, the interval reaches that edge.
     edge = np.where(low == 0, 0, spare)
     at_edge = ((low == 0) | (high == spare)) & np.isfinite(ends(edge)).all(axis=0)

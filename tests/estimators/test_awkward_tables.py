@@ -150,3 +150,11 @@ def test_text_keys_of_a_class_prior_match_numbered_classes():
         [[1.0], [2], [5], [6]], [0, 0, 1, 1]
     )
     assert_allclose(model.predict_proba([[np.nan]]), [[0.2, 0.8]])
+
+
+@pytest.mark.parametrize("kind", [bt.NaiveBayes, bt.GaussianBayesClassifier])
+def test_classes_are_text_in_every_batch_or_in_none(kind):
+    model = kind().fit([[1.0], [2.0], [4.0]], [1, 1, 2])
+    with pytest.raises(bt.InputError, match="text in both, or numbers in both"):
+        model.partial_fit([[3.0]], ["1"])
+    assert model.classes_.tolist() == [1, 2]

@@ -1,7 +1,6 @@
 """The audit of any sampler's draws against an exact posterior."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from bayestwin.auditing.scores import normal_scores
 from bayestwin.auditing.verdicts import Audit, Check, failure
 from bayestwin.errors import InputError, listing
 from bayestwin.posterior import Density, Posterior
+from bayestwin.settings import check_false_alarm_rate
 
 _NAME = "draws"
 _MOST_UNCHECKED_DIVERGENCES = 0.01
@@ -78,8 +78,7 @@ def audit(
         raise InputError(
             f"posterior must be a fitted estimator's posterior_, not {type(posterior).__name__}"
         )
-    if not (isinstance(false_alarm_rate, Real) and 0 < false_alarm_rate < 1):
-        raise InputError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}")
+    check_false_alarm_rate(false_alarm_rate)
     read = read_draws(draws, posterior.layout, names or {}, transforms or {})
     free = posterior.spread() > 0
     convergence = diagnose(read.points, posterior.layout.labels, free)

@@ -13,7 +13,10 @@ from bayestwin.posterior import Posterior
 
 
 def log_normaliser(shape: Floats | float, rate: Floats | float) -> float:
-    """Return the sum of the logs of the integrals of ``x**(shape - 1) * exp(-rate * x)``."""
+    """Return the sum of the logs of the integrals of ``x**(shape - 1) * exp(-rate * x)``.
+
+    An inverse-gamma density has the same normaliser, with its scale in the place of the rate.
+    """
     return float(np.sum(special.gammaln(shape) - shape * np.log(rate)))
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from bayestwin._typing import Floats
+from bayestwin.closed_form import gamma
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.layout import Layout, Parameter
@@ -169,8 +169,8 @@ def log_evidence(prior: NormalInverseGamma | KnownVariance, moments: Moments) ->
         return float(-(squares + volume) / 2)
 
     def log_normaliser(record: NormalInverseGamma) -> float:
-        shape, scale = record.variance_shape, record.variance_scale
-        return special.gammaln(shape) - shape * np.log(scale) - np.log(record.mean_count) / 2
+        of_variance = gamma.log_normaliser(record.variance_shape, record.variance_scale)
+        return of_variance - np.log(record.mean_count) / 2
 
     posterior = update(prior, moments)
     assert isinstance(posterior, NormalInverseGamma)

@@ -199,7 +199,7 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
 
 
 def _collinear(rows: Rows, layout: Layout) -> str:
-    involved = np.flatnonzero(rows.span.null_space().any(axis=1))
+    involved = np.flatnonzero(rows.span.undetermined())
     names = listing(layout.coords["column"][at] for at in involved)
     return f"the terms {names} are collinear or constant"
 
@@ -208,14 +208,11 @@ def mle(rows: Rows, layout: Layout) -> Estimate:
     """Return the minimiser of the cross-entropy, NaN where there is none or more than one."""
     if (found := _maximise(rows, None, _contrasts(layout))) is None:
         return Estimate(np.full(layout.size, np.nan), [SEPARABLE])
-    matrix, changes = found[0], rows.span.null_space()
-    if rows.intercept:
-        centre = rows.moments.mean[:-1]
-        shifts = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
-        changes = np.vstack([shifts, changes])
-    matrix[changes.any(axis=1)] = np.nan
+    matrix = found[0]
+    undetermined = rows.span.undetermined(rows.moments.mean[:-1] if rows.intercept else None)
+    matrix[undetermined] = np.nan
     notes = [f"The MLE is not unique: {_collinear(rows, layout)}."]
-    return Estimate(_points(layout, matrix), notes if changes.size else [])
+    return Estimate(_points(layout, matrix), notes if undetermined.any() else [])
 
 
 def find_mode(rows: Rows, prior: Normal | None, layout: Layout) -> tuple[Floats, Floats]:

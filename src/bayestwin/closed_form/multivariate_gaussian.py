@@ -11,13 +11,14 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
+from bayestwin._numerics import log_gamma_ratio
 from bayestwin._typing import Floats
 from bayestwin.closed_form.gaussian import LOG_TWO_PI
 from bayestwin.closed_form.numerical_marginals import Covariance
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, listing
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import InverseGamma, Joined, Marginals, StudentT, log_gamma_ratio
+from bayestwin.marginals import InverseGamma, Joined, Marginals, StudentT
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Improper, NormalInverseWishart
 from bayestwin.sufficient_statistics.moments import Moments

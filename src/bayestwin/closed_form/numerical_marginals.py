@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayestwin._numerics import bisect
 from bayestwin._typing import Floats
 from bayestwin.marginals import Family, InverseGamma, Marginals, StudentT
 
@@ -33,10 +34,7 @@ class _Inverted(Marginals):
         with np.errstate(invalid="ignore"):
             low, high = self._bracket(probability)
             edge = np.where(probability < 0.5, low, high)
-            for _ in range(48):
-                middle = (low + high) / 2
-                short = self.cdf(middle) < probability
-                low, high = np.where(short, middle, low), np.where(short, high, middle)
+            low, high = bisect(lambda middle: self.cdf(middle) < probability, low, high)
             return np.where((probability == 0) | (probability == 1), edge, (low + high) / 2)
 
 

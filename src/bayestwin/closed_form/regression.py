@@ -8,10 +8,10 @@ into a least-squares problem, whose residual sum of squares updates the noise va
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 from scipy.linalg import solve_triangular
 
 from bayestwin._typing import Floats
+from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression_posterior import Line, RegressionPosterior
 from bayestwin.closed_form.solution import NO_EVIDENCE, Solution
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
@@ -113,8 +113,8 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
             )
         scale = prior.variance_scale + fit.squares / 2
         noise = InverseGamma(shape, scale)
-        evidence = _log_normaliser(shape, scale)
-        evidence -= _log_normaliser(prior.variance_shape, prior.variance_scale)
+        evidence = log_normaliser(shape, scale)
+        evidence -= log_normaliser(prior.variance_shape, prior.variance_scale)
     if prior.intercept_variance is not None:
         prior_volume += np.log(unit / prior.intercept_variance) / 2
     evidence += prior_volume - line.log_root_determinant - moments.count * np.log(2 * np.pi) / 2
@@ -128,13 +128,9 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
     )
 
 
-def _log_normaliser(shape: float, scale: float) -> float:
-    return special.gammaln(shape) - shape * np.log(scale)
-
-
 def collinear(fit: LeastSquares, labels: tuple[str, ...]) -> str:
     """Name the columns whose coefficients the rows do not determine."""
-    involved = np.flatnonzero(fit.null_space().any(axis=1))
+    involved = np.flatnonzero(fit.undetermined())
     names = listing(labels[index] for index in involved)
     if len(involved) == 1:
         return f"column {names} is constant"

@@ -35,12 +35,7 @@ class Classical:
     @cached_property
     def _determined(self) -> Mask:
         """Which of the intercept and coefficients are the same in every least-squares solution."""
-        changes = self._fit.null_space()
-        if self.intercept:
-            centre = self._line.centre
-            shift = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
-            changes = np.vstack([shift, changes])
-        return ~changes.any(axis=1)
+        return ~self._fit.undetermined(self._line.centre if self.intercept else None)
 
     @property
     def dof(self) -> float:

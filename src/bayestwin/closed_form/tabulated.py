@@ -13,6 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
+from bayestwin._numerics import bisect
 from bayestwin._typing import Floats, Integers
 from bayestwin.marginals import Marginals
 
@@ -109,9 +110,8 @@ class Tabulated(Marginals):
     def quantile(self, probability: Any) -> Floats:  # noqa: D102
         panel = self._panel(self._mass_before, np.asarray(probability, dtype=float))
         series, wanted = self._mass_within[panel], probability - self._mass_before[panel]
-        place = np.zeros(wanted.shape)
-        for step in 0.5 ** np.arange(1, 45):
-            place += np.where(_evaluate(series, place) < wanted, step, -step)
+        ones = np.ones(wanted.shape)
+        place, _ = bisect(lambda middle: _evaluate(series, middle) < wanted, -ones, ones)
         return self.lower[panel] + self._half_width[panel][..., 0] * (place + 1)
 
 

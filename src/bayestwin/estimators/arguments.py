@@ -1,7 +1,7 @@
 """Checks of the arguments that several estimators share."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,6 @@ def checked_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
-
-
-def checked_positive(value: Any, name: str) -> float:
-    """Return an argument that must be a positive, finite number."""
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise InputError(f"{name} must be a positive number, not {value!r}")
-    return float(value)
 
 
 def as_points(draws: Any, layout: Layout) -> Floats:

@@ -12,12 +12,13 @@ from bayestwin.closed_form import dirichlet, multivariate_gaussian
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import listing
-from bayestwin.estimators.arguments import checked_positive, checked_prior
+from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors import NormalInverseWishart
+from bayestwin.priors._fields import require_positive
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import ClassStatistics
 from bayestwin.sufficient_statistics.moments import Moments
@@ -83,7 +84,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         return statistics.with_classes(listed_classes(classes))
 
     def _solve(self, statistics: ClassStatistics) -> Solution[Any]:
-        concentration = checked_positive(self.concentration, "concentration")
+        require_positive(concentration=self.concentration)
         automatic = checked_prior(self.prior, ("auto",), NormalInverseWishart) == "auto"
         columns, groups = _modelled(statistics, automatic=automatic)
         names = [statistics.schema.names[column] for column in columns]
@@ -102,7 +103,10 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         parts: list[Posterior] = [after := multivariate_gaussian.update(before, groups)]
         evidence = multivariate_gaussian.log_evidence(before, after)
         if len(classes) > 1:
-            start, sizes = np.full(len(classes), concentration), np.array([len(classes)])
+            start, sizes = (
+                np.full(len(classes), float(self.concentration)),
+                np.array([len(classes)]),
+            )
             counts = start + [group.count for group in groups]
             shares = Layout((Parameter("class_probability", {"class": classes}),))
             parts.insert(

@@ -13,7 +13,7 @@ from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import checked_flag, checked_positive, checked_prior
+from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.nonconjugate import (
     NonconjugateEstimator,
@@ -24,7 +24,8 @@ from bayestwin.estimators.nonconjugate import (
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.priors import Laplace
-from bayestwin.priors.shrinkage import default_lasso_prior, default_noise_variance
+from bayestwin.priors._fields import require_positive
+from bayestwin.priors.shrinkage_default import default_lasso_prior, default_noise_variance
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
@@ -111,7 +112,8 @@ class BayesianLasso(
             noise, remark = default_noise_variance(moments, intercept=intercept)
             notes.append(remark)
         else:
-            noise = checked_positive(self.noise_variance, "noise_variance")
+            require_positive(noise_variance=self.noise_variance)
+            noise = float(self.noise_variance)
         small = len(labels) + intercept <= MOST_PARAMETERS
         if prior == "auto":
             prior, remarks = default_lasso_prior(moments, labels, noise, intercept=intercept)

@@ -24,7 +24,7 @@ from bayestwin.estimators.nonconjugate import (
 )
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
-from bayestwin.priors.shrinkage import default_logistic_prior
+from bayestwin.priors.shrinkage_default import default_logistic_prior
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import Design
 from bayestwin.tables.labels import label_array

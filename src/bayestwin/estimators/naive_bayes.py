@@ -31,8 +31,8 @@ from bayestwin.estimators.arguments import posterior_points
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.posterior import Posterior
-from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks, some_rows
-from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative, locate
+from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     LIKELIHOODS,
     MULTINOMIAL,
@@ -251,7 +251,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         # A cheap pass over the whole table first, so that messages give true positions, once.
         _checked_scores(predictive(self.posterior_, "predictive", None, None), table)
         for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20):
-            scores = joint.scores(some_rows(table, rows), {})
+            scores = joint.scores(table.take(rows), {})
             yield rows, scores.reshape(*shape, -1).swapaxes(0, 1)
 
     def _scores(self, X: Any, draws: Any = None) -> Floats:
@@ -331,7 +331,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         or to a grid over the bulk of the classes. A multinomial column has none of its own.
         """
         joint = self._predictive()
-        ((position,),) = locate(self._schema, [column])
+        ((position,),) = self._schema.locate([column])
         table = column_densities(joint, self._modelled, position, values)
         return table.set_axis(pd.Index(self.classes_, name="class"), axis=1)
 

@@ -16,7 +16,6 @@ from bayestwin.priors.naive_bayes import (
     default_gaussian_fields,
     default_poisson_fields,
 )
-from bayestwin.sufficient_statistics.naive_bayes.likelihoods import locate
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     GAUSSIAN,
     LIKELIHOODS,
@@ -51,7 +50,7 @@ def _records(prior: Any, statistics: NaiveBayesStatistics) -> dict[int, Any]:
             f"to those, not {prior!r}"
         )
     records = {}
-    for columns, record in zip(locate(schema, prior), prior.values(), strict=True):
+    for columns, record in zip(schema.locate(prior), prior.values(), strict=True):
         for column in [] if _is_auto(record) else columns:
             if type(record) not in _SUITS or groups[column] not in (_SUITS[type(record)], UNKNOWN):
                 raise InputError(

@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
-from bayestwin._jit import thread_count
+from bayestwin._threads import thread_count
 from bayestwin._typing import Floats
 from bayestwin.inference.compiled import without_c
 from bayestwin.inference.flat_model import FlatModel, Objective

@@ -9,6 +9,9 @@ from bayestwin.priors._fields import Record
 NEGLIGIBLE_COUNT = 1e-3
 """How many rows the default priors are worth for a location."""
 
+LEAST_SHARE = 1e-18
+"""The least share of the total variance that they leave to noise. That is far above rounding."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NormalInverseGamma(Record):

@@ -6,8 +6,7 @@ import numpy as np
 
 from bayestwin._typing import Floats
 from bayestwin.priors._fields import Record
-
-_LEAST_SHARE = 1e-18  # of the total variance: an sd a billionth of it is still far above rounding
+from bayestwin.priors.gaussian import LEAST_SHARE
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,7 +52,7 @@ def default_gaussian_fields(
     spare = np.maximum(count - 1, np.where(scatter > 0, count / 2, 0)).sum(axis=0)
     pooled = scatter.sum(axis=0) / np.where(spare > 0, spare, 1)
     within = np.where(
-        pooled > 0, np.maximum(pooled, _LEAST_SHARE * overall_variance), overall_variance
+        pooled > 0, np.maximum(pooled, LEAST_SHARE * overall_variance), overall_variance
     )
     farthest = (np.where(count > 0, mean - overall_mean, 0) ** 2).max(axis=0)
     return {

@@ -3,13 +3,12 @@
 import numpy as np
 
 from bayestwin.errors import listing
-from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
+from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
 from bayestwin.priors.regression import RegressionNormalInverseGamma
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
 
 _WIDTH = 10.0  # prior sds of the coefficients, in lengths of the least-squares solution
-_LEAST_SHARE = 1e-18  # the floor of the noise variance, as a share of the target's
 
 
 def default_regression_prior(
@@ -44,15 +43,15 @@ def default_regression_prior(
             notes.append(f"A weight counts copies of a row, and these add up to only {count:.3g}.")
     else:
         noise = fit.squares / max(spare - 2, spare / 3)
-        if noise < _LEAST_SHARE * total:
-            noise = _LEAST_SHARE * total
+        if noise < LEAST_SHARE * total:
+            noise = LEAST_SHARE * total
             notes.append(
                 "The fit is exact, so the default prior assumes a noise sd of 1e-9 of the target's."
             )
         length = float(np.sum(fit.shortest_coef(np.sqrt(variances[:-1])) ** 2))
         coef_count = min(noise / (_WIDTH**2 * max(length, total)), 1.0)
         if rank < len(labels):  # the prior alone must keep the precision matrix definite
-            coef_count = max(coef_count, _LEAST_SHARE * count)
+            coef_count = max(coef_count, LEAST_SHARE * count)
 
     if constant[:-1].any():
         names = listing(label for label, flat in zip(labels, constant, strict=False) if flat)
@@ -61,7 +60,7 @@ def default_regression_prior(
             "assumes a unit scale."
         )
     if spare >= 0.5 and rank < np.count_nonzero(~constant[:-1]):
-        involved = fit.null_space().any(axis=1) & ~constant[:-1]
+        involved = fit.undetermined() & ~constant[:-1]
         names = listing(labels[index] for index in np.flatnonzero(involved))
         notes.append(f"The columns {names} are collinear; only the prior tells them apart.")
 

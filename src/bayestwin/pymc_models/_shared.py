@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayestwin._typing import Floats
+from bayestwin.sufficient_statistics.moments import Moments
 
 
 def observe(name: str, family: Any, values: Any, weights: Floats | None, **parameters: Any) -> None:
@@ -18,6 +20,20 @@ def observe(name: str, family: Any, values: Any, weights: Floats | None, **param
     else:
         parameters.pop("dims", None)
         pm.Potential(name, (weights * pm.logp(family.dist(**parameters), values)).sum())
+
+
+def observe_moments(moments: Moments, intercept: Any, coef: Any, variance: Any) -> None:
+    """Add a regression's likelihood, from the moments of its terms and, last, its target.
+
+    The residuals' sum of squares is that of their mean, ``count`` times over, plus that about it.
+    """
+    root = moments.root()
+    count = pm.Data("count", moments.count)
+    height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
+    gap = pm.Data("y_mean", moments.mean[-1]) - height
+    about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
+    squares = count * gap**2 + (about**2).sum()
+    pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
 
 
 def power_prior(name: str, power: Any) -> Any:

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayestwin._typing import Floats
 from bayestwin.layout import Layout
 from bayestwin.priors import Laplace
-from bayestwin.pymc_models._shared import observe
+from bayestwin.pymc_models._shared import observe, observe_moments
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.target import Target
 
@@ -52,13 +52,7 @@ def textbook(
 
 def collapsed(moments: Moments, prior: Laplace, noise_variance: float, layout: Layout) -> Target:
     """Return the same density from the moments of the terms and, last, the target."""
-    root = moments.root()
     with pm.Model(coords=layout.coords) as model:
         intercept, coef = _parameters(prior, layout)
-        count, variance = pm.Data("count", moments.count), pm.Data("noise_variance", noise_variance)
-        height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
-        gap = pm.Data("y_mean", moments.mean[-1]) - height
-        about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
-        squares = count * gap**2 + (about**2).sum()
-        pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
+        observe_moments(moments, intercept, coef, pm.Data("noise_variance", noise_variance))
     return _target(model, layout, moments.mean[-1])

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from bayestwin._typing import Floats
 from bayestwin.layout import Layout
 from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
-from bayestwin.pymc_models._shared import observe, power_prior
+from bayestwin.pymc_models._shared import observe, observe_moments, power_prior
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.target import Target
 
@@ -85,17 +85,8 @@ def textbook(X: Floats, y: Floats, weights: Floats | None, prior: Prior, layout:
 
 
 def collapsed(moments: Moments, prior: Prior, layout: Layout) -> Target:
-    """Return the same density from the moments of the terms and, last, the target.
-
-    The residuals' sum of squares is that of their mean, ``count`` times over, plus that about it.
-    """
-    root = moments.root()
+    """Return the same density from the moments of the terms and, last, the target."""
     with pm.Model(coords=layout.coords) as model:
         intercept, coef, variance = _parameters(prior, layout, pm.Data)
-        count = pm.Data("count", moments.count)
-        height = intercept + (pm.Data("x_mean", moments.mean[:-1]) * coef).sum()
-        gap = pm.Data("y_mean", moments.mean[-1]) - height
-        about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
-        squares = count * gap**2 + (about**2).sum()
-        pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
+        observe_moments(moments, intercept, coef, variance)
     return _target(model, layout, moments.mean[-1], moments.scatter[-1, -1] / (moments.count or 1))

@@ -1,6 +1,5 @@
 """The statistics of Gaussian columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from bayestwin import limits
 from bayestwin._typing import Floats, Label
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.tables.labels import Labels, sorted_levels
+from bayestwin.tables.labels import Labels, merged_levels
 from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table
 
 
@@ -71,10 +70,11 @@ class ClassStatistics:
         kept = {label: each for label, each in found.items() if each.count or classes.declared}
         return cls(schema=table.schema, classes=tuple(kept), groups=tuple(kept.values()))
 
-    def with_classes(self, classes: Iterable[Label]) -> "ClassStatistics":
+    def with_classes(self, classes: tuple[Label, ...]) -> "ClassStatistics":
         """Return the statistics with these classes too, empty if they are new."""
         known = dict(zip(self.classes, self.groups, strict=True))
-        every, empty = sorted_levels(known, classes), Moments.empty(len(self.schema.names))
+        every = merged_levels(self.classes, classes, "the target y")
+        empty = Moments.empty(len(self.schema.names))
         return replace(self, classes=every, groups=tuple(known.get(c, empty) for c in every))
 
     def merge(self, other: "ClassStatistics") -> "ClassStatistics":

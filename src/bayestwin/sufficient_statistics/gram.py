@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayestwin._jit import in_threads
+from bayestwin._threads import in_threads
 from bayestwin._typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 

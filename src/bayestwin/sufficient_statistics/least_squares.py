@@ -77,13 +77,24 @@ class LeastSquares:
         """The number of independent columns."""
         return int(np.count_nonzero(self.root.diagonal()))
 
-    def null_space(self) -> Floats:
+    def _null_space(self) -> Floats:
         """Return, as columns, changes of the coefficients that leave the fit as it is."""
         kept = self.independent
         changes = np.eye(len(kept))[:, ~kept]
         changes[kept] = -solve_triangular(self.root[kept][:, kept], self.root[kept][:, ~kept])
         size = np.abs(changes) * np.linalg.norm(self.root, axis=0)[:, None]
         return np.where(size < 1e-9 * size.max(axis=0, initial=0), 0, changes)
+
+    def undetermined(self, centre: Floats | None = None) -> Mask:
+        """Mark the coefficients in which least-squares solutions differ.
+
+        Given the ``centre`` that the line passes through, an entry for the intercept comes first.
+        """
+        changes = self._null_space()
+        if centre is not None:
+            shifts = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
+            changes = np.vstack([shifts, changes])
+        return changes.any(axis=1)
 
     def shortest_coef(self, sd: Floats) -> Floats:
         """Return the solution of least length, in columns standardised by ``sd``."""

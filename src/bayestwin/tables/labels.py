@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayestwin._typing import Integers, Label, Mask
+from bayestwin.errors import InputError, listing
 
 
 def plain(value: Any) -> Label:
@@ -23,6 +24,20 @@ def sorted_levels(*groups: Iterable[Label]) -> tuple[Label, ...]:
     """Return the distinct labels of the groups, in an order that does not depend on theirs."""
     distinct = {label for group in groups for label in group}
     return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+
+
+def merged_levels(
+    first: tuple[Label, ...], second: tuple[Label, ...], what: str
+) -> tuple[Label, ...]:
+    """Return the labels of both, unless one has text and the other numbers: 1 is not "1"."""
+    if first == second:
+        return first
+    if first and second and isinstance(first[-1], str) != isinstance(second[-1], str):
+        raise InputError(
+            f"{what} has {listing(first, 3)} in one batch and {listing(second, 3)} in another; "
+            "make it text in both, or numbers in both"
+        )
+    return sorted_levels(first, second)
 
 
 def label_array(labels: Sequence[Label]) -> np.ndarray:

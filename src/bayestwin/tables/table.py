@@ -1,7 +1,7 @@
 """Arrays, sparse matrices and frames of any library, seen as named and typed columns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -54,6 +54,25 @@ class Schema:
             raise InputError(f"{model} was not fitted on {listing(extra)}; drop these columns")
         return [place[name] for name in self.names]
 
+    def locate(self, keys: Iterable[Any]) -> list[list[int]]:
+        """Return the positions for each key: a column's name or number, or a tuple of those."""
+        place = {name: index for index, name in enumerate(self.names)}
+        taken: set[int] = set()
+
+        def position(column: Any) -> int:
+            if str(column) in place:
+                found = place[str(column)]
+            elif isinstance(column, int | np.integer) and 0 <= column < len(place):
+                found = int(column)
+            else:
+                raise unknown("column", column, self.names)
+            if found in taken:
+                raise InputError(f"column {self.names[found]!r} is named twice; name it once")
+            taken.add(found)
+            return found
+
+        return [[*map(position, key if isinstance(key, tuple | range) else [key])] for key in keys]
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -94,14 +113,6 @@ class Table:
             return ("boolean" if self.matrix.dtype == bool else "number",) * len(self.names)
         return tuple(map(_kind, self.series, self.names))
 
-    def position(self, column: str | int) -> int:
-        """Return the position of a column that the user gave by name or by number."""
-        if str(column) in self.names:
-            return self.names.index(str(column))
-        if isinstance(column, int | np.integer) and 0 <= column < len(self.names):
-            return int(column)
-        raise unknown("column", column, self.names)
-
     def aligned(self, schema: Schema, model: str) -> "Table":
         """Return the table with the columns of ``schema``, which ``model`` was fitted on."""
         if schema == self.schema:
@@ -110,11 +121,12 @@ class Table:
         series = tuple(self.series[index] for index in order) if self.series else ()
         return Table(schema, self.n_rows, self.matrix, series, self.flat)
 
-    def take(self, rows: Integers) -> "Table":
+    def take(self, rows: Integers | slice) -> "Table":
         """Return the rows at some positions."""
+        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         matrix = None if self.matrix is None else self.matrix[rows]
         series = tuple(values.iloc[rows].reset_index(drop=True) for values in self.series)
-        return Table(self.schema, np.arange(self.n_rows)[rows].size, matrix, series, self.flat)
+        return Table(self.schema, n_rows, matrix, series, self.flat)
 
     def numbers(self, column: int) -> np.ndarray:
         """Return a dense column in its own numeric dtype, with NaN for missing cells."""
@@ -142,7 +154,9 @@ class Table:
         return [self.numbers(column) for column in (every if columns is None else columns)]
 
     def labels(self, column: int) -> Labels:
-        """Return a dense column of any kind as labels."""
+        """Return a column of any kind as labels."""
+        if self.sparse:
+            return Labels.of(self.matrix[:, [column]].toarray()[:, 0])
         if self.matrix is None and self.kinds[column] in ("text", "category", "boolean"):
             return Labels.of(self.series[column])
         return Labels.of(self.numbers(column))

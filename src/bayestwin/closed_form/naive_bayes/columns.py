@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayestwin._numerics import log_gamma_ratio
 from bayestwin._typing import Floats, Integers, Label, Mask
-from bayestwin.marginals import log_gamma_ratio
 from bayestwin.sufficient_statistics.naive_bayes.cells import (
     SMALL_LEVELS,
     Cells,
-    column_labels,
     in_jobs,
     row_blocks,
-    some_rows,
 )
 from bayestwin.tables.labels import positions
 from bayestwin.tables.table import Table
@@ -171,7 +169,7 @@ class Categorical(Conditional):
     def codes(self, table: Table, index: int, unseen: Unseen) -> Integers:
         """Return the position among the levels, or -1, of each cell of one of these columns."""
         column = int(self.columns[index])
-        labels = column_labels(table, column)
+        labels = table.labels(column)
         codes = labels.recode(self.levels[index])
         if labels.levels != self.levels[index]:
             new = np.flatnonzero(positions(labels.levels, self.levels[index]) < 0)
@@ -180,7 +178,7 @@ class Categorical(Conditional):
         return codes
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:  # noqa: D102
-        part = some_rows(table, rows)
+        part = table.take(rows)
         found = [logs[:, self.codes(part, at, unseen)] for at, logs in enumerate(self._logs)]
         return np.stack(found, axis=-1)
 

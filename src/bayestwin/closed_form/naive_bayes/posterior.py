@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayestwin._numerics import ratio
 from bayestwin._typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, gamma
 from bayestwin.closed_form.dirichlet import BetaPosterior, DirichletPosterior
@@ -117,14 +118,10 @@ def log_evidence(prior: NaiveBayesPrior, posterior: NaiveBayesPosterior) -> floa
     return gain + _log_constant(posterior.statistics)
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return top / np.where(bottom > 0, bottom, np.nan)
-
-
 def sample_moments(statistics: NaiveBayesStatistics, ddof: float) -> dict[str, Floats]:
     """Return the means, and the variances with divisor ``n - ddof``: NaN where there is none."""
     gaussian = statistics.gaussian
-    variance = _ratio(gaussian.scatter, gaussian.count - ddof)
+    variance = ratio(gaussian.scatter, gaussian.count - ddof)
     return {
         "location": np.where(gaussian.count > 0, gaussian.mean, np.nan),
         "variance": np.where(variance > 0, variance, np.nan),
@@ -137,10 +134,8 @@ def mle(statistics: NaiveBayesStatistics) -> Estimate:
     values = {
         **{name: dirichlet.normalised(*cells) for name, cells in _simplexes(statistics).items()},
         **sample_moments(statistics, ddof=0),
-        "success_probability": _ratio(
-            bernoulli.successes, bernoulli.successes + bernoulli.failures
-        ),
-        "rate": _ratio(poisson.total, poisson.count),
+        "success_probability": ratio(bernoulli.successes, bernoulli.successes + bernoulli.failures),
+        "rate": ratio(poisson.total, poisson.count),
     }
     point = np.concatenate([values[name].ravel() for name in layout.slices])
     if len(absent := np.flatnonzero(np.isnan(point))) == 0:

@@ -12,7 +12,7 @@ from bayestwin import limits
 from bayestwin._typing import Floats, Integers
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.pymc_models._shared import observe
-from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, column_labels
+from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
 from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
 from bayestwin.tables.table import Table
 from bayestwin.target import Target
@@ -79,7 +79,7 @@ def _categorical(data: _Rows, statistics: NaiveBayesStatistics, concentration: f
         members = [each for each in statistics.categorical if len(each.levels) == size]
         name = f"probability_of_{size}_levels"
         p = pm.Dirichlet(name, np.full((n_classes, len(members), size), concentration))
-        codes = [column_labels(data.table, each.column).recode(each.levels) for each in members]
+        codes = [data.table.labels(each.column).recode(each.levels) for each in members]
         table = np.column_stack(codes).astype(np.int64)
         rows, at = np.nonzero((table >= 0) & data.counted[:, None])
         limits.SAMPLED_VALUES.check(len(rows) * size)

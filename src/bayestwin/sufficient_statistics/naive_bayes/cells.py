@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._jit import in_threads
+from bayestwin._threads import in_threads
 from bayestwin._typing import Floats, Integers
 from bayestwin.errors import InputError
-from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import Table
 
 KERNEL_CELLS = 1_000_000
@@ -33,21 +32,6 @@ def in_jobs[R](job: Callable[[list[slice]], R], blocks: list[slice], state: int 
     least = 4 + 4 * state // _BLOCK_CELLS
     step = max(-(-len(blocks) // _MOST_JOBS), least)
     return in_threads(job, [blocks[at : at + step] for at in range(0, len(blocks) or 1, step)])
-
-
-def some_rows(table: Table, rows: slice) -> Table:
-    """Return a run of a table's rows."""
-    n_rows = len(range(table.n_rows)[rows])
-    if table.matrix is not None:
-        return Table(table.schema, n_rows, table.matrix[rows])
-    return Table(table.schema, n_rows, series=tuple(each.iloc[rows] for each in table.series))
-
-
-def column_labels(table: Table, column: int) -> Labels:
-    """Return a column, dense or sparse, as labels."""
-    if table.sparse:
-        return Labels.of(table.matrix[:, [column]].toarray()[:, 0])
-    return table.labels(column)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Which likelihood each column gets, and which columns are worth modelling."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,26 +31,6 @@ _IDENTIFIER_LEVELS = 10  # fewer distinct cells than this may just be a small sa
 _IDENTIFIER_SHARE = 0.9
 
 
-def locate(schema: Schema, keys: Iterable[Any]) -> list[list[int]]:
-    """Return the positions for each key: a column's name or number, or a tuple of those."""
-    place = {name: index for index, name in enumerate(schema.names)}
-    taken: set[int] = set()
-
-    def position(column: Any) -> int:
-        if str(column) in place:
-            found = place[str(column)]
-        elif isinstance(column, int | np.integer) and 0 <= column < len(place):
-            found = int(column)
-        else:
-            raise unknown("column", column, schema.names)
-        if found in taken:
-            raise InputError(f"column {schema.names[found]!r} is named twice; name it once")
-        taken.add(found)
-        return found
-
-    return [[*map(position, key if isinstance(key, tuple | range) else [key])] for key in keys]
-
-
 def _code(name: Any) -> int:
     if not isinstance(name, str) or name not in LIKELIHOODS:
         raise unknown("likelihood", name, LIKELIHOODS)
@@ -74,7 +54,7 @@ def told(schema: Schema, likelihoods: Any) -> Integers:
             f"those, not {likelihoods!r}"
         )
     for index, (key, columns) in enumerate(
-        zip(likelihoods, locate(schema, likelihoods), strict=True), start=1
+        zip(likelihoods, schema.locate(likelihoods), strict=True), start=1
     ):
         code = _code(likelihoods[key])
         groups[columns] = code + index * (code == MULTINOMIAL and isinstance(key, tuple | range))

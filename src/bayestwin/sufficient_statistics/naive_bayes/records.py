@@ -11,9 +11,9 @@ import numpy as np
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Integers, Label
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError
 from bayestwin.layout import Layout, Parameter
-from bayestwin.tables.labels import positions, sorted_levels
+from bayestwin.tables.labels import merged_levels, positions
 from bayestwin.tables.table import Schema
 
 LIKELIHOODS = ("gaussian", "categorical", "bernoulli", "poisson", "multinomial")
@@ -185,7 +185,7 @@ class NaiveBayesStatistics:
 
     def with_classes(self, classes: tuple[Label, ...]) -> Self:
         """Return the statistics with room for these classes too."""
-        classes = _union(self.classes, classes, "the target y")
+        classes = merged_levels(self.classes, classes, "the target y")
         if classes == self.classes:
             return self
         limits.CLASSES.check(len(classes))
@@ -282,22 +282,10 @@ class NaiveBayesStatistics:
         )
 
 
-def _union(first: tuple[Label, ...], second: tuple[Label, ...], what: str) -> tuple[Label, ...]:
-    """Return the labels of both, unless one has text and the other numbers: 1 is not "1"."""
-    if first == second:
-        return first
-    if first and second and isinstance(first[-1], str) != isinstance(second[-1], str):
-        raise InputError(
-            f"{what} has {listing(first, 3)} in one batch and {listing(second, 3)} in another; "
-            "make it text in both, or numbers in both"
-        )
-    return sorted_levels(first, second)
-
-
 def _add_levels(
     first: CategoricalColumn, second: CategoricalColumn, what: str
 ) -> CategoricalColumn:
-    levels = _union(first.levels, second.levels, what)
+    levels = merged_levels(first.levels, second.levels, what)
     limits.LEVELS.check(len(levels), what)
     limits.COUNT_CELLS.check(len(first.counts) * len(levels), what)
     counts = np.zeros((len(first.counts), len(levels)))

@@ -12,10 +12,8 @@ from bayestwin.sufficient_statistics.naive_bayes.cells import (
     SMALL_LEVELS,
     Cells,
     Entries,
-    column_labels,
     in_jobs,
     row_blocks,
-    some_rows,
 )
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,
@@ -153,7 +151,7 @@ def _seen_levels(column: CategoricalColumn) -> CategoricalColumn:
 
 
 def _levels(table: Table, column: int, rows: _Rows) -> CategoricalColumn:
-    labels, what = column_labels(table, column), f"column {table.names[column]!r}"
+    labels, what = table.labels(column), f"column {table.names[column]!r}"
     limits.LEVELS.check(len(labels.levels), what)
     limits.COUNT_CELLS.check(rows.n_classes * len(labels.levels), what)
     places = (labels.codes.astype(np.intp) + 1) * rows.n_classes + rows.codes
@@ -277,7 +275,7 @@ def summarise(
     classes, codes = y.levels, y.codes
     counts = np.bincount(codes, weights, len(classes))[: len(classes)].astype(float)
     if not counts.any():
-        table, codes, weights = some_rows(table, slice(0, 0)), codes[:0], None
+        table, codes, weights = table.take(slice(0, 0)), codes[:0], None
     limits.COUNT_CELLS.check(len(classes) * len(table.names))
     rows = _Rows(codes, weights, counts)
 

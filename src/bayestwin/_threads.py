@@ -1,0 +1,27 @@
+"""Work shared among as many threads as the user allows."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+
+def thread_count() -> int:
+    """Return how many threads the CPU affinity, the environment and threadpoolctl allow."""
+    from threadpoolctl import threadpool_info
+
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    limits += [pool["num_threads"] for pool in threadpool_info()]
+    settings = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
+    limits += [int(setting) for setting in settings if setting.isdigit()]
+    return max(1, min(limits))
+
+
+def in_threads[T, R](function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
+    """Map a function over jobs, in order. Cut jobs by size, so that threads change no digit."""
+    jobs = list(jobs)
+    threads = min(len(jobs), thread_count()) if len(jobs) > 1 else 1
+    if threads == 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))

@@ -1,0 +1,75 @@
+"""The ``"auto"`` priors of the lasso and of logistic regression."""
+
+import numpy as np
+
+from bayestwin._typing import Floats
+from bayestwin.errors import listing
+from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
+from bayestwin.priors.shrinkage import Laplace, Normal
+from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.moments import Moments
+
+_LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equally likely
+_LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
+
+
+def _spreads(moments: Moments, *, intercept: bool) -> Floats:
+    """Return each column's root mean square, about its mean if there is an intercept."""
+    variances = moments.scatter.diagonal() / moments.count
+    return np.sqrt(variances if intercept else variances + moments.mean**2)
+
+
+def _per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Floats, list[str]]:
+    """Turn an effect of one sd of each column into a coefficient, and note the constant columns."""
+    constant = listing(labels[index] for index in np.flatnonzero(spreads == 0))
+    note = f"The rows do not vary in {constant}, so the default prior assumes a unit scale there."
+    return effect / np.where(spreads > 0, spreads, 1), [note] if constant else []
+
+
+def default_lasso_prior(
+    moments: Moments, labels: tuple[str, ...], noise_variance: float, *, intercept: bool
+) -> tuple[Laplace, list[str]]:
+    """Return the prior of scale 1 for standardised terms and target (the last), and notes on it."""
+    spreads = _spreads(moments, intercept=intercept)
+    scale, notes = _per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
+    if not spreads[-1]:
+        notes.append("The target is constant, so the default prior assumes a unit scale for it.")
+    if not intercept:
+        return Laplace(coef_scale=scale), notes
+    prior = Laplace(
+        coef_scale=scale,
+        intercept_mean=moments.mean[-1],
+        intercept_variance=noise_variance / NEGLIGIBLE_COUNT,
+        origin=moments.mean[:-1],
+    )
+    return prior, notes
+
+
+def default_logistic_prior(
+    moments: Moments, labels: tuple[str, ...], *, intercept: bool
+) -> tuple[Normal, list[str]]:
+    """Return the prior of sd 2.5 for standardised terms, and notes on it."""
+    sd, notes = _per_sd(_LOG_ODDS_PER_SD, _spreads(moments, intercept=intercept), labels)
+    if not intercept:
+        return Normal(coef_sd=sd), notes
+    return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
+
+
+def default_noise_variance(moments: Moments, *, intercept: bool) -> tuple[float, str]:
+    """Estimate the noise variance for the lasso to hold fixed, and say how."""
+    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    total = float(_spreads(moments, intercept=intercept)[-1] ** 2)
+    spare = moments.count - fit.rank - intercept
+    if not total:
+        variance, source = 1.0, "as the target is constant"
+    elif spare < 0.5:
+        variance, source = total, "the target's whole variance, as no degrees of freedom are spare"
+    elif fit.squares / spare < LEAST_SHARE * total:
+        variance, source = LEAST_SHARE * total, "1e-18 of the target's, as the fit is exact"
+    else:
+        variance = fit.squares / spare
+        source = f"estimated by least squares on {spare:g} degrees of freedom"
+    return variance, (
+        f"The noise variance is held at {variance:.4g}, {source}. The posterior ignores the error "
+        "in that value."
+    )
