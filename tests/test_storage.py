@@ -130,7 +130,7 @@ def test_foreign_files_are_refused(path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer bayestwin"),
+        ({"format_version": 99}, "newer bayestwin"),
         ({"estimator": "compare"}, "newer bayestwin"),
         ({"state": {"record": "ridge_prior", "fields": {}}}, "damaged"),
         ({"arguments": {"colour": 1}}, "damaged"),

@@ -1,7 +1,7 @@
 """What `pymc_models` hands to `inference`: a PyMC model and a few facts about its shape."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
@@ -60,3 +60,10 @@ class Target:
     kinked: tuple[str, ...] = ()
     to_free: Callable[[dict[str, Floats]], dict[str, Floats]] = dict
     rows: Mapping[str, Integers] = field(default_factory=dict)
+
+    def for_rows(self, positions: Integers) -> "Target":
+        """Say where this model's rows lie among the user's, of which some were left out."""
+        if positions[-1] < len(positions):
+            return self
+        names = [rv.name for rv in self.model.observed_RVs]
+        return replace(self, rows={name: positions[self.rows.get(name, ...)] for name in names})

@@ -22,7 +22,13 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         return self
 
-    def predict_log_proba(self, X):
+    def _row_weights(self, X, y, sample_weight):
+        return sample_weight
+
+    def _scores_by_draw(self, X, points):
+        raise NotImplementedError
+
+    def predict_log_proba(self, X, *, draws=None):
         joint = np.log(SHARES[::-1]) - (np.asarray(X)[:, :1] - [GAP, 0]) ** 2 / 2
         return special.log_softmax(joint, axis=1)
 

@@ -181,7 +181,7 @@ def test_the_twins_agree(rng, case):
             bt.BayesianLasso(Laplace(coef_scale=1, intercept_variance=1), fit_intercept=False),
             "fit_intercept is False",
         ),
-        (bt.BayesianLasso(noise_variance=0), "positive number"),
+        (bt.BayesianLasso(noise_variance=0), "positive, finite number"),
         (bt.BayesianLasso(fit_intercept="no"), "True or False"),
         (lasso([1, 2, 3]), "3 entries, but the coefficients are the 2"),
     ],

@@ -5,18 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bayestwin._typing import Label
 from bayestwin.cli.sources import TRUTHS, Source, open_source, truth_values
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
-
-
-def _levels(model: Any) -> dict[int, Sequence[Label]]:
-    """Return the levels of each column of labels, by position."""
-    state = model._statistics if hasattr(model, "_statistics") else model._fit
-    if hasattr(state, "design"):
-        return {at: levels for at, levels in enumerate(state.design.levels) if levels}
-    return {column.column: column.levels for column in getattr(state, "categorical", ())}
 
 
 class NewRows:
@@ -37,7 +28,7 @@ class NewRows:
                     f"the model was fitted on {model.n_features_in_} unnamed columns, so the data "
                     f"must have just those, in order; they have {listing(self._names)}"
                 )
-        levels = _levels(model)
+        levels = model._levels()
         numeric = [
             name
             for at, name in enumerate(self._names)

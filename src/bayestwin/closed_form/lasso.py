@@ -1,11 +1,12 @@
-"""The lasso's exact mode, by an active-set method, and its log density."""
+"""The lasso's exact mode, by an active-set method, its log density and its predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._typing import Floats, Integers, Mask
 from bayestwin.closed_form.quadrature import LogConcave
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing
@@ -169,3 +170,33 @@ def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity
         prior=prior,
         undetermined=undetermined,
     )
+
+
+def path(density: LassoDensity) -> tuple[Floats, Floats]:
+    """Return multiples of the penalty, up to one that leaves only zeros, and the coef at each."""
+    likelihood, prior, layout = density.likelihood, density.prior, density.layout
+    pulls = cross_products(likelihood.moments, centred=likelihood.intercept).high[:-1, -1]
+    last = (np.abs(pulls) * prior.coef_scale).max(initial=0) / likelihood.noise_variance or 1.0
+    multiples = np.geomspace(min(last / 1000, 0.5), max(1.5 * last, 2), 40)
+    priors = [replace(prior, coef_scale=prior.coef_scale / multiple) for multiple in multiples]
+    peaks = np.array([solve(likelihood, each, layout).peak for each in priors])
+    return multiples, peaks[:, layout.slices["coef"]]
+
+
+def noisy_quantiles(heights: Floats, sd: float, probabilities: Floats) -> Floats:
+    """Return quantiles of a new observation, from draws of the line's height: (row, draw).
+
+    ``probabilities`` is a column, and the result has a row for each.
+    """
+    from scipy.optimize import elementwise  # slow to import
+
+    def excess(at: Floats, row: Integers, probability: Floats) -> Floats:
+        return special.ndtr(at[..., None] - scaled[row]).mean(axis=-1) - probability
+
+    centre = heights.mean(axis=1)
+    scaled, scores = (heights - centre[:, None]) / sd, special.ndtri(probabilities)
+    bracket = scaled.min(axis=1) + scores - 1, scaled.max(axis=1) + scores + 1
+    found = elementwise.find_root(
+        excess, bracket, args=(np.arange(len(heights)), probabilities), tolerances={"xatol": 1e-4}
+    )
+    return centre + sd * found.x

@@ -4,7 +4,7 @@ Everything here has a leading axis of independent groups: one for estimation, an
 class in a classifier.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayestwin._typing import Floats
 from bayestwin.closed_form.gaussian import LOG_TWO_PI
 from bayestwin.closed_form.numerical_marginals import Covariance
 from bayestwin.closed_form.solution import Estimate
-from bayestwin.errors import ImproperPosteriorError, listing
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import InverseGamma, Joined, Marginals, StudentT
 from bayestwin.posterior import Posterior
@@ -266,6 +266,24 @@ def log_likelihood(groups: Sequence[Moments], layout: Layout, points: Floats) ->
     squares += count * (_forward(roots, (mean - location)[..., None]) ** 2).sum(axis=(-2, -1))
     volume = count * (2 * np.log(_diagonal(roots)) + LOG_TWO_PI).sum(axis=-1)
     return np.where(valid, -(squares + volume).sum(axis=-1) / 2, np.nan)
+
+
+def row_density(layout: Layout, points: Floats) -> Callable[[Floats], Floats]:
+    """Return a function from rows to their log densities, as (point, row, group)."""
+    location, roots, valid = _unpack(layout, points)
+    if not valid.all():
+        raise InputError("some draws of the covariance are not positive definite; sample again")
+    whiteners = _forward(roots, np.eye(location.shape[-1])).mT
+    peak = -(np.log(_diagonal(roots)) + LOG_TWO_PI / 2).sum(axis=-1, keepdims=True)
+
+    def log_density(rows: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            squares = (((rows - location[..., None, :]) @ whiteners) ** 2).sum(axis=-1)
+        if not np.isfinite(squares).all():
+            raise InputError("a row lies too far from the classes to square; check its units")
+        return (peak - squares / 2).mT
+
+    return log_density
 
 
 def confidence_distribution(moments: Moments) -> Marginals | None:

@@ -19,7 +19,7 @@ from bayestwin.errors import InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
 from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_weights, take_rows
+from bayestwin.tables.targets import take_rows
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
@@ -166,9 +166,7 @@ def check_predictions(
         return PredictiveCheck(notes=[f"There is no predictive check: {reason}."])
 
     rng, posterior = np.random.default_rng(seed), estimator.posterior_
-    n_rows = as_table(rows.X, flat=True, sparse=True).n_rows
-    given = as_weights(rows.sample_weight, n_rows)
-    weights = np.ones(n_rows) if given is None else given
+    weights = estimator._row_weights(rows.X, rows.y, rows.sample_weight)
     if (weights % 1).any() or weights.sum() >= 2**62:
         return unchecked("these weights are not counts of rows, so no data can be simulated")
     if weights.sum() < _FEWEST_ROWS:

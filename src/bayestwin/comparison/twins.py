@@ -111,24 +111,22 @@ def compare_fitted(
     data_hash = data_hash or digest(rows.X, rows.y, rows.sample_weight)
 
     announce("Building the PyMC models")
-    collapsed = fitted._collapsed()
-    if collapsed is None:
-        form = "textbook"
     if form == "textbook" and rows.subsample:
         raise InputError("the textbook model needs every row in memory; use fewer rows")
     if form == "collapsed":
         rows = _thinned(rows, seed)
-    engine = Engine(collapsed or fitted._textbook(rows.X, rows.y, rows.sample_weight))
+    engine = Engine(fitted._collapsed())
 
     announce("Compiling, and finding the MAP")
     found = engine.find_map()
     announce("Checking the densities")
-    checks = [_check_textbook(fitted, rows, seed)]
-    if collapsed is not None:
-        checks.append(_check_density(engine, fitted, "collapsed density", seed))
+    checks = [
+        _check_textbook(fitted, rows, seed),
+        _check_density(engine, fitted, "collapsed density", seed),
+    ]
     mode_check = check_mode(found, posterior)
 
-    if collapsed is not None and form == "textbook":
+    if form == "textbook":
         engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight))
     problem = engine.precision_problem()
     announce(f"Sampling. {problem}" if problem else "Sampling")

@@ -70,9 +70,9 @@ def diagnose(
     """Cross-validate clones of ``model`` and, if asked, look for near-duplicate columns."""
     rng = np.random.default_rng(seed)
     table = as_table(X, flat=True, sparse=True)
-    labels = as_classes(y, table.n_rows)
     weights = as_weights(sample_weight, table.n_rows)
     weights = np.ones(table.n_rows) if weights is None else weights
+    labels = as_classes(y, table.n_rows, weights)
     held_out, notes = cross_validate(model, X, y, labels, weights, rng)
     if held_out is not None:
         notes = _held_out_notes(held_out) + notes

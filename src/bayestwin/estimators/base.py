@@ -1,8 +1,9 @@
 """What every estimator offers once it has supplied its two twins."""
 
+import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,20 +12,24 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from bayestwin import limits, summaries
-from bayestwin._typing import Floats, Seed
+from bayestwin._typing import Floats, Label, Seed
 from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import BayestwinWarning, ImproperPosteriorError, InputError
+from bayestwin.estimators.arguments import posterior_points
 from bayestwin.layout import Layout
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
+from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
     import pymc as pm
     from xarray import DataTree
+
+_EXACT_DRAWS = 2000
 
 
 class TwinEstimator(BaseEstimator, ABC):
@@ -55,8 +60,8 @@ class TwinEstimator(BaseEstimator, ABC):
         """Return the model on raw rows, with the fitted prior, columns, classes and levels."""
 
     @abstractmethod
-    def _collapsed(self) -> Target | None:
-        """Return the model on statistics, or None if it has no sufficient statistics."""
+    def _collapsed(self) -> Target:
+        """Return the same density from what the fit kept, in a graph that serves all data."""
 
     @abstractmethod
     def _describe(self) -> Description:
@@ -89,7 +94,23 @@ class TwinEstimator(BaseEstimator, ABC):
         """Return the parameters. Override this if a fit can lack a posterior."""
         return self.posterior_.layout
 
+    def _levels(self) -> dict[int, Sequence[Label]]:
+        """Return the fitted levels of each column of labels, by position."""
+        return {}
+
     # Fitted state.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give an estimator that an earlier release pickled the arguments added since."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        added = {
+            each.name: each.default
+            for each in parameters
+            if each.name not in state and each.default is not each.empty
+        }
+        if "_fitted_with" in state:
+            state = state | {"_fitted_with": added | state["_fitted_with"]}
+        super().__setstate__(added | state)
 
     def _commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
         self._schema, self._solution = schema, solution
@@ -124,6 +145,23 @@ class TwinEstimator(BaseEstimator, ABC):
         """View new rows as a table with the fitted columns, in the fitted order."""
         self._require_fit()
         return as_table(X, flat=flat, sparse=sparse).aligned(self._schema, type(self).__name__)
+
+    def _counted(self, X: Any, y: Any, sample_weight: Any, *, flat: bool = False) -> Counted:
+        """Return the rows that count, for a model that needs them complete."""
+        return Counted.of(self._rows(X, flat=flat), y, sample_weight, self._arguments["missing"])
+
+    def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+        """Return how many times a fit counts each row: 0 if it drops it for a missing cell."""
+        table, missing = (
+            as_table(X, flat=True, sparse=True),
+            self._arguments.get("missing", "raise"),
+        )
+        weights, _ = weights_after_dropping(table, y, sample_weight, missing)
+        return np.ones(table.n_rows) if weights is None else weights
+
+    def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
+        """Return the draws given, or else exact ones, as rows of points."""
+        return posterior_points(self.posterior_, _EXACT_DRAWS if draws is None else draws, seed)
 
     @property
     def posterior_(self) -> Any:
@@ -263,10 +301,7 @@ class TwinEstimator(BaseEstimator, ABC):
         layout = self.posterior_.layout
         limits.SAMPLED_PARAMETERS.check(layout.size)
         textbook = None if X is None else self._textbook(X, y, None)
-        target = self._collapsed() or textbook
-        if target is None:
-            raise InputError(f"{type(self).__name__} keeps no rows; pass X and y to sample")
-        engine = Engine(target)
+        engine = Engine(self._collapsed())
         if problem := engine.precision_problem():
             warnings.warn(problem, BayestwinWarning, stacklevel=2)
         tree = engine.sample(settings, seed)

@@ -1,16 +1,19 @@
 """What every classifier offers once it gives log probabilities of its classes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import ClassifierMixin
 
 from bayestwin._typing import Floats, Integers, Seed
 from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, listing
+from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.labels import plain
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.targets import as_classes, as_weights
@@ -18,6 +21,7 @@ from bayestwin.tables.targets import as_classes, as_weights
 if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
 
+SCORES_AT_ONCE = 2**20
 _SIMULATED_CELLS = 5_000_000  # held at one time
 
 
@@ -28,8 +32,15 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
     """Whether the model takes columns to be independent given the class, so copies count twice."""
 
     @abstractmethod
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return the log probability of each class, in the order of ``classes_``, for each row."""
+    def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the logarithm of `predict_proba`, without underflow."""
+
+    @abstractmethod
+    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
+        """Yield the log likelihood of each class as (point, row, class), some rows at a time.
+
+        For a generative model, that is the joint density of the class and the row.
+        """
 
     def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers] | None:
         """Draw independent rows, and their positions in ``classes_``, from the fitted model.
@@ -39,10 +50,34 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         """
         return None
 
+    def _averaged_logs(self, X: Any, draws: Any) -> Floats:
+        blocks = self._scores_by_draw(X, self._points(draws))
+        scores = np.concatenate([special.logsumexp(block, axis=0) for block in blocks])
+        return scores - special.logsumexp(scores, axis=1, keepdims=True)
+
     @by_partition
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probability of each class, in the order of ``classes_``, for each row."""
-        return np.exp(self.predict_log_proba(X))
+    def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the probability of each class, in the order of ``classes_``, for each row.
+
+        Given ``draws``, as `sample` returns them, the sampled twin predicts: each class's
+        likelihood is averaged over them.
+        """
+        return np.exp(self.predict_log_proba(X, draws=draws))
+
+    @by_partition
+    def predict_proba_interval(
+        self, X: Any, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> Floats:
+        """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
+
+        They are quantiles of the class probabilities at each of the ``draws``: what `sample`
+        returned, or a number of exact ones from ``seed``. By default a logistic regression takes
+        the draws that it kept, and otherwise a few thousand exact ones serve.
+        """
+        tails = tail_probabilities(level)[:, 0]
+        blocks = self._scores_by_draw(X, self._points(draws, seed))
+        ends = [np.quantile(special.softmax(block, axis=-1), tails, axis=0) for block in blocks]
+        return np.moveaxis(np.concatenate(ends, axis=1), 0, -1)
 
     @by_partition
     def predict(self, X: Any) -> np.ndarray:
@@ -156,4 +191,5 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         """Cross-validate clones on the fitted rows, and look for columns that count twice."""
         from bayestwin.decision.diagnostics import diagnose
 
-        return diagnose(self, X, y, sample_weight, seed, duplicates=self._assumes_independence)
+        weights = self._row_weights(X, y, sample_weight)
+        return diagnose(self, X, y, weights, seed, duplicates=self._assumes_independence)

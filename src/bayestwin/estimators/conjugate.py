@@ -8,12 +8,15 @@ from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.tables.partitions import is_partitioned, summarise_partitions
-from bayestwin.tables.rows import no_rows
+from bayestwin.tables.rows import dropped_note, no_rows
 from bayestwin.tables.table import Schema
 
 
 class Statistics(Protocol):
-    """A frozen dataclass that stands for some rows. Its fields are what a saved model holds."""
+    """A frozen dataclass that stands for some rows. Its fields are what a saved model holds.
+
+    If rows can be dropped for missing cells, a field ``n_dropped`` counts them.
+    """
 
     @property
     def schema(self) -> Schema:
@@ -47,6 +50,10 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         """Declare classes that may have no rows yet. Classifiers override this."""
         raise InputError(f"{type(self).__name__} is not a classifier, so it takes no classes")
 
+    def _solvable_without_rows(self, statistics: S) -> bool:
+        """Say whether the prior can stand as the posterior until the first row comes."""
+        return False
+
     def _batch(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
         if is_partitioned(X):
             summarise = partial(self._summarise, earlier=earlier)
@@ -60,10 +67,12 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         meanwhile raises what `fit` would have.
         """
         solution: Solution[Any] | ImproperPosteriorError
+        n_dropped = getattr(statistics, "n_dropped", 0)
         try:
-            if statistics.count == 0:
-                raise ImproperPosteriorError(no_rows(getattr(statistics, "n_dropped", 0)))
+            if statistics.count == 0 and (final or not self._solvable_without_rows(statistics)):
+                raise ImproperPosteriorError(no_rows(n_dropped))
             solution = self._solve(statistics)
+            solution.notes[:0] = dropped_note(n_dropped)
         except ImproperPosteriorError as error:
             if final:
                 raise
@@ -133,6 +142,12 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         """The total weight of the rows learnt from."""
         self._require_fit()
         return self._statistics.count
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        self._require_fit()
+        return getattr(self._statistics, "n_dropped", 0)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 
 from bayestwin._typing import Floats
 from bayestwin.closed_form import gaussian, gaussian_mixture, multivariate_gaussian
@@ -13,12 +12,11 @@ from bayestwin.closed_form.solution import (
     Estimate,
     Solution,
 )
-from bayestwin.decision.loss import average
 from bayestwin.description import Description
 from bayestwin.errors import InputError
 from bayestwin.estimators.arguments import checked_prior
-from bayestwin.estimators.conjugate import ConjugateEstimator
-from bayestwin.estimators.gaussian_description import describe_column, describe_columns
+from bayestwin.estimators.density import DensityEstimator
+from bayestwin.estimators.descriptions.gaussian import describe_column, describe_columns
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
 from bayestwin.priors import (
@@ -34,14 +32,13 @@ from bayestwin.sufficient_statistics.gaussian import GaussianStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import finite_rows
-from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_weights
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table
 from bayestwin.target import Target
 
 _FOR_ONE_COLUMN = (NormalInverseGamma, KnownVariance, Mixture)
 
 
-class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
+class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     """The location and spread of Gaussian data.
 
     One-dimensional input has the parameters ``location`` and ``variance``. A table has
@@ -53,6 +50,8 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
         ``"auto"`` (proper and weak), ``"reference"`` or a record from `bayestwin.priors`:
         `NormalInverseGamma`, `KnownVariance` or `Mixture` for one column, `NormalInverseWishart`
         for a table, or `Improper` for either.
+    missing
+        As for `BayesianLinearRegression`.
 
     Examples
     --------
@@ -61,19 +60,8 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
     [2.0, 0.667]
     """
 
-    def __init__(self, prior: Any = "auto") -> None:
-        self.prior = prior
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "density_estimator"
-        return tags
-
-    def _summarise(
-        self, X: Any, y: Any, sample_weight: Any, earlier: GaussianStatistics | None
-    ) -> GaussianStatistics:
-        table = as_table(X, flat=True) if earlier is None else self._rows(X, flat=True)
-        return GaussianStatistics.of(table, as_weights(sample_weight, table.n_rows))
+    def _statistics_of(self, table: Table, weights: Floats | None) -> GaussianStatistics:
+        return GaussianStatistics.of(table, weights)
 
     def _solve(self, statistics: GaussianStatistics) -> Solution[Any]:
         records = (*_FOR_ONE_COLUMN, NormalInverseWishart, Improper)
@@ -129,13 +117,14 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models import gaussian, multivariate_gaussian
 
-        table = self._rows(X, flat=True)
-        rows, weights, _ = finite_rows(table, as_weights(sample_weight, table.n_rows))
+        counted = self._counted(X, None, sample_weight, flat=True)
+        rows, weights = finite_rows(counted.table, FILL_OR_DROP), counted.weights
         if self._tabular:
-            groups = np.zeros(len(rows), dtype=int)
-            priors = [self.prior_]
-            return multivariate_gaussian.textbook(rows, groups, weights, priors, self._layout())
-        return gaussian.textbook(rows[:, 0], weights, self.prior_, self._layout())
+            groups, priors = np.zeros(len(rows), dtype=int), [self.prior_]
+            target = multivariate_gaussian.textbook(rows, groups, weights, priors, self._layout())
+        else:
+            target = gaussian.textbook(rows[:, 0], weights, self.prior_, self._layout())
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models import gaussian, multivariate_gaussian
@@ -147,7 +136,7 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
 
     def _describe(self) -> Description:
         describe = describe_columns if self._tabular else describe_column
-        return describe(self.prior_, default=self._automatic)
+        return describe(self.prior_, automatic=self._automatic)
 
     def predict_interval(self, level: float = 0.95) -> Floats:
         """Return the interval that holds a new value with probability ``level``.
@@ -160,14 +149,10 @@ class BayesianGaussian(ConjugateEstimator[GaussianStatistics]):
     @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return the log predictive density of each new row."""
-        rows = finite_rows(self._rows(X, flat=self.n_features_in_ == 1), None)[0]
+        rows = finite_rows(self._new_rows(X), FILL_OR_REMOVE)
         if self._tabular:
             return self.posterior_.log_predictive(rows)[:, 0]
         return self.posterior_.predictive().logpdf(rows)[:, 0]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log predictive density of new rows."""
-        return average(self.score_samples(X))[0]
 
 
 def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:

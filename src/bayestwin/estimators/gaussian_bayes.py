@@ -1,8 +1,9 @@
 """A Bayes classifier with a full covariance for each class."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -13,8 +14,9 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, So
 from bayestwin.description import Description
 from bayestwin.errors import listing
 from bayestwin.estimators.arguments import checked_prior
-from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.descriptions.gaussian import describe_classes
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors import NormalInverseWishart
@@ -24,9 +26,9 @@ from bayestwin.sufficient_statistics.gaussian import ClassStatistics
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import finite_rows
-from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_classes, as_weights, listed_classes, take_rows
+from bayestwin.tables.rows import finite_rows, weights_after_dropping
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, as_table
+from bayestwin.tables.targets import as_classes, listed_classes
 from bayestwin.target import Target
 
 
@@ -61,6 +63,8 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         ``"auto"``, or one `NormalInverseWishart` record for all the classes.
     concentration
         The Dirichlet prior's count for each class.
+    missing
+        As for `BayesianLinearRegression`.
 
     Examples
     --------
@@ -69,16 +73,24 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     ['up']
     """
 
-    def __init__(self, prior: Any = "auto", *, concentration: float = 1.0) -> None:
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        concentration: float = 1.0,
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> None:
         self.prior = prior
         self.concentration = concentration
+        self.missing = missing
 
     def _summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: ClassStatistics | None
     ) -> ClassStatistics:
         table = as_table(X) if earlier is None else self._rows(X)
-        weights = as_weights(sample_weight, table.n_rows)
-        return ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
+        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
+        statistics = ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
+        return replace(statistics, n_dropped=n_dropped)
 
     def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:
         return statistics.with_classes(listed_classes(classes))
@@ -146,11 +158,25 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         return np.array([group.count for group in self._statistics.groups])
 
     @by_partition
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Return each class's log probability, from multivariate Student-t predictives."""
-        rows = finite_rows(self._rows(X), None)[0][:, self._columns]
+    def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
+        """Return the logarithm of `predict_proba`, from multivariate Student-t predictives."""
+        if draws is not None:
+            return self._averaged_logs(X, draws)
+        rows = self._new_rows(X)
         scores = self._gaussians.log_predictive(rows) + np.log(self._counts + self._concentration)
         return special.log_softmax(scores, axis=1) if len(rows) else scores
+
+    def _new_rows(self, X: Any) -> Floats:
+        return finite_rows(self._rows(X), FILL_OR_REMOVE)[:, self._columns]
+
+    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
+        rows, layout = self._new_rows(X), self._gaussians.layout
+        shares, within = np.split(points, [-layout.size], axis=-1)
+        log_shares = np.log(shares)[:, None] if shares.size else 0.0
+        log_density = multivariate_gaussian.row_density(layout, within)
+        step = max(SCORES_AT_ONCE // (len(points) * len(self.classes_) * rows.shape[1]), 1)
+        for at in range(0, max(len(rows), 1), step):
+            yield log_density(rows[at : at + step]) + log_shares
 
     def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
         shares = self._counts + self._concentration
@@ -184,11 +210,11 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.multivariate_gaussian import textbook
 
-        table, priors = self._rows(X), list(self.prior_.values())
-        rows, weights, kept = finite_rows(table, as_weights(sample_weight, table.n_rows))
-        rows = rows[:, self._columns]
-        codes = self._class_codes(take_rows(y, kept), len(kept))
-        return textbook(rows, codes, weights, priors, self._layout(), self._concentration)
+        counted, priors = self._counted(X, y, sample_weight), list(self.prior_.values())
+        rows = finite_rows(counted.table, FILL_OR_DROP)[:, self._columns]
+        codes, weights = self._class_codes(counted.y, len(rows)), counted.weights
+        target = textbook(rows, codes, weights, priors, self._layout(), self._concentration)
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.multivariate_gaussian import collapsed
@@ -198,15 +224,4 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
 
     def _describe(self) -> Description:
         prior = next(iter(self.prior_.values()))
-        formulas = [
-            "y ~ Categorical(class_probability)",
-            "x | y = c ~ MultivariateNormal(location[c], covariance[c])",
-            f"class_probability ~ Dirichlet({self._concentration:g})",
-            f"location[c] ~ MultivariateNormal(m[c], covariance[c] / {prior.mean_count:g})",
-            f"covariance[c] ~ InverseWishart({prior.covariance_dof:g}, S)",
-        ]
-        default = (
-            "The default prior centres each class on its own mean, takes S from the spread within "
-            "classes, and weighs about as much as one row."
-        )
-        return Description("Gaussian Bayes classifier", formulas, [default] * self._automatic)
+        return describe_classes(prior, self._concentration, automatic=self._automatic)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import special
-from sklearn.base import RegressorMixin
 
 from bayestwin._typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
@@ -14,13 +12,9 @@ from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.estimators.arguments import checked_flag, checked_prior
-from bayestwin.estimators.conjugate import ConjugateEstimator
-from bayestwin.estimators.nonconjugate import (
-    NonconjugateEstimator,
-    baseline_sentences,
-    intercept_formula,
-    shown,
-)
+from bayestwin.estimators.descriptions.linear import describe_lasso
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.priors import Laplace
@@ -29,9 +23,6 @@ from bayestwin.priors.shrinkage_default import default_lasso_prior, default_nois
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import Counted, dropped_note, weights_after_dropping
-from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
 _ROWS_AT_ONCE = 64
@@ -45,9 +36,7 @@ class LassoState:
     draws: Floats | None
 
 
-class BayesianLasso(
-    RegressorMixin, NonconjugateEstimator, ConjugateEstimator[RegressionStatistics]
-):
+class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     """Linear regression with a Laplace prior, whose MAP is the lasso.
 
     ::
@@ -92,22 +81,13 @@ class BayesianLasso(
 
     # Fitting.
 
-    def _summarise(
-        self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
-    ) -> RegressionStatistics:
-        table = as_table(X) if earlier is None else self._rows(X)
-        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
-        targets = as_measurements(y, table.n_rows, weights)
-        design = None if earlier is None else earlier.design
-        return RegressionStatistics.of(table, targets, weights, earlier=design, n_dropped=n_dropped)
-
     def _solve(self, statistics: RegressionStatistics) -> Solution[Any]:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
         prior = checked_prior(self.prior, ("auto",), Laplace)
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        notes = dropped_note(statistics.n_dropped)
+        notes = []
         if self.noise_variance is None:
             noise, remark = default_noise_variance(moments, intercept=intercept)
             notes.append(remark)
@@ -160,20 +140,12 @@ class BayesianLasso(
         assert variance is not None
         return variance
 
-    @property
-    def n_dropped_(self) -> int:
-        """The number of rows that ``missing="drop"`` left out."""
-        self._require_fit()
-        return self._statistics.n_dropped
-
     # Prediction.
 
     @by_partition
     def predict(self, X: Any) -> Floats:
         """Return the height of the line at the mode, for each row."""
-        table, coef = self._rows(X), self.coef_
-        blocks = self._statistics.design.blocks(table, intercept=self._intercept)
-        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+        return self._heights(X)
 
     @by_partition
     def predict_interval(
@@ -191,15 +163,14 @@ class BayesianLasso(
             What `sample` returned, or how many exact draws to make from ``seed``. By default, the
             draws that `sample` kept.
         """
-        table, tails = self._rows(X), tail_probabilities(level)
-        terms = self._statistics.design.matrix(table, intercept=self._intercept)
+        terms, tails = self._terms(X), tail_probabilities(level)
         values = self._layout().unflatten(self._points(draws, seed))
         ends = np.empty((len(terms), 2))
         for start in range(0, len(terms), _ROWS_AT_ONCE):
             block = slice(start, start + _ROWS_AT_ONCE)
             heights = terms[block] @ values["coef"].T + values.get("intercept", 0.0)
             if noise:
-                ends[block] = _blurred_quantiles(heights, self.noise_variance_**0.5, tails).T
+                ends[block] = exact.noisy_quantiles(heights, self.noise_variance_**0.5, tails).T
             else:
                 ends[block] = np.quantile(heights, tails[:, 0], axis=1).T
         return ends
@@ -222,43 +193,22 @@ class BayesianLasso(
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.lasso import textbook
 
-        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
-        target = textbook(
-            self._statistics.design.matrix(rows.table, intercept=self._intercept),
-            as_measurements(rows.y, rows.table.n_rows),
-            rows.weights,
-            self._density.prior,
-            self.noise_variance_,
-            self._layout(),
-        )
-        return replace(target, rows={"y": rows.positions}) if rows.renumbered else target
+        terms, targets, counted = self._counted_terms(X, y, sample_weight)
+        prior, variance = self._density.prior, self.noise_variance_
+        target = textbook(terms, targets, counted.weights, prior, variance, self._layout())
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.lasso import collapsed
 
-        moments = self._statistics.free(intercept=self._intercept)
-        return collapsed(moments, self._density.prior, self.noise_variance_, self._layout())
+        return collapsed(self._moments, self._density.prior, self.noise_variance_, self._layout())
+
+    def _shrinkage_path(self) -> ShrinkagePath:
+        multiples, coef = exact.path(self._density)
+        return ShrinkagePath(kind="lasso", penalties=multiples, coef=coef, marked=1.0)
 
     def _describe(self) -> Description:
-        prior = self._density.prior
-        formulas = [
-            f"y ~ Normal({'intercept + ' * self._intercept}x · coef, noise_variance)",
-            f"coef ~ Laplace(0, {shown(prior.coef_scale)})",
-            *[intercept_formula(prior)] * self._intercept,
-            f"noise_variance = {self.noise_variance_:.6g}",
-        ]
-        details = baseline_sentences(self._statistics.design, intercept=self._intercept)
-        if self._automatic:
-            details.append("The default prior has scale 1 for standardised columns and target.")
-        return Description("Bayesian lasso", formulas, details)
-
-
-def _blurred_quantiles(heights: Floats, sd: float, tails: Floats) -> Floats:
-    """Return quantiles of each row's equal mixture of normals, centred on its ``heights``."""
-    shift = sd * special.ndtri(tails)
-    low, high = heights.min(axis=1) + shift, heights.max(axis=1) + shift
-    for _ in range(16):  # by then the bracket is far narrower than the Monte Carlo error
-        middle = (low + high) / 2
-        short = special.ndtr((middle[..., None] - heights) / sd).mean(axis=-1) < tails
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return (low + high) / 2
+        prior, variance, design = self._density.prior, self.noise_variance_, self._design
+        return describe_lasso(
+            prior, variance, design, intercept=self._intercept, automatic=self._automatic
+        )

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from scipy import special
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Label, Seed
@@ -15,17 +14,12 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, So
 from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.estimators.arguments import checked_flag, checked_prior
-from bayestwin.estimators.classifier import BayesClassifierMixin
-from bayestwin.estimators.nonconjugate import (
-    NonconjugateEstimator,
-    baseline_sentences,
-    intercept_formula,
-    shown,
-)
+from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
+from bayestwin.estimators.descriptions.linear import describe_logistic
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.shrinkage_default import default_logistic_prior
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.design import Design
 from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
@@ -38,7 +32,6 @@ if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
 
 _MOST_QUADRATURE_ROWS = 20_000  # each node of the quadrature costs a pass over the rows
-_SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -131,7 +124,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         labels = design.labels(intercept=intercept)
         limits.LOGISTIC_PARAMETERS.check((len(classes) - 1) * (len(labels) + intercept))
         rows = exact.Rows(
-            terms=design.matrix(table, intercept=intercept),
+            terms=np.concatenate(list(design.blocks(table, intercept=intercept))),
             codes=target.recode(classes),
             weights=np.ones(table.n_rows) if counted.weights is None else counted.weights,
             n_classes=len(classes),
@@ -161,10 +154,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def _expanded_prior(
         self, rows: exact.Rows, labels: tuple[str, ...]
     ) -> tuple[Normal | None, list[str]]:
-        prior, notes = (
-            checked_prior(self.prior, ("auto", "reference"), Improper, Normal),
-            list[str](),
-        )
+        prior = checked_prior(self.prior, ("auto", "reference"), Improper, Normal)
+        notes: list[str] = []
         if prior == "auto":
             terms = rows.moments.take(np.arange(len(labels)))
             prior, notes = default_logistic_prior(terms, labels, intercept=rows.intercept)
@@ -203,7 +194,11 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     # Fitted state.
 
     @property
-    def _weights(self) -> Floats:
+    def _design(self) -> Design:
+        return self._fit.design
+
+    @property
+    def _weight_matrix(self) -> Floats:
         return exact.weight_matrices(self._layout(), self._density.mode())
 
     @property
@@ -215,12 +210,12 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     @property
     def coef_(self) -> Floats:
         """The coefficients at the mode: a row for each class, or one row for two classes."""
-        return self._weights[int(self._intercept) :].T
+        return self._weight_matrix[int(self._intercept) :].T
 
     @property
     def intercept_(self) -> Floats:
         """The intercept at the mode for each row of `coef_`, or zeros if there is none."""
-        return self._weights[0] if self._intercept else np.zeros(len(self.coef_))
+        return self._weight_matrix[0] if self._intercept else np.zeros(len(self.coef_))
 
     @property
     def n_samples_seen_(self) -> float:
@@ -236,12 +231,11 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
     # Prediction.
 
-    def _logs_by_point(self, X: Any, points: Floats) -> Iterator[Floats]:
-        """Yield log probabilities by point, row and class, some rows at a time."""
+    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
         matrices, start = exact.weight_matrices(self._layout(), points), int(self._intercept)
         intercepts = matrices[:, :1] if start else 0.0
-        step = max(_SCORES_AT_ONCE // (len(points) * len(self.classes_)), 1)
-        for block in self._fit.design.blocks(self._rows(X), intercept=self._intercept):
+        step = max(SCORES_AT_ONCE // (len(points) * len(self.classes_)), 1)
+        for block in self._term_blocks(X):
             for at in range(0, max(len(block), 1), step):
                 scores = block[at : at + step] @ matrices[:, start:] + intercepts
                 yield exact.log_probabilities(scores)
@@ -250,34 +244,10 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
         if draws is None:
-            at_mode = self._logs_by_point(X, self._density.peak[None])
-            return np.concatenate([logs[0] for logs in at_mode])
-        points = self._points(draws)
-        totals = [special.logsumexp(logs, axis=0) for logs in self._logs_by_point(X, points)]
-        return np.concatenate(totals) - np.log(len(points))
-
-    @by_partition
-    def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
-        """Return the probability of each class, in the order of ``classes_``, for each row.
-
-        The probabilities are those at the mode. Given ``draws``, as `sample` returns them or as
-        `draws_` keeps them, they are averaged over the posterior instead.
-        """
-        return np.exp(self.predict_log_proba(X, draws=draws))
-
-    @by_partition
-    def predict_proba_interval(
-        self, X: Any, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
-    ) -> Floats:
-        """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
-
-        They are quantiles over ``draws``: what `sample` returned, by default the draws that it
-        kept, or for up to two parameters a number of exact ones, from ``seed``.
-        """
-        tails = tail_probabilities(level)[:, 0]
-        blocks = self._logs_by_point(X, self._points(draws, seed))
-        ends = np.concatenate([np.quantile(np.exp(logs), tails, axis=0) for logs in blocks], axis=1)
-        return np.moveaxis(ends, 0, -1)
+            return np.concatenate(
+                [logs[0] for logs in self._scores_by_draw(X, self._density.peak[None])]
+            )
+        return self._averaged_logs(X, draws)
 
     # Hooks.
 
@@ -295,15 +265,13 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.logistic import textbook
 
-        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
-        target = textbook(
-            self._fit.design.matrix(rows.table, intercept=self._intercept),
-            self._class_codes(rows.y, rows.table.n_rows),
-            rows.weights,
-            self._fit.prior,
-            self._layout(),
+        counted = self._counted(X, y, sample_weight)
+        terms, codes = (
+            self._terms(counted.table),
+            self._class_codes(counted.y, counted.table.n_rows),
         )
-        return replace(target, rows={"y": rows.positions}) if rows.renumbered else target
+        target = textbook(terms, codes, counted.weights, self._fit.prior, self._layout())
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.logistic import cross_entropy
@@ -313,30 +281,18 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         return cross_entropy(rows.terms, rows.codes, rows.weights, self._fit.prior, self._layout())
 
     def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
-        """Cross-validate on complete rows, with levels declared so that every fold knows them."""
-        rows = Counted.of(self._rows(X), y, sample_weight, self.missing)
-        table = rows.table
-        if not self._fit.design.numeric:
+        """Cross-validate with the levels declared, so that every fold knows them all."""
+        table = self._rows(X)
+        if not self._design.numeric:
             series = [
                 values.astype("category") if kind == "text" else values
                 for values, kind in zip(table.series, table.kinds, strict=True)
             ]
             table = replace(table, series=tuple(series))
-        found = super()._diagnose(table, rows.y, rows.weights, seed)
-        if (scores := found.held_out) is None:
-            return found
-        return replace(found, held_out=replace(scores, rows=rows.positions[scores.rows]))
+        return super()._diagnose(table, y, sample_weight, seed)
 
     def _describe(self) -> Description:
-        classes, prior, shift = self.classes_, self._fit.prior, "intercept + " * self._intercept
-        details = baseline_sentences(self._fit.design, intercept=self._intercept)
-        if len(classes) == 2:
-            formulas = [f"P(y = {classes[1]}) = logistic({shift}x · coef)"]
-        else:
-            formulas = [f"y ~ Categorical(softmax({shift}coef · x))"]
-            details.append("Each column's coefficients add up to zero over the classes.")
-        formulas.append(f"coef ~ Normal(0, {shown(prior.coef_sd**2)})" if prior else "p(coef) ∝ 1")
-        if self._automatic:
-            details.append("The default prior has sd 2.5 for standardised columns.")
-        formulas += [intercept_formula(prior)] * self._intercept
-        return Description("Bayesian logistic regression", formulas, details)
+        prior, classes, design = self._fit.prior, self._fit.classes, self._design
+        return describe_logistic(
+            prior, classes, design, intercept=self._intercept, automatic=self._automatic
+        )

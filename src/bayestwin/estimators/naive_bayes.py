@@ -1,7 +1,7 @@
 """Naive Bayes on a table of mixed columns."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -9,10 +9,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers, Label, Seed
+from bayestwin._typing import Floats, Integers, Label
 from bayestwin.closed_form.naive_bayes import posterior as exact
 from bayestwin.closed_form.naive_bayes.columns import Unseen
 from bayestwin.closed_form.naive_bayes.densities import column_densities
@@ -22,14 +21,15 @@ from bayestwin.closed_form.naive_bayes.predictive import (
     normalise,
     plug_in,
     predictive,
+    require_possible,
 )
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import BayestwinWarning, InputError, listing, unknown
 from bayestwin.estimators import naive_bayes_options as options
-from bayestwin.estimators.arguments import posterior_points
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.descriptions.naive_bayes import describe
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
 from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative
@@ -39,14 +39,11 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     NaiveBayesStatistics,
 )
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.labels import label_array, sorted_levels
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_classes, as_weights, listed_classes
 from bayestwin.target import Target
-
-_EXACT_DRAWS = 2000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -196,8 +193,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def _prior_distribution(self) -> Posterior:
         return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
 
+    def _levels(self) -> dict[int, Sequence[Label]]:
+        return {each.column: each.levels for each in self._statistics.categorical}
+
     def _describe(self) -> Description:
-        return options.describe(self._modelled, self.prior_, self.likelihoods_, self._automatic)
+        return describe(self._modelled, self.prior_, self.likelihoods_, automatic=self._automatic)
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.naive_bayes.textbook import textbook
@@ -241,33 +241,29 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             solution.predictives[key] = found
         return found
 
-    def _scores_by_draw(self, table: Table, points: Floats) -> Iterator[tuple[slice, Floats]]:
-        """Yield blocks of rows, and their scores by class, draw and row."""
-        values = self.posterior_.layout.unflatten(points)
+    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
+        table, values = self._rows(X, sparse=True), self.posterior_.layout.unflatten(points)
         shape = values["class_probability"].shape
         if (fixed := options.class_probability(self.class_prior, self._modelled)) is not None:
             values["class_probability"] = np.broadcast_to(fixed, shape)
         joint = plug_in(self._modelled, values)
         # A cheap pass over the whole table first, so that messages give true positions, once.
         _checked_scores(predictive(self.posterior_, "predictive", None, None), table)
-        for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20):
-            scores = joint.scores(table.take(rows), {})
-            yield rows, scores.reshape(*shape, -1).swapaxes(0, 1)
+        for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20) or [slice(0, 0)]:
+            scores = joint.scores(table.take(rows), {}).reshape(*shape, rows.stop - rows.start)
+            require_possible(scores.max(axis=1).min(axis=0), rows.start)
+            yield scores.mT
 
-    def _scores(self, X: Any, draws: Any = None) -> Floats:
+    def _scores(self, X: Any) -> Floats:
         table = self._rows(X, sparse=True)
-        if draws is None:
-            return _checked_scores(self._predictive(), table)
-        points = posterior_points(self.posterior_, draws, seed=0)
-        scores = np.empty((len(self.classes_), table.n_rows))
-        for rows, by_draw in self._scores_by_draw(table, points):
-            scores[:, rows] = special.logsumexp(by_draw, axis=1)
-        return scores
+        return _checked_scores(self._predictive(), table)
 
     @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
-        return normalise(self._scores(X, draws), log=True).T
+        if draws is not None:
+            return self._averaged_logs(X, draws)
+        return normalise(self._scores(X), log=True).T
 
     @by_partition
     def predict_proba(self, X: Any, *, draws: Any = None) -> Floats:
@@ -277,23 +273,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         Given ``draws``, as `sample` returns them, the sampled twin predicts: the joint density of
         row and class is averaged over them, which estimates what ``"predictive"`` integrates.
         """
-        return normalise(self._scores(X, draws), log=False).T
-
-    @by_partition
-    def predict_proba_interval(
-        self, X: Any, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
-    ) -> Floats:
-        """Return equal-tailed credible intervals for `predict_proba`, shaped (rows, classes, 2).
-
-        They are quantiles of the class probabilities at each of the ``draws``: those that
-        `sample` returned, or a number of exact ones (by default 2,000), from ``seed``.
-        """
-        tails, table = tail_probabilities(level)[:, 0], self._rows(X, sparse=True)
-        ends = np.empty((table.n_rows, len(self.classes_), 2))
-        points = posterior_points(self.posterior_, _EXACT_DRAWS if draws is None else draws, seed)
-        for rows, scores in self._scores_by_draw(table, points):
-            ends[rows] = np.quantile(normalise(scores, log=False, first_row=rows.start), tails, 1).T
-        return ends
+        if draws is not None:
+            return np.exp(self._averaged_logs(X, draws))
+        return normalise(self._scores(X), log=False).T
 
     def explain(
         self, X: Any, *, favoured: Label | None = None, against: Label | None = None

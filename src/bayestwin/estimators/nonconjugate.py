@@ -1,4 +1,4 @@
-"""What the lasso and logistic regression share: linear terms, an exact mode, and kept draws."""
+"""What the lasso and logistic regression share: an exact mode, and kept draws."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +8,9 @@ import pandas as pd
 from bayestwin._typing import Floats, Seed
 from bayestwin.closed_form.quadrature import Quadrature
 from bayestwin.estimators.arguments import as_points, posterior_points
-from bayestwin.estimators.base import TwinEstimator
+from bayestwin.estimators.linear import LinearModel
 from bayestwin.posterior import Posterior
-from bayestwin.priors import Laplace, Normal
 from bayestwin.summaries import tail_probabilities
-from bayestwin.tables.design import Design
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -20,33 +18,7 @@ if TYPE_CHECKING:
 _QUADRATURE_DRAWS = 4000
 
 
-def shown(values: Floats) -> str:
-    """Write a prior's widths for a formula: in full if they are few, and otherwise their range."""
-    if len(np.unique(values)) == 1:
-        return f"{values[0]:.6g}"
-    if len(values) > 6:
-        return f"[{len(values)} values from {values.min():.3g} to {values.max():.3g}]"
-    return f"[{', '.join(f'{each:.6g}' for each in values)}]"
-
-
-def intercept_formula(prior: Laplace | Normal | None) -> str:
-    """Write the prior of the intercept."""
-    if prior is None or prior.intercept_variance is None:
-        return "p(intercept) ∝ 1"
-    height = f"intercept + {shown(prior.origin)} · coef" if prior.origin.any() else "intercept"
-    mean = prior.intercept_mean if isinstance(prior, Laplace) else 0
-    return f"{height} ~ Normal({mean:.6g}, {prior.intercept_variance:.6g})"
-
-
-def baseline_sentences(design: Design, *, intercept: bool) -> list[str]:
-    """Say which level each column of labels is measured from."""
-    return [
-        f"The coefficients of {name!r} are differences from its level {level!r}."
-        for name, level in design.left_out(intercept=intercept)
-    ]
-
-
-class NonconjugateEstimator(TwinEstimator):
+class NonconjugateEstimator(LinearModel):
     """A linear model whose posterior, past two parameters, is known only through its draws."""
 
     _draws: Floats | None
@@ -55,10 +27,6 @@ class NonconjugateEstimator(TwinEstimator):
     def _density(self) -> Any:
         """The unnormalised posterior, with or without quadrature around it."""
         return getattr(self.posterior_, "density", self.posterior_)
-
-    @property
-    def _intercept(self) -> bool:
-        return "intercept" in self._layout().slices
 
     @property
     def draws_(self) -> Floats | None:

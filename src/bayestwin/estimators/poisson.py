@@ -8,10 +8,9 @@ from sklearn.utils import Tags
 from bayestwin._typing import Floats
 from bayestwin.closed_form import poisson
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
-from bayestwin.decision.loss import average
 from bayestwin.description import Description
 from bayestwin.estimators.arguments import checked_prior
-from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.estimators.density import DensityEstimator
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
@@ -20,12 +19,11 @@ from bayestwin.priors.poisson import default_poisson_prior
 from bayestwin.sufficient_statistics.poisson import PoissonStatistics, count_rows
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_weights
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table
 from bayestwin.target import Target
 
 
-class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
+class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     """The rate of counts.
 
     ::
@@ -41,6 +39,8 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
     prior
         ``"auto"`` (proper and weak), ``"reference"`` (Jeffreys's) or a record from
         `bayestwin.priors` for every column: `Gamma`, or `Improper`, whose variance is the rate.
+    missing
+        As for `BayesianLinearRegression`.
 
     Examples
     --------
@@ -50,21 +50,14 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
     [2.0, 2.25]
     """
 
-    def __init__(self, prior: Any = "auto") -> None:
-        self.prior = prior
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "density_estimator"
         # "Categorical" is the only tag by which scikit-learn knows to supply whole numbers.
         tags.input_tags.positive_only = tags.input_tags.categorical = True
         return tags
 
-    def _summarise(
-        self, X: Any, y: Any, sample_weight: Any, earlier: PoissonStatistics | None
-    ) -> PoissonStatistics:
-        table = as_table(X, flat=True) if earlier is None else self._rows(X, flat=True)
-        return PoissonStatistics.of(table, as_weights(sample_weight, table.n_rows))
+    def _statistics_of(self, table: Table, weights: Floats | None) -> PoissonStatistics:
+        return PoissonStatistics.of(table, weights)
 
     def _solve(self, statistics: PoissonStatistics) -> Solution[Any]:
         prior = checked_prior(self.prior, ("auto", "reference"), Gamma, Improper)
@@ -112,9 +105,10 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.poisson import textbook
 
-        table = self._rows(X, flat=True)
-        rows, weights = count_rows(table, as_weights(sample_weight, table.n_rows))
-        return textbook(rows, weights, self._priors, self._layout())
+        counted = self._counted(X, None, sample_weight, flat=True)
+        rows = count_rows(counted.table, FILL_OR_DROP)
+        target = textbook(rows, counted.weights, self._priors, self._layout())
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.poisson import collapsed
@@ -142,9 +136,5 @@ class BayesianPoisson(ConjugateEstimator[PoissonStatistics]):
     @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return the log predictive probability of each new row."""
-        rows, _ = count_rows(self._rows(X, flat=self.n_features_in_ == 1), None)
+        rows = count_rows(self._new_rows(X), FILL_OR_REMOVE)
         return poisson.log_predictive(self.posterior_, rows)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log predictive probability of new rows."""
-        return average(self.score_samples(X))[0]

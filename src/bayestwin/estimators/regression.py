@@ -1,12 +1,11 @@
 """Bayesian linear regression."""
 
 from dataclasses import replace
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
 from bayestwin._typing import Floats
 from bayestwin.closed_form import regression as exact
@@ -16,8 +15,8 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import InputError
 from bayestwin.estimators.arguments import checked_flag, checked_prior
-from bayestwin.estimators.conjugate import ConjugateEstimator
-from bayestwin.estimators.regression_description import describe
+from bayestwin.estimators.descriptions.linear import describe_regression
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
@@ -27,15 +26,12 @@ from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import Counted, dropped_note, weights_after_dropping
-from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
 _GAUSSIAN_PRIORS = (RegressionNormalInverseGamma, RegressionKnownVariance)
 
 
-class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStatistics]):
+class BayesianLinearRegression(LinearRegressor):
     """Linear regression with Gaussian noise, and its exact posterior.
 
     ::
@@ -78,25 +74,10 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     # Fitting.
 
-    def _summarise(
-        self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
-    ) -> RegressionStatistics:
-        table = as_table(X) if earlier is None else self._rows(X)
-        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
-        targets = as_measurements(y, table.n_rows, weights)
-        design = None if earlier is None else earlier.design
-        return RegressionStatistics.of(table, targets, weights, earlier=design, n_dropped=n_dropped)
-
-    def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
-        """Before any row has come, a proper prior stands as the posterior."""
-        proper = isinstance(self.prior, _GAUSSIAN_PRIORS) and not (
-            self.fit_intercept and self.prior.intercept_variance is None
-        )
-        if statistics.count or final or not (proper and statistics.design.numeric):
-            return super()._adopt(statistics, final=final)
-        self._commit(statistics.schema, self._solve(statistics))
-        self._statistics = statistics
-        return self
+    def _solvable_without_rows(self, statistics: RegressionStatistics) -> bool:
+        if not (isinstance(self.prior, _GAUSSIAN_PRIORS) and statistics.design.numeric):
+            return False
+        return not self.fit_intercept or self.prior.intercept_variance is not None
 
     def _solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
@@ -104,12 +85,12 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        notes = dropped_note(statistics.n_dropped)
+        notes: list[str] = []
         if isinstance(prior, _GAUSSIAN_PRIORS):
             prior.require_fitting(labels, intercept=intercept)
         elif prior == "auto":
-            prior, remarks = default_regression_prior(moments, labels, intercept=intercept)
-            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
+            prior, notes = default_regression_prior(moments, labels, intercept=intercept)
+            notes.append(DATA_DEPENDENT_EVIDENCE)
         elif prior == "reference":
             prior = Improper(variance_power=1)
         parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
@@ -124,14 +105,6 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
     @property
     def _fit(self) -> exact.RegressionSolution:
         return cast("exact.RegressionSolution", self._solved)
-
-    @property
-    def _intercept(self) -> bool:
-        return self._fit.line.has_intercept
-
-    @property
-    def _moments(self) -> Moments:
-        return self._statistics.free(intercept=self._intercept)
 
     @property
     def _known_variance(self) -> float | None:
@@ -159,23 +132,15 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         """The posterior mean of the intercept, or 0 if there is none."""
         return self._fit.line.intercept
 
-    @property
-    def n_dropped_(self) -> int:
-        """The number of rows that ``missing="drop"`` left out."""
-        self._require_fit()
-        return self._statistics.n_dropped
-
     # Prediction.
 
     @by_partition
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive means and, if asked, the sds of new observations."""
-        table, line = self._rows(X), self._fit.line
-        blocks = self._statistics.design.blocks(table, intercept=line.has_intercept)
-        means = np.concatenate([block @ line.coef for block in blocks]) + line.intercept
+        means = self._heights(X)
         if not return_std:
             return means
-        return means, np.nan_to_num(self.predictive(table).sd(), nan=np.inf, posinf=np.inf)
+        return means, np.nan_to_num(self.predictive(X).sd(), nan=np.inf, posinf=np.inf)
 
     def predictive(self, X: Any, *, noise: bool = True) -> Marginals:
         """Return each row's predictive distribution: Student-t, or normal if the noise is known.
@@ -187,8 +152,7 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         noise
             Whether to predict a new observation. Otherwise, predict the line's height.
         """
-        table, posterior = self._rows(X), self.posterior_
-        blocks = self._statistics.design.blocks(table, intercept=self._intercept)
+        blocks, posterior = self._term_blocks(X), self.posterior_
         heights, variances = np.hstack([posterior.line.at(block) for block in blocks])
         return posterior.predictive(heights, variances, noise=bool(noise))
 
@@ -201,19 +165,13 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
 
-    def _counted_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
-        """Return the terms and targets of the rows that count, and which those are."""
-        counted = Counted.of(self._rows(X), y, sample_weight, self.missing)
-        terms = self._statistics.design.matrix(counted.table, intercept=self._intercept)
-        return terms, as_measurements(counted.y, len(terms)), counted
-
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
         """Return each target's exact log predictive density given the other rows.
 
         Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
         is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates.
         """
-        rows, targets, counted = self._counted_rows(X, y, sample_weight)
+        rows, targets, counted = self._counted_terms(X, y, sample_weight)
         weights, kept = counted.weights, counted.positions
         given, fitted = Moments.of([rows, targets], weights), self._moments
         spread = np.sqrt(fitted.scatter.diagonal())
@@ -281,6 +239,16 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
 
     # Hooks.
 
+    def _shrinkage_path(self) -> ShrinkagePath | None:
+        path = self._ridge()
+        if not len(sizes := path.singular_values):
+            return None
+        penalties = np.geomspace(sizes.min() ** 2 / 100, sizes.max() ** 2 * 100, 120)
+        coef = path.estimates(penalties)[:, self._layout().slices["coef"]]
+        return ShrinkagePath(
+            kind="ridge", penalties=penalties, coef=coef, marked=path.best_penalty()
+        )
+
     def _layout(self) -> Layout:
         return self._fit.layout
 
@@ -304,9 +272,9 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.regression import textbook
 
-        rows, targets, counted = self._counted_rows(X, y, sample_weight)
+        rows, targets, counted = self._counted_terms(X, y, sample_weight)
         target = textbook(rows, targets, counted.weights, self.prior_, self._layout())
-        return replace(target, rows={"y": counted.positions}) if counted.renumbered else target
+        return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.regression import collapsed
@@ -314,5 +282,6 @@ class BayesianLinearRegression(RegressorMixin, ConjugateEstimator[RegressionStat
         return collapsed(self._moments, self.prior_, self._layout())
 
     def _describe(self) -> Description:
-        design = self._statistics.design
-        return describe(self.prior_, design, intercept=self._intercept, automatic=self._automatic)
+        return describe_regression(
+            self.prior_, self._design, intercept=self._intercept, automatic=self._automatic
+        )

@@ -13,7 +13,7 @@ from bayestwin.errors import InputError, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.plots._canvas import NothingToPlotError
 from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import as_weights, take_rows
+from bayestwin.tables.targets import take_rows
 
 type Source = Comparison | TwinEstimator
 type Columns = str | Sequence[str] | None
@@ -54,8 +54,7 @@ class Data:
             raise NothingToPlotError("this plot shows columns, which sparse input has too many of")
         if targets.n_rows != table.n_rows:
             raise InputError(f"X has {table.n_rows} rows but y has {targets.n_rows}")
-        weights = as_weights(rows.sample_weight, table.n_rows)
-        kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        kept = np.flatnonzero(model._row_weights(table, rows.y, rows.sample_weight))
         total, most = len(kept), min(_MOST_ROWS, _MOST_CELLS // len(table.names))
         if total > most:
             kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))
@@ -64,10 +63,8 @@ class Data:
         name = targets.names[0] if targets.schema.named else "y"
         target = pd.Series(np.ravel(take_rows(rows.y, kept)), name=name).infer_objects()
         usable = target.notna()
-        if getattr(model, "missing", None) == "drop":
-            usable &= frame.notna().all(axis=1)
         notes = [f"A random {most:,} of {total:,} rows are shown."] * (total > most)
-        notes += ["Each row is drawn once, whatever its weight."] * (weights is not None)
+        notes += ["Each row is drawn once, whatever its weight."] * (rows.sample_weight is not None)
         return cls(model=model, frame=frame[usable], target=target[usable], note=" ".join(notes))
 
     def is_numeric(self, column: str) -> bool:

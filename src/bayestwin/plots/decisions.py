@@ -67,9 +67,7 @@ def _cells(model: Any, one: Any) -> dict[str, Any]:
 def _closest_call(model: Any, rows: Rows) -> int:
     """Return the position of the row, among the first thousand, whose class is least clear."""
     table = as_table(rows.X, sparse=True)
-    first = np.arange(min(table.n_rows, 1000))
-    if getattr(model, "missing", None) == "drop":
-        first = first[pd.DataFrame(take_rows(table, first)).notna().all(axis=1)]
+    first = np.flatnonzero(model._row_weights(table, None, rows.sample_weight))[:1000]
     return int(first[model.predict_log_proba(take_rows(table, first)).max(axis=1).argmin()])
 
 

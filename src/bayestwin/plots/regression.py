@@ -1,6 +1,5 @@
 """A regression against its data. Each plot takes a comparison, or a fitted estimator."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,7 @@ from scipy import special
 from sklearn.base import is_regressor
 
 from bayestwin._typing import Floats
-from bayestwin.closed_form import lasso
 from bayestwin.comparison.result import Rows
-from bayestwin.estimators.lasso import BayesianLasso
 from bayestwin.plots._canvas import (
     BLUE,
     COLOURS,
@@ -36,6 +33,10 @@ _MOST_COLUMNS = 6
 _MOST_LEVELS = 6
 _MOST_NAMED_PATHS = 7
 _MOST_PATHS = 200
+_PENALTY_WORDS = {
+    "ridge": ("ridge penalty", "greatest evidence"),
+    "lasso": ("lasso penalty, as a multiple of the fitted one", "fitted penalty"),
+}
 
 
 def _regression(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
@@ -139,25 +140,6 @@ def residuals(source: Source, X: Any = None, y: Any = None) -> Plot:
     return finish(figure, data.note)
 
 
-def _ridge_path(model: Any) -> tuple[Floats, Floats, float]:
-    sizes = model._ridge().singular_values
-    if not len(sizes):
-        raise NothingToPlotError("no column varies, so there is nothing to shrink")
-    penalties = np.geomspace(sizes.min() ** 2 / 100, sizes.max() ** 2 * 100, 120)
-    path = model.ridge_path(penalties).to_numpy()[:, model._layout().slices["coef"]]
-    return penalties, path, model.best_ridge_penalty()
-
-
-def _lasso_path(model: BayesianLasso, terms: Floats) -> tuple[Floats, Floats, float]:
-    density, layout = model._density, model._layout()
-    # At this multiple of the fitted penalty, the last coefficient reaches zero.
-    last = (abs(terms) * density.prior.coef_scale).max() / model.noise_variance_ or 1.0
-    multiples = np.geomspace(min(last / 1000, 0.5), max(1.5 * last, 2), 40)
-    priors = [replace(density.prior, coef_scale=density.prior.coef_scale / k) for k in multiples]
-    modes = [lasso.solve(density.likelihood, prior, layout) for prior in priors]
-    return multiples, np.array([each.peak[layout.slices["coef"]] for each in modes]), 1.0
-
-
 @plot
 def shrinkage(source: Source) -> Plot:
     """Plot the coefficients as the penalty grows: the lasso's path for a lasso, else ridge's.
@@ -165,17 +147,10 @@ def shrinkage(source: Source) -> Plot:
     Each is multiplied by its column's sd, so that they can be compared.
     """
     model, _ = _regression(source, None, None)
-    moments = model._statistics.free(intercept=model._intercept)
-    products = moments.scatter
-    if not model._intercept:
-        products = products + moments.count * np.outer(moments.mean, moments.mean)
-    if isinstance(model, BayesianLasso):
-        penalties, path, marked = _lasso_path(model, products[:-1, -1])
-        axis, meaning = "lasso penalty, as a multiple of the fitted one", "fitted penalty"
-    else:
-        penalties, path, marked = _ridge_path(model)
-        axis, meaning = "ridge penalty", "greatest evidence"
-    path = path * np.sqrt(products.diagonal()[:-1] / moments.count)
+    if (found := model._shrinkage_path()) is None:
+        raise NothingToPlotError("no column varies, so there is nothing to shrink")
+    penalties, path, marked = found.penalties, found.coef * model._term_spreads, found.marked
+    axis, meaning = _PENALTY_WORDS[found.kind]
     names, order = model._layout().coords["column"], np.argsort(-abs(path).sum(axis=0))
     figure = blank(4.2)
     axes = figure.add_subplot(xscale="log", xlabel=axis, ylabel="coefficient × its column's sd")

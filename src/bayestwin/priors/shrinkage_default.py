@@ -13,12 +13,6 @@ _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equall
 _LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
 
 
-def _spreads(moments: Moments, *, intercept: bool) -> Floats:
-    """Return each column's root mean square, about its mean if there is an intercept."""
-    variances = moments.scatter.diagonal() / moments.count
-    return np.sqrt(variances if intercept else variances + moments.mean**2)
-
-
 def _per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Floats, list[str]]:
     """Turn an effect of one sd of each column into a coefficient, and note the constant columns."""
     constant = listing(labels[index] for index in np.flatnonzero(spreads == 0))
@@ -30,7 +24,7 @@ def default_lasso_prior(
     moments: Moments, labels: tuple[str, ...], noise_variance: float, *, intercept: bool
 ) -> tuple[Laplace, list[str]]:
     """Return the prior of scale 1 for standardised terms and target (the last), and notes on it."""
-    spreads = _spreads(moments, intercept=intercept)
+    spreads = moments.spreads(centred=intercept)
     scale, notes = _per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
     if not spreads[-1]:
         notes.append("The target is constant, so the default prior assumes a unit scale for it.")
@@ -49,7 +43,7 @@ def default_logistic_prior(
     moments: Moments, labels: tuple[str, ...], *, intercept: bool
 ) -> tuple[Normal, list[str]]:
     """Return the prior of sd 2.5 for standardised terms, and notes on it."""
-    sd, notes = _per_sd(_LOG_ODDS_PER_SD, _spreads(moments, intercept=intercept), labels)
+    sd, notes = _per_sd(_LOG_ODDS_PER_SD, moments.spreads(centred=intercept), labels)
     if not intercept:
         return Normal(coef_sd=sd), notes
     return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
@@ -58,7 +52,7 @@ def default_logistic_prior(
 def default_noise_variance(moments: Moments, *, intercept: bool) -> tuple[float, str]:
     """Estimate the noise variance for the lasso to hold fixed, and say how."""
     fit = LeastSquares.of(cross_products(moments, centred=intercept))
-    total = float(_spreads(moments, intercept=intercept)[-1] ** 2)
+    total = float(moments.spreads(centred=intercept)[-1] ** 2)
     spare = moments.count - fit.rank - intercept
     if not total:
         variance, source = 1.0, "as the target is constant"

@@ -14,7 +14,7 @@ from bayestwin.errors import InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.storage.codec import decode, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "bayestwin.json"
 
 

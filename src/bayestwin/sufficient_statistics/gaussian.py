@@ -2,32 +2,35 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from bayestwin import limits
 from bayestwin._typing import Floats, Label
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.labels import Labels, merged_levels
-from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table
+from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
 
 
 def _finite_moments(table: Table, weights: Floats | None) -> Moments:
     limits.DENSE_COLUMNS.check(len(table.names))
     moments = Moments.of(table.parts(), weights)
     if not moments.finite:
-        table.require_finite(missing=FILL_OR_REMOVE, weights=weights)
+        table.require_finite(missing=FILL_OR_DROP, weights=weights)
         raise InputError("the squares of the values overflow; rescale the columns")
     return moments
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GaussianStatistics:
-    """The moments of some columns. ``flat`` says that they came as one-dimensional input."""
+    """The moments of some columns.
+
+    ``flat`` says that they came as one-dimensional input, and ``n_dropped`` counts the rows that
+    were left out for missing cells.
+    """
 
     schema: Schema
     flat: bool
     moments: Moments
+    n_dropped: int = 0
 
     @property
     def count(self) -> float:
@@ -42,16 +45,21 @@ class GaussianStatistics:
     def merge(self, other: "GaussianStatistics") -> "GaussianStatistics":
         """Return the statistics of both sets of rows."""
         order = self.schema.order_in(other.schema, "the first model")
-        return replace(self, moments=self.moments.merge(other.moments.take(np.array(order))))
+        moments = self.moments.merge(other.moments.take(order))
+        return replace(self, moments=moments, n_dropped=self.n_dropped + other.n_dropped)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClassStatistics:
-    """The moments of the columns within each class. Classes are sorted."""
+    """The moments of the columns within each class. Classes are sorted.
+
+    ``n_dropped`` counts the rows that were left out for missing cells.
+    """
 
     schema: Schema
     classes: tuple[Label, ...]
     groups: tuple[Moments, ...]
+    n_dropped: int = 0
 
     @property
     def count(self) -> float:
@@ -79,7 +87,8 @@ class ClassStatistics:
 
     def merge(self, other: "ClassStatistics") -> "ClassStatistics":
         """Return the statistics of both sets of rows."""
-        order = np.array(self.schema.order_in(other.schema, "the first model"))
+        order = self.schema.order_in(other.schema, "the first model")
         ours, theirs = self.with_classes(other.classes), other.with_classes(self.classes)
         pairs = zip(ours.groups, theirs.groups, strict=True)
-        return replace(ours, groups=tuple(one.merge(two.take(order)) for one, two in pairs))
+        groups = tuple(one.merge(two.take(order)) for one, two in pairs)
+        return replace(ours, groups=groups, n_dropped=self.n_dropped + other.n_dropped)

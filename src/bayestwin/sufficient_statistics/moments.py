@@ -149,6 +149,11 @@ class Moments:
             scatter[:, column] = cross(minus, scatter[:, group].T)[0]
         return self._rounded(count, mean, scatter)
 
+    def spreads(self, *, centred: bool) -> Floats:
+        """Return each column's root mean square, about its mean or else about zero."""
+        variances = self.scatter.diagonal() / self.count
+        return np.sqrt(variances if centred else variances + self.mean**2)
+
     def root(self) -> Floats:
         """Return the upper triangular R with ``R.T @ R == scatter``.
 

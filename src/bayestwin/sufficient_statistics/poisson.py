@@ -8,14 +8,14 @@ from scipy import special
 from bayestwin._typing import Floats
 from bayestwin.errors import InputError
 from bayestwin.tables.rows import finite_rows
-from bayestwin.tables.table import Schema, Table
+from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
 
 _LARGEST_COUNT = 2**53  # past this, floats skip whole numbers
 
 
-def count_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """Return the rows of positive weight as one matrix of counts, and their weights."""
-    rows, weights, positions = finite_rows(table, weights)
+def count_rows(table: Table, missing: str, weights: Floats | None = None) -> Floats:
+    """Return what `finite_rows` does, if every cell is a count."""
+    rows = finite_rows(table, missing, weights)
     for fault, faulty in (
         ("Negative values", rows < 0),
         ("Fractions", rows != np.floor(rows)),
@@ -25,10 +25,10 @@ def count_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | N
             row, column = np.argwhere(faulty)[0]
             raise InputError(
                 f"{fault} in data are not counts: column {table.names[column]!r} has "
-                f"{rows[row, column]} at position {positions[row]}; correct it, or model "
+                f"{rows[row, column]} at position {row}; correct it, or model "
                 "measurements with BayesianGaussian"
             )
-    return rows, weights
+    return rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,6 +43,8 @@ class PoissonStatistics:
         The total weight of the rows, and the weighted sum of each column.
     log_factorials
         The weighted sum of the log factorials of all cells: the likelihood's constant.
+    n_dropped
+        The number of rows that were left out for missing cells.
     """
 
     schema: Schema
@@ -50,11 +52,12 @@ class PoissonStatistics:
     count: float
     total: Floats
     log_factorials: float
+    n_dropped: int = 0
 
     @classmethod
     def of(cls, table: Table, weights: Floats | None) -> "PoissonStatistics":
         """Summarise a table whose cells are all counts."""
-        rows, weights = count_rows(table, weights)
+        rows = count_rows(table, FILL_OR_DROP, weights)
         copies = np.ones(len(rows)) if weights is None else weights
         return cls(
             schema=table.schema,
@@ -72,4 +75,5 @@ class PoissonStatistics:
             count=self.count + other.count,
             total=self.total + other.total[order],
             log_factorials=self.log_factorials + other.log_factorials,
+            n_dropped=self.n_dropped + other.n_dropped,
         )

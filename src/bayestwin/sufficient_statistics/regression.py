@@ -36,13 +36,7 @@ class RegressionStatistics:
 
     @classmethod
     def of(
-        cls,
-        table: Table,
-        y: Floats,
-        weights: Floats | None,
-        *,
-        earlier: Design | None = None,
-        n_dropped: int = 0,
+        cls, table: Table, y: Floats, weights: Floats | None, earlier: Design | None
     ) -> "RegressionStatistics":
         """Summarise rows, of which those with positive weight must be complete and finite."""
         design = Design.of(table, weights, earlier)
@@ -53,7 +47,7 @@ class RegressionStatistics:
             raise InputError("the squares of the values overflow; rescale the columns or target")
         if not design.numeric:
             moments = moments.with_remainders(design.baseline_groups())
-        return cls(design=design, moments=moments, n_dropped=n_dropped)
+        return cls(design=design, moments=moments)
 
     def merge(self, other: "RegressionStatistics") -> "RegressionStatistics":
         """Return the statistics of both sets of rows, whatever their levels and column order."""

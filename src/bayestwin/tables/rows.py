@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayestwin._typing import Floats, Integers
 from bayestwin.errors import InputError, unknown
-from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table, require_finite
+from bayestwin.tables.table import FILL_OR_DROP, Table, require_finite
 from bayestwin.tables.targets import as_column, as_weights, take_rows
 
 
@@ -22,7 +22,8 @@ def weights_after_dropping(
     if missing == "raise":
         return weights, 0
     holes = np.zeros(table.n_rows, dtype=bool)
-    for source in (table, as_column(y, "the target y", table.n_rows)[0]):
+    targets = [] if y is None else [as_column(y, "the target y", table.n_rows)[0]]
+    for source in (table, *targets):
         for values in source.series or source.matrix.T:
             holes |= np.asarray(pd.isna(values))
     if not holes.any():
@@ -68,25 +69,25 @@ class Counted:
             raise InputError(no_rows(n_dropped))
         if len(kept) < table.n_rows:
             # Faults are sought before the cut, so that messages give the user's positions.
-            target, what = as_column(y, "the target y", table.n_rows)
             numeric = [column for column, kind in enumerate(table.kinds) if kind == "number"]
             table.require_finite(numeric, missing=FILL_OR_DROP, weights=weights)
-            if target.kinds == ("number",):
-                require_finite(target.numbers(0), what, missing=FILL_OR_DROP, weights=weights)
+            if y is not None:
+                target, what = as_column(y, "the target y", table.n_rows)
+                if target.kinds == ("number",):
+                    require_finite(target.numbers(0), what, missing=FILL_OR_DROP, weights=weights)
             table, y = table.take(kept), take_rows(y, kept)
         weights = None if weights is None or sample_weight is None else weights[kept]
         return cls(table, y, weights, kept, n_dropped)
 
-    @property
-    def renumbered(self) -> bool:
-        """Whether any row has moved up, because an earlier one was left out."""
-        return bool(self.positions[-1] >= len(self.positions))
 
+def finite_rows(table: Table, missing: str, weights: Floats | None = None) -> Floats:
+    """Return the table as one finite matrix, with zeros in the rows of weight zero.
 
-def finite_rows(table: Table, weights: Floats | None) -> tuple[Floats, Floats | None, Integers]:
-    """Return the rows of positive weight as one finite matrix, their weights and positions."""
-    kept = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-    rows = np.column_stack([part[kept] for part in table.parts()]).astype(float, copy=False)
+    ``missing`` is the remedy to give for a missing cell.
+    """
+    rows = np.column_stack(table.parts()).astype(float, copy=False)
+    if weights is not None:
+        rows[weights == 0] = 0
     if not np.isfinite(rows).all():
-        table.require_finite(missing=FILL_OR_REMOVE, weights=weights)
-    return rows, None if weights is None else weights[kept], kept
+        table.require_finite(missing=missing, weights=weights)
+    return rows

@@ -77,22 +77,22 @@ class Predictive:
         return Table(schema, n_rows, series=series), classes
 
 
-def normalise(scores: Floats, *, log: bool, first_row: int = 0) -> Floats:
-    """Turn scores, with classes on the first axis and rows on the last, into probabilities.
+def require_possible(best: Floats, first_row: int) -> None:
+    """Refuse a row whose best score, over the classes, is not finite."""
+    if not (possible := np.isfinite(best)).all():
+        raise InputError(
+            f"the row at position {first_row + possible.argmin()} is impossible in every class "
+            "under these plug-in estimates; a prior mends that, so use estimate='predictive'"
+        )
 
-    This works in place.
-    """
+
+def normalise(scores: Floats, *, log: bool) -> Floats:
+    """Turn scores by class and row into probabilities, in place."""
 
     def job(blocks: list[slice]) -> None:
         for rows in blocks:
-            block = scores[..., rows]
-            best = block.max(axis=0)
-            if not np.isfinite(best).all():
-                row = first_row + rows.start + np.nonzero(~np.isfinite(best))[-1].min()
-                raise InputError(
-                    f"the row at position {row} is impossible in every class under these plug-in "
-                    "estimates; a prior mends that, so use estimate='predictive'"
-                )
+            block = scores[:, rows]
+            require_possible(best := block.max(axis=0), rows.start)
             block -= best
             if log:
                 block -= np.log(np.exp(block).sum(axis=0))
@@ -100,7 +100,7 @@ def normalise(scores: Floats, *, log: bool, first_row: int = 0) -> Floats:
                 np.exp(block, out=block)
                 block /= block.sum(axis=0)
 
-    in_jobs(job, row_blocks(scores.shape[-1], 4 * scores[..., :1].size))
+    in_jobs(job, row_blocks(scores.shape[1], 4 * len(scores)))
     return scores
 
 

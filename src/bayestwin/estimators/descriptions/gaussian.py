@@ -13,7 +13,7 @@ from bayestwin.priors import (
     NormalInverseWishart,
 )
 
-DEFAULT = "The default prior is centred on the data and weighs about as much as one row."
+_DEFAULT = "The default prior is centred on the data and weighs about as much as one row."
 
 
 def _prior_lines(prior: NormalInverseGamma | KnownVariance | Improper | Mixture) -> list[str]:
@@ -33,14 +33,14 @@ def _prior_lines(prior: NormalInverseGamma | KnownVariance | Improper | Mixture)
 
 
 def describe_column(
-    prior: NormalInverseGamma | KnownVariance | Improper | Mixture, *, default: bool
+    prior: NormalInverseGamma | KnownVariance | Improper | Mixture, *, automatic: bool
 ) -> Description:
     """Describe the model of one column."""
     formulas = ["x ~ Normal(location, variance)", *_prior_lines(prior)]
-    return Description("Gaussian estimation", formulas, [DEFAULT] * default)
+    return Description("Gaussian estimation", formulas, [_DEFAULT] * automatic)
 
 
-def describe_columns(prior: NormalInverseWishart | Improper, *, default: bool) -> Description:
+def describe_columns(prior: NormalInverseWishart | Improper, *, automatic: bool) -> Description:
     """Describe the model of several columns."""
     formulas = ["x ~ MultivariateNormal(location, covariance)"]
     if isinstance(prior, Improper):
@@ -55,4 +55,22 @@ def describe_columns(prior: NormalInverseWishart | Improper, *, default: bool) -
             f"m = {shown(prior.mean)}",
             f"diag(S) = {shown(prior.covariance_scale.diagonal())}",
         ]
-    return Description("Multivariate Gaussian estimation", formulas, [DEFAULT] * default)
+    return Description("Multivariate Gaussian estimation", formulas, [_DEFAULT] * automatic)
+
+
+def describe_classes(
+    prior: NormalInverseWishart, concentration: float, *, automatic: bool
+) -> Description:
+    """Describe the classifier, given the prior of any one class."""
+    formulas = [
+        "y ~ Categorical(class_probability)",
+        "x | y = c ~ MultivariateNormal(location[c], covariance[c])",
+        f"class_probability ~ Dirichlet({concentration:g})",
+        f"location[c] ~ MultivariateNormal(m[c], covariance[c] / {prior.mean_count:g})",
+        f"covariance[c] ~ InverseWishart({prior.covariance_dof:g}, S)",
+    ]
+    default = (
+        "The default prior centres each class on its own mean, takes S from the spread within "
+        "classes, and weighs about as much as one row."
+    )
+    return Description("Gaussian Bayes classifier", formulas, [default] * automatic)

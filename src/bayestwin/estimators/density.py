@@ -1,0 +1,51 @@
+"""What the estimators without a target share: columns, and the density of new rows."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, Literal
+
+from sklearn.utils import Tags
+
+from bayestwin._typing import Floats
+from bayestwin.decision.loss import average
+from bayestwin.estimators.conjugate import ConjugateEstimator, Statistics
+from bayestwin.tables.rows import weights_after_dropping
+from bayestwin.tables.table import Table, as_table
+from bayestwin.tables.targets import as_weights
+
+
+class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
+    """A model of one column or of several. It takes one-dimensional input, and ignores ``y``."""
+
+    def __init__(self, prior: Any = "auto", *, missing: Literal["raise", "drop"] = "raise") -> None:
+        self.prior = prior
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
+    @abstractmethod
+    def _statistics_of(self, table: Table, weights: Floats | None) -> Any:
+        """Return the statistics of the rows that have a positive weight."""
+
+    @abstractmethod
+    def score_samples(self, X: Any) -> Floats:
+        """Return the log predictive density of each new row."""
+
+    def _summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
+        table = as_table(X, flat=True) if earlier is None else self._rows(X, flat=True)
+        weights, n_dropped = weights_after_dropping(table, None, sample_weight, self.missing)
+        return replace(self._statistics_of(table, weights), n_dropped=n_dropped)
+
+    def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+        return super()._row_weights(X, None, sample_weight)
+
+    def _new_rows(self, X: Any) -> Table:
+        return self._rows(X, flat=self.n_features_in_ == 1)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean of `score_samples`."""
+        densities = self.score_samples(X)
+        return average(densities, as_weights(sample_weight, len(densities)))[0]

@@ -1,0 +1,1 @@
+"""Fitted models in words and formulas, for reports."""
