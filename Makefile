@@ -28,7 +28,6 @@ bench: $(filter .uv/%,$(UV))  ## Measure speed against the peers, on an otherwis
 	$(BIN)/python -m benchmarks.speed
 
 reports: install  ## Rebuild the committed gallery
-	rm -rf reports/*/report-figures
 	$(BIN)/bayestwin run models/*.toml --out reports --markdown-only
 
 tutorial: install  ## Rebuild the tutorial's output and pictures

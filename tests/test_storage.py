@@ -14,9 +14,10 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 
 import bayestwin as bt
+from bayestwin.storage.archive import FORMAT_VERSION
 from tests.families import FAMILIES, fitted
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1"
+KEPT = sorted((Path(__file__).parent / "fixtures").glob("format_*/*.btwin"))
 
 
 @pytest.fixture
@@ -57,17 +58,18 @@ def test_the_file_does_not_grow_with_the_rows(name, path):
     assert sizes[1] < sizes[0] + 200
 
 
-@pytest.mark.parametrize("file", sorted(FORMAT_1.glob("*.btwin")), ids=lambda file: file.stem)
-def test_format_1_files_open_whole(file):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())[file.stem]
+@pytest.mark.parametrize("file", KEPT, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_files_of_every_format_open_whole(file):
+    expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
     model = bt.load(file)
+    assert model.n_dropped_ == expected.get("n_dropped", 0)
     summary = model.summary()
     assert list(summary.index) == expected["labels"]
     np.testing.assert_allclose(summary.to_numpy(), np.array(expected["summary"], float), rtol=1e-7)
 
 
-def test_every_estimator_has_a_format_1_file():
-    kept = {type(bt.load(file)) for file in FORMAT_1.glob("*.btwin")}
+def test_every_estimator_has_a_file_in_the_current_format():
+    kept = {type(bt.load(file)) for file in KEPT if file.parent.name == f"format_{FORMAT_VERSION}"}
     assert kept == {type(family.estimator()) for family in FAMILIES.values()}
 
 
@@ -130,7 +132,7 @@ def test_foreign_files_are_refused(path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 99}, "newer bayestwin"),
+        ({"format_version": FORMAT_VERSION + 1}, "newer bayestwin"),
         ({"estimator": "compare"}, "newer bayestwin"),
         ({"state": {"record": "ridge_prior", "fields": {}}}, "damaged"),
         ({"arguments": {"colour": 1}}, "damaged"),

@@ -14,6 +14,7 @@ from scipy import special
 
 from bayestwin._numerics import log_gamma_ratio, ratio
 from bayestwin._typing import Floats
+from bayestwin.errors import InputError
 
 _LARGEST_SCORE = 37.0  # the normal score of the smallest positive float
 
@@ -51,6 +52,20 @@ class Marginals(ABC):
     @abstractmethod
     def quantile(self, probability: Any) -> Floats:
         """Return the values below which the given probability lies."""
+
+    def _checked(self, probability: Any) -> Floats:
+        """Refuse what is no probability, or does not broadcast against the distributions."""
+        values = np.asarray(probability, dtype=float)
+        if not ((values >= 0) & (values <= 1)).all():
+            raise InputError(
+                f"a quantile's probability lies between 0 and 1, unlike {probability!r}"
+            )
+        if values.ndim and len(self) != 1 and values.shape[-1] not in (1, len(self)):
+            raise InputError(
+                f"there are {len(self)} distributions but {values.shape[-1]} probabilities; for "
+                "several quantiles of each, pass a column such as [[0.05], [0.95]]"
+            )
+        return values
 
     def sf(self, x: Any) -> Floats:
         """Return the probabilities of values above ``x``."""
@@ -90,6 +105,7 @@ class Marginal:
 
     def quantile(self, probability: ArrayLike) -> Floats:
         """Return the value below which the given probability lies."""
+        self._alone._checked(probability)
         return self._alone.quantile(np.expand_dims(probability, -1))[..., 0][()]
 
 
@@ -137,7 +153,7 @@ class Normal(Family):
         return special.ndtr(-self.normal_scores(x))
 
     def quantile(self, probability: Any) -> Floats:
-        return self.location + self.scale * special.ndtri(probability)
+        return self.location + self.scale * special.ndtri(self._checked(probability))
 
     def normal_scores(self, x: Floats) -> Floats:
         return (x - self.location) / self.scale
@@ -169,10 +185,9 @@ class StudentT(Family):
         return special.stdtr(self.dof, (self.location - x) / self.scale)
 
     def quantile(self, probability: Any) -> Floats:
+        probability = self._checked(probability)
         # Far enough into the lower tail, SciPy returns plus infinity.
-        standard = np.copysign(
-            special.stdtrit(self.dof, probability), np.subtract(probability, 0.5)
-        )
+        standard = np.copysign(special.stdtrit(self.dof, probability), probability - 0.5)
         return self.location + self.scale * standard
 
 

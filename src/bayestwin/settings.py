@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -10,20 +10,28 @@ from bayestwin._typing import Seed
 from bayestwin.errors import InputError, unknown
 
 type Sampler = Literal["nutpie", "pymc", "smc"]
+type Form = Literal["collapsed", "textbook"]
+
+FALSE_ALARM_RATE = 1e-3
+
+
+def check_choice(kind: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not among those of a ``type`` alias of a `Literal`."""
+    if value not in (known := get_args(choices.__value__)):
+        raise unknown(kind, value, known)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerSettings:
     """Validated sampler options. ``tune=None`` leaves the choice to the library."""
 
-    draws: int
-    chains: int
-    tune: int | None
-    sampler: Sampler
+    draws: int = 1000
+    chains: int = 4
+    tune: int | None = None
+    sampler: Sampler = "nutpie"
 
     def __post_init__(self) -> None:
-        if self.sampler not in (choices := get_args(Sampler.__value__)):
-            raise unknown("sampler", self.sampler, choices)
+        check_choice("sampler", self.sampler, Sampler)
         for name, least in (("draws", 1), ("chains", 1), ("tune", 10)):
             value = getattr(self, name)
             if name == "tune" and value is None:

@@ -73,7 +73,7 @@ def test_other_names_and_scales(posterior, arrays):
     ("spoil", "message"),
     [
         (lambda d: d.rename(coef="coefs"), "no variable 'coef'.*names={'coef': 'coefs'}"),
-        (lambda d: d.isel(column=[0, 1]), r"shape \(4, 250, 2\).*\(chain, draw, 4\)"),
+        (lambda d: d.isel(column=[0, 1]), r"differ in 'soil=loam', 'soil=sand'"),
         (lambda d: d.isel(column=[1, 0, 2, 3]), "labels 'sun', 'rain'.*in that order"),
         (lambda d: d.assign_coords(column=list("abcd")), "drop_vars"),
         (lambda d: d.rename(draw="step"), "needs 'chain' and 'draw'"),
@@ -96,7 +96,7 @@ def test_mismatched_draws_get_an_error_and_not_a_verdict(posterior, dataset, spo
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"names": {"sigma": "noise_variance"}}, "write {'noise_variance': 'sigma'}"),
+        ({"names": {"sigma": "noise_variance"}}, "write names={'noise_variance': 'sigma'}"),
         ({"transforms": {"variance": np.square}}, "did you mean 'noise_variance'"),
         ({"transforms": {"coef": "square"}}, "must be a function"),
         ({"transforms": {"coef": np.sum}}, "once transformed"),
@@ -130,3 +130,15 @@ def test_whole_number_labels_are_not_mistaken_for_positions(rng):
     assert read_draws(draws, layout, {}, {}).points.shape == (2, 9, 2)
     with pytest.raises(bt.InputError, match="in that order"):
         read_draws(draws.assign_coords({"class": [0, 1]}), layout, {}, {})
+
+
+def test_scalars_can_stand_for_the_components_of_a_parameter():
+    posterior = fitted("regression")[0].posterior_
+    points = posterior.sample((2, 50), seed=1)
+    theirs = dict(zip(["a", "b1", "b2", "b3", "v"], np.moveaxis(points, -1, 0), strict=True))
+    names = {"intercept": "a", "coef": ["b1", "b2", "b3"], "noise_variance": "v"}
+    assert (read_draws(theirs, posterior.layout, names, {}).points == points).all()
+    with pytest.raises(bt.InputError, match="but has 2"):
+        read_draws(theirs, posterior.layout, names | {"coef": ["b1", "b2"]}, {})
+    with pytest.raises(bt.InputError, match="takes whole parameters, such as 'coef'"):
+        read_draws(theirs, posterior.layout, {"coef[x0]": "b1"}, {})

@@ -97,3 +97,13 @@ def test_a_failed_write_does_not_cost_the_verdict(cli, twin, monkeypatch):
     ran = cli("compare gaussian example:iris --out DIR")
     assert ran.status == 2
     assert "Verdict: pass" in ran.out
+
+
+def test_an_outlier_is_placed_by_its_data_row(cli, write):
+    cells = [*range(56), 5000, *range(40)]
+    ran = cli(
+        "compare gaussian --seed 1 --json", write("x.csv", "\n".join(map(str, ["x", *cells])))
+    )
+    assert "5000 (in data row 57)" in ran.json["predictive_check"]["warnings"][0]
+    location = ran.json["intervals"]["table"][0]
+    assert location["exact_lower"] < sum(cells) / 97 < location["exact_upper"]

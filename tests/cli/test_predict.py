@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -132,7 +133,7 @@ def test_a_loss_with_numbers_for_labels(cli, write, text):
     [
         ("trees.csv trees.csv", "trees.csv"),
         ("nowhere trees.csv", "nowhere"),
-        ("m few.csv", "unknown column 'age'"),
+        ("m few.csv", "lacks 'age', which the model was fitted on"),
         ("m trees.csv --keep knd", "did you mean 'kind'"),
         ("m trees.csv --out trees.csv", "would destroy an input"),
         ("m trees.csv --out m", "would destroy an input"),
@@ -147,3 +148,34 @@ def test_bad_input_gets_one_message(cli, trees, write, words, said):
     write("few.csv", "girth\n3\n")
     write("turned.csv", "kind,fell,keep\noak,9,0\nash,0,2\nelm,1,2\n")
     assert said in cli(f"predict {words}").refusal
+
+
+@pytest.mark.parametrize(
+    "fit",
+    ["gaussian -c girth", "regression --target height", "gaussian-bayes --target copies -c girth"],
+)
+def test_rows_that_the_fit_would_drop_get_empty_answers(cli, trees, small_chunks, fit):
+    holes = [3, *range(40, 80)]  # enough to fill a chunk
+    trees.assign(girth=trees["girth"].mask(trees.index.isin(holes))).to_csv("new.csv", index=False)
+    cli(f"fit {fit} trees.csv --save strict")
+    assert "fit with --option missing=drop" in cli("predict strict new.csv").refusal
+    cli(f"fit {fit} trees.csv --save m --option missing=drop")
+    whole, ran = cli("predict m trees.csv").csv, cli("predict m new.csv")
+    assert "(41 in all)" in ran.err
+    found = pd.read_csv(io.StringIO(ran.out), skip_blank_lines=False)
+    assert found.loc[holes].isna().all(axis=None)
+    assert_allclose(found.drop(index=holes), whole.drop(index=holes))
+    assert set(cli("predict m new.csv --json").json["predictions"][3].values()) == {None}
+
+
+def test_kept_columns_are_copied_as_they_stand(cli, write):
+    cli("fit gaussian --save m", write("d.csv", "x\n1\n2\n3\n"))
+    new = write("new.csv", "x,region\n1,NA\n2,EU\n3,eu\n4,N/A\n5,\n")
+    rows = cli("predict m --keep region --json", new).json["predictions"]
+    assert [row["region"] for row in rows] == ["NA", "EU", "eu", "N/A", None]
+
+
+def test_a_new_level_is_refused_in_the_users_terms(cli, trees):
+    cli("fit regression trees.csv --target height --save m")
+    trees.assign(soil=trees["soil"].mask(trees.index == 6, "chalk")).to_csv("new.csv", index=False)
+    assert "data row 7; correct it, or fit again on rows" in cli("predict m new.csv").refusal

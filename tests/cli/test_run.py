@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -82,7 +83,7 @@ def test_nested_priors_priors_by_column_and_multinomial_blocks():
     assert bayes.likelihoods == {"eggs": "poisson", ("a", "b"): "multinomial"}
 
 
-def test_a_loss_shows_its_bayes_risk_and_realised_loss(cli, twin, trees, write):
+def test_a_loss_shows_its_bayes_risk_and_realised_loss(cli, trees, write):
     loss = "[loss]\nfell = { oak = 9, ash = 0, elm = 1 }\nkeep = { ash = 2, elm = 2, oak = 0 }"
     ran = cli("run --json", write("a.toml", TREES + loss))
     X = trees.drop(columns="kind")
@@ -98,10 +99,11 @@ def test_a_loss_shows_its_bayes_risk_and_realised_loss(cli, twin, trees, write):
     assert re.search(r"Bayes risk: .*Realised loss: ", cli("run a.toml").out, re.S)
 
 
-def test_a_loss_skips_the_rows_that_the_fit_dropped(cli, twin, write):
+def test_a_loss_skips_the_rows_that_the_fit_dropped(cli, write):
     text = 'model = "logistic"\ndata = "example:penguins"\nloss = "zero-one"\n'
-    cli("run", write("a.toml", text + 'options = { missing = "drop" }'))
-    assert any("on 333 fitted rows" in note for note in twin.calls[0]["notes"])
+    text += 'columns = ["sex", "body_mass_g"]\noptions = { missing = "drop" }'
+    ran = cli("run --json --seed 1 --draws 50", write("a.toml", text))
+    assert any("on 333 fitted rows" in note for note in ran.json["results"][0]["notes"])
 
 
 @pytest.mark.parametrize(
@@ -168,3 +170,15 @@ def test_the_gallery_covers_the_descriptions_and_is_whole_and_small():
     assert all(links(page) for page in pages)
     files = [*pages, *(picture for page in pages for picture in links(page))]
     assert sum(path.stat().st_size for path in files) < 2_000_000
+
+
+def test_a_report_says_what_it_is_about(cli, trees, write):
+    loss = "[loss]\nfell = { oak = 9, ash = 0, elm = 1 }\nkeep = { ash = 2, elm = 2, oak = 0 }"
+    spec = write("a.toml", 'title = "Which to fell"\n' + TREES + loss)
+    cli("run --out out --figures none --seed 1", spec)
+    page = Path("out/a/report.md").read_text("utf-8")
+    assert page.startswith("# Which to fell\n\nNaive Bayes of 'kind' on 'girth', ")
+    for words in ("from 90 rows", "the file 'trees.csv'", "| fell | 0 | 1 | 9 |"):
+        assert words in page
+    assert "<h1>Which to fell</h1>" in Path("out/a/report.html").read_text("utf-8")
+    assert "held_out_loss" in json.loads(Path("out/a/result.json").read_text("utf-8"))["decisions"]

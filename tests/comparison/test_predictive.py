@@ -93,3 +93,10 @@ def test_sparse_counts_are_checked_as_one_block(rng):
     bursts = rng.poisson(8, (60, 12)) * (rng.random((60, 12)) < 0.3)
     found = check(bt.NaiveBayes(), sparse.csr_array(bursts), np.resize([0, 1], 60))
     assert "more zeros" in found.warnings[0]
+
+
+def test_an_outlier_in_a_subsample_is_placed_among_all_the_rows(rng):
+    values = rng.normal(size=200)
+    values[150] = 40
+    model, some = bt.BayesianGaussian().fit(values), Rows(values).take(np.arange(100, 200))
+    assert "(at position 150)" in check_predictions(model, some, None, seed=1).warnings[0]

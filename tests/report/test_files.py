@@ -99,3 +99,11 @@ def test_bad_arguments_name_the_remedy(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(bt.InputError, match="a file has that name"):
         write_folder(result, tmp_path / "taken", figures="none")
+
+
+def test_an_earlier_reports_pictures_go_and_other_files_stay(tmp_path):
+    (folder := tmp_path / "report-figures").mkdir()
+    for name in ("forest.png", "mine.png"):
+        (folder / name).touch()
+    prepared("gaussian").to_markdown(tmp_path / "report.md", figures="none")
+    assert [path.name for path in folder.iterdir()] == ["mine.png"]

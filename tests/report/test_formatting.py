@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayestwin.report.formatting import MISSING, printable, rounded
+from bayestwin.formatting import MISSING, rounded
+from bayestwin.printable import printable
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
+from scipy import stats
 
 import bayestwin as bt
 from bayestwin.report import summary_text
@@ -21,7 +22,11 @@ def numbers(text, label):
 def test_the_gap_is_split_into_skew_and_monte_carlo_error():
     prior = bt.priors.NormalInverseGamma(mean=2, mean_count=1, variance_shape=1, variance_scale=2)
     result = prepare(bt.BayesianGaussian(prior).fit([1.0, 2, 3]), [1.0, 2, 3])
-    estimates, (gap, skew, error, *_) = numbers(str(result), "variance")
+    estimates, (gap, skew, error, *_), ends = numbers(str(result), "variance")
+    assert ends[:2] == pytest.approx(stats.invgamma(2.5, scale=3).interval(0.95), abs=0.005)
+    assert ends[2:] == pytest.approx(
+        np.quantile(result.draws["posterior"]["variance"], [0.025, 0.975]), abs=0.005
+    )
     assert estimates[:4] == [0.67, 0.75, 0.75, 2.0]
     assert skew == 1.25
     assert error == pytest.approx(

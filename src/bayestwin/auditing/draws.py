@@ -12,12 +12,12 @@ from bayestwin.auditing.autocorrelation import autocorrelation_times
 from bayestwin.auditing.battery import Clock, Kind, Tests, run_battery
 from bayestwin.auditing.convergence import SHORTEST_CHAIN, Convergence, diagnose
 from bayestwin.auditing.findings import Explainer, moved_constants
-from bayestwin.auditing.reading import Draws, Transform, read_draws
+from bayestwin.auditing.reading import Draws, Names, Transform, read_draws
 from bayestwin.auditing.scores import normal_scores
 from bayestwin.auditing.verdicts import Audit, Check, failure
 from bayestwin.errors import InputError, listing
 from bayestwin.posterior import Density, Posterior
-from bayestwin.settings import check_false_alarm_rate
+from bayestwin.settings import FALSE_ALARM_RATE, check_false_alarm_rate
 
 _NAME = "draws"
 _MOST_UNCHECKED_DIVERGENCES = 0.01
@@ -27,8 +27,8 @@ def audit(
     draws: Any,
     posterior: Density,
     *,
-    false_alarm_rate: float = 1e-3,
-    names: Mapping[str, str] | None = None,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    names: Names | None = None,
     transforms: Mapping[str, Transform] | None = None,
 ) -> Audit:
     """Test whether draws, from any sampler, come from the exact posterior.
@@ -47,7 +47,8 @@ def audit(
     false_alarm_rate
         The greatest probability that right draws fail, for the audit as a whole.
     names
-        For a parameter of the posterior, its name in the draws: ``{"variance": "sigma"}``.
+        For a parameter of the posterior, its name in the draws: ``{"variance": "sigma"}``. A list
+        names a scalar for each component: ``{"coef": ["b1", "b2"]}``.
     transforms
         For a parameter of the posterior, a function that takes the array of your draws, chain and
         draw first, to that parameter: ``{"variance": numpy.square}``.

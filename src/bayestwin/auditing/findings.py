@@ -12,6 +12,7 @@ from bayestwin.auditing.verdicts import Finding
 from bayestwin.posterior import Posterior
 
 _ALL = "all parameters"
+_ASTRAY = 3.0  # sds
 _CONFIRMED = 20  # how many of the largest shifts are searched for a cause, which takes time
 _TOO_NARROW = (
     "an approximation such as mean-field variational inference, a sampler that avoids the tails, "
@@ -42,7 +43,10 @@ class Explainer:
 
     def findings(self) -> list[Finding]:
         """Return the findings, without those that merely echo another."""
-        direct = [*self._centres(), *self._spreads()]
+        centres = list(self._centres())
+        # Far from the posterior, scores no longer measure the draws' spread.
+        astray = {finding.parameter for finding in centres if abs(finding.size) > _ASTRAY}
+        direct = [*centres, *(each for each in self._spreads() if each.parameter not in astray)]
         explained = {finding.parameter for finding in direct}
         for finding in [*self._outliers(), *self._tails()]:
             if finding.parameter not in explained:
@@ -51,7 +55,8 @@ class Explainer:
         coupling = list(self._couplings())
         if not direct and not coupling:
             coupling = list(self._conditionals())
-        return [*direct, *self._overall(bool(coupling)), *coupling, *self._outside(bool(direct))]
+        overall = () if astray else self._overall(bool(coupling))
+        return [*direct, *overall, *coupling, *self._outside(bool(direct))]
 
     def _failed(self, kind: Kind) -> Iterator[tuple[int, int, float]]:
         """Yield the component, partner and estimate of each failed test, worst first."""

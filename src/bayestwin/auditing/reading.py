@@ -1,7 +1,7 @@
 """Anyone's draws become points in the posterior's layout, or an error that says what to change."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,6 +14,7 @@ from bayestwin._typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout, Parameter
 
+type Names = Mapping[str, str | list[str]]
 type Transform = Callable[[Floats], ArrayLike]
 
 _MOST_CHAINS_OF_FEW_DRAWS = 16
@@ -42,7 +43,7 @@ class Draws:
 
 
 def read_draws(
-    source: Any, layout: Layout, names: Mapping[str, str], transforms: Mapping[str, Transform]
+    source: Any, layout: Layout, names: Names, transforms: Mapping[str, Transform]
 ) -> Draws:
     """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
     for argument, mapping in [("names", names), ("transforms", transforms)]:
@@ -52,9 +53,10 @@ def read_draws(
     single = False
     for parameter in layout.parameters:
         name = names.get(parameter.name, parameter.name)
-        if name not in variables:
-            raise _missing(parameter.name, name, [str(each) for each in variables])
-        variable = _in_order(variables[name], name, parameter)
+        if isinstance(name, list | tuple):
+            name, variable = parameter.name, _stacked(variables, name, parameter)
+        else:
+            variable = _variable(variables, name, parameter)
         single |= getattr(variable, "dtype", None) == np.float32
         values[parameter.name] = _values(variable, name, parameter, transforms.get(parameter.name))
     _check_lengths(values)
@@ -67,6 +69,28 @@ def read_draws(
     )
 
 
+def _variable(variables: Mapping[Any, Any], name: str, parameter: Parameter) -> Any:
+    if name not in variables:
+        raise _missing(parameter.name, name, [str(each) for each in variables])
+    return _in_order(variables[name], name, parameter)
+
+
+def _stacked(variables: Mapping[Any, Any], names: Sequence[str], parameter: Parameter) -> Any:
+    """Put together a parameter that the draws hold as a scalar for each component."""
+    if len(names) != parameter.size:
+        raise InputError(
+            f"names[{parameter.name!r}] needs a variable for each of {listing(parameter.labels)}, "
+            f"but has {len(names)}"
+        )
+    scalar = Parameter(parameter.name)
+    found = {name: _variable(variables, name, scalar) for name in names}
+    pieces = {name: _values(each, name, scalar, None) for name, each in found.items()}
+    _check_lengths(pieces)
+    single = any(getattr(each, "dtype", None) == np.float32 for each in found.values())
+    points = np.stack([pieces[name] for name in names], axis=-1, dtype="f" if single else float)
+    return Layout((parameter,)).unflatten(points)[parameter.name]
+
+
 def check_keys(argument: str, mapping: object, layout: Layout) -> None:
     """Refuse a ``names`` or ``transforms`` argument that is not keyed by the parameters."""
     if not isinstance(mapping, Mapping):
@@ -75,7 +99,14 @@ def check_keys(argument: str, mapping: object, layout: Layout) -> None:
         if key not in layout.slices:
             if isinstance(value, str) and value in layout.slices:
                 raise InputError(
-                    f"{argument} maps the posterior's names to yours: write {{{value!r}: {key!r}}}"
+                    f"{argument} maps the posterior's names to yours: write "
+                    f"{argument}={{{value!r}: {key!r}}}"
+                )
+            if key in layout.labels:
+                whole = key.partition("[")[0]
+                raise InputError(
+                    f"{argument} takes whole parameters, such as {whole!r}; audit also takes a "
+                    f"scalar for each component, in order: names={{{whole!r}: ['b1', 'b2']}}"
                 )
             raise unknown(f"parameter in {argument}:", key, layout.slices)
         if argument == "transforms" and not callable(value):
@@ -150,6 +181,14 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
     stored_shape = values.shape
     if transform is not None:
         values = np.asarray(transform(values), dtype=float)
+    if (
+        hasattr(variable, "dims")
+        and values.shape == stored_shape
+        and values.ndim == 2 + len(parameter.shape)
+    ):
+        for dim, labels in zip(variable.dims[2:], parameter.coords.values(), strict=True):
+            if dim in variable.coords:
+                _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
     if values.ndim < 2 or values.shape[2:] != parameter.shape:
         expected = ", ".join(["chain", "draw", *map(str, parameter.shape)])
         hint = "; for one chain, add an axis with [None]" * (values.shape[1:] == parameter.shape)
@@ -157,10 +196,6 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
             f"{name!r} has shape {values.shape}{' once transformed' * (transform is not None)}, "
             f"but {parameter.name} needs ({expected}){hint}"
         )
-    if hasattr(variable, "dims") and values.shape == stored_shape:
-        for dim, labels in zip(variable.dims[2:], parameter.coords.values(), strict=True):
-            if dim in variable.coords:
-                _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
     if parameter.symmetric:
         scale = np.sqrt(abs(np.diagonal(values, axis1=-2, axis2=-1)))
         with np.errstate(invalid="ignore"):
@@ -184,6 +219,8 @@ def _check_labels(name: str, dim: str, found: list[Any], expected: tuple[str, ..
         if reordered
         else f"relabel them or, to match by position, drop them with .drop_vars({dim!r})"
     )
+    if len(labels) != len(expected):
+        remedy = f"these draws differ in {listing(sorted(set(labels) ^ set(expected)))}"
     raise InputError(
         f"{name!r} has the labels {listing(labels)} along {dim!r}, but the posterior has "
         f"{listing(expected)}; {remedy}"

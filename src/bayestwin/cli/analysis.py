@@ -11,7 +11,14 @@ from bayestwin.cli.models import MODELS
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.settings import SamplerSettings, check_false_alarm_rate, fixed_seed
+from bayestwin.settings import (
+    FALSE_ALARM_RATE,
+    Form,
+    SamplerSettings,
+    check_choice,
+    check_false_alarm_rate,
+    fixed_seed,
+)
 from bayestwin.tables.files import ReadOptions
 
 _TEXT, _NAMES, _TABLE = "text", "a list of names", "a table"
@@ -60,17 +67,16 @@ class Sampling:
     """How to run and judge the PyMC twin. The defaults are those of `bayestwin.compare`."""
 
     settings: SamplerSettings
-    form: Any
+    form: Form
     false_alarm_rate: float
     seed: int
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
         """Check a ``[sampling]`` table, and draw a seed if it has none."""
-        rest = {"draws": 1000, "chains": 4, "tune": None, "sampler": "nutpie", **keys}
-        form, rate = rest.pop("form", "collapsed"), rest.pop("false_alarm_rate", 1e-3)
-        if form not in ("collapsed", "textbook"):
-            raise unknown("form", form, ("collapsed", "textbook"))
+        rest = dict(keys)
+        form, rate = rest.pop("form", "collapsed"), rest.pop("false_alarm_rate", FALSE_ALARM_RATE)
+        check_choice("form", form, Form)
         check_false_alarm_rate(rate)
         seed = fixed_seed(rest.pop("seed", None))
         return cls(settings=SamplerSettings(**rest), form=form, false_alarm_rate=rate, seed=seed)

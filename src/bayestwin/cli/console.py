@@ -5,28 +5,21 @@ spelled out before it reaches a terminal.
 """
 
 import io
-import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from bayestwin.cli.remedies import as_flags
 from bayestwin.errors import BayestwinWarning
+from bayestwin.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
+    from rich.progress import Progress
 
 _PIPED_WIDTH = 100
-
-
-def _printable(text: str) -> str:
-    if text.isprintable():  # so that a mistyped flag need not wait for pandas
-        return text
-    from bayestwin.report.formatting import printable
-
-    return printable(text)
 
 
 def _console(*, stderr: bool) -> "Console":
@@ -63,20 +56,13 @@ def show(*displays: "RenderableType") -> None:
 def write(text: str) -> None:
     """Print results for a program: exactly as they are, unless a terminal would obey them."""
     if sys.stdout.isatty():
-        text = "\n".join(map(_printable, text.split("\n")))
+        text = "\n".join(map(printable, text.split("\n")))
     sys.stdout.write(text)
-
-
-def as_json(record: Any, *, indent: int | None = 2) -> str:
-    """Return strict JSON, in which NaN and infinity are null."""
-    from bayestwin.report.record import jsonable
-
-    return json.dumps(jsonable(record), indent=indent, ensure_ascii=False, allow_nan=False)
 
 
 def say(text: str) -> None:
     """Print one line of progress."""
-    print(_printable(text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def note(text: str) -> None:
@@ -96,20 +82,25 @@ def crash(trace: str) -> None:
     say("error: bayestwin stopped unexpectedly. This is no verdict; please report it.")
 
 
+def _progress(before: Sequence[Any], after: Sequence[Any]) -> "Progress":
+    """Return a line on standard error, with these columns around a task's description."""
+    from rich.progress import Progress, TextColumn
+
+    columns = *before, TextColumn("{task.description}", markup=False), *after
+    return Progress(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False)
+
+
 @contextmanager
 def stages() -> Iterator[Callable[[str], None]]:
     """Yield a function to call as each stage begins. A terminal gets a spinner; a log, lines."""
     if not sys.stderr.isatty():
         yield say
         return
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import SpinnerColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(
-        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
-    ) as progress:
+    with _progress([SpinnerColumn()], [TimeElapsedColumn()]) as progress:
         task = progress.add_task("", total=None)
-        yield lambda stage: progress.update(task, description=_printable(stage))
+        yield lambda stage: progress.update(task, description=printable(stage))
 
 
 @contextmanager
@@ -126,11 +117,8 @@ def bar(label: str, *, live: bool = True) -> Iterator[Callable[[float], None]]:
 
         yield log
         return
-    from rich.progress import Progress, TextColumn
+    from rich.progress import Progress
 
-    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
-    with Progress(
-        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
-    ) as progress:
-        task = progress.add_task(_printable(label), total=1)
+    with _progress([], Progress.get_default_columns()[1:]) as progress:
+        task = progress.add_task(printable(label), total=1)
         yield lambda share: progress.update(task, completed=share)

@@ -66,4 +66,5 @@ def _record(name: str, values: Mapping[str, Any]) -> Any:
             raise unknown(f"field of {name}:", key, required)
     if lacking := [key for key in required if required[key] and key not in values]:
         raise InputError(f"the prior {name} also needs {listing(lacking)}")
-    return records[name](**{key: _prior(value) for key, value in values.items()})
+    inner = {key: _prior(value) for key, value in values.items() if isinstance(value, list)}
+    return records[name](**{**values, **inner})

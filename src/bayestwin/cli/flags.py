@@ -119,7 +119,7 @@ class ReadFlags:
         list[str] | None, _read("WORD", "This is a real level here (repeatable).")
     ] = None
     types: Annotated[
-        list[str] | None, _read("COL=TYPE", "Read a column as number or text (repeatable).")
+        list[str] | None, _read("COL=TYPE", "Read as number, text or verbatim (repeatable).")
     ] = None
     letter_case: Annotated[
         str | None, _read("HOW", "Levels that differ only in case: refuse, keep or lower.")

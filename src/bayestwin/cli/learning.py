@@ -11,7 +11,8 @@ from bayestwin import limits
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.models import MODELS
-from bayestwin.cli.sources import Example, Source, chunks, locating, open_source, truth_values
+from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
+from bayestwin.cli.truths import convert_bernoulli
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -118,15 +119,6 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
     return source, roles, notes
 
 
-def _convert_truths(chunk: pd.DataFrame, estimator: TwinEstimator, roles: Roles) -> None:
-    """Turn True and False into numbers, in the columns that are to be Bernoulli."""
-    told = getattr(estimator, "likelihoods", None)
-    for name in roles.columns if told else ():
-        likelihood = told.get(name) if isinstance(told, dict) else told
-        if likelihood == "bernoulli" and chunk[name].dtype == "str":
-            chunk[name] = truth_values(chunk[name])
-
-
 def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -> Learnt:
     """Fit the analysis's estimator. One that has sufficient statistics never holds all the rows."""
     source, roles, notes = _open(analysis)
@@ -138,16 +130,15 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
         for chunk in chunks(source):
             n_rows += len(chunk)
             with locating(chunk):
-                _convert_truths(chunk, estimator, roles)
-            if streaming:
-                X, y, weights = roles.split(chunk)
-                with locating(chunk):
+                convert_bernoulli(chunk, estimator, roles.columns)
+                if streaming:
+                    X, y, weights = roles.split(chunk)
                     estimator.partial_fit(X, y, sample_weight=weights)
-                if keep == "subsample":
-                    subsample.add(chunk)
-            else:
+            if not streaming:
                 limits.HELD_CELLS.check(n_rows * len(roles.names), analysis.data)
                 held.append(chunk)
+            elif keep == "subsample":
+                subsample.add(chunk)
             advance(source.progress)
     kept = subsample.rows
     if not streaming:

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayestwin.cli.sources import TRUTHS, Source, open_source, truth_values
+from bayestwin.cli.sources import Source, open_source
+from bayestwin.cli.truths import TRUTHS, truth_values
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
 
@@ -44,12 +45,22 @@ class NewRows:
         columns = [*self._names, *self.keep]
 
         def opened(numbers: Sequence[str]) -> Source:
-            types = dict.fromkeys(columns, "text") | dict.fromkeys(numbers, "number")
+            types = dict.fromkeys(self.keep, "verbatim") | dict.fromkeys(self._names, "text")
+            types |= dict.fromkeys(numbers, "number")
             return open_source(
                 data, {**read, "types": types | read.get("types", {})}, columns=columns
             )
 
-        self.source = opened(numeric)
+        try:
+            self.source = opened(numeric)
+        except InputError:
+            found = open_source(data, read, expected=columns).columns
+            if lacking := [name for name in self._names if name not in found]:
+                raise InputError(
+                    f"{data} lacks {listing(lacking)}, which the model was fitted on; it has "
+                    f"{listing(found, 20)}"
+                ) from None
+            raise
         self._truths: list[str] = []
         try:
             next(self.source.batches())

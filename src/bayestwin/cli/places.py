@@ -22,14 +22,3 @@ def require_apart(outputs: list[Path], *inputs: object) -> None:
     for path in outputs:
         if os.path.realpath(path) in read:
             raise InputError(f"writing {str(path)!r} would destroy an input; choose another place")
-
-
-def make_folder(folder: Path) -> None:
-    """Make a folder and its parents, or say why not."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(
-            f"cannot make the folder {str(folder)!r}: {cause}; choose another place"
-        ) from error

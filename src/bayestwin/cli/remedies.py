@@ -19,6 +19,10 @@ _PHRASES = {
     "with transforms=": "with --transform",
     "numpy.square": "square",
     "sample() estimates": "`bayestwin compare` estimates",
+    "with BayesianGaussian": "with `gaussian`",
+    "to allow for levels that have no rows yet, declare them in a categorical dtype when "
+    "fitting": "fit again on rows that have every level",
+    " To count a level that has no rows, declare it with a categorical dtype.": "",
 }
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

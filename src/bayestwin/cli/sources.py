@@ -14,7 +14,6 @@ from bayestwin.tables.labels import plain
 
 EXAMPLE = "example:"
 CHUNK_BYTES = 8_000_000
-TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class Example:
@@ -32,7 +31,7 @@ class Example:
             if column not in frame:
                 raise unknown("column", column, frame)
         for column, kind in types.items():
-            if kind == "text":
+            if kind != "number":
                 frame[column] = frame[column].map(lambda cell: str(plain(cell)), "ignore")
             elif frame[column].dtype == "str":
                 raise InputError(f"column {column!r} of this example holds text, not numbers")
@@ -73,29 +72,18 @@ def chunks(source: Source) -> Iterator[pd.DataFrame]:
         yield pd.concat(waiting)
 
 
-def truth_values(words: pd.Series) -> pd.Series:
-    """Return a column of True and False, which files hold as text, as ones and zeros."""
-    values = words.str.lower().map(TRUTHS).astype(float)
-    if (odd := words.notna() & values.isna()).any():
-        raise InputError(
-            f"column {words.name!r} must hold numbers, or True and False, but has "
-            f"{words[odd].iloc[0]!r} at position {odd.argmax()}; correct it"
-        )
-    return values
-
-
 @contextmanager
 def locating(chunk: pd.DataFrame) -> Iterator[None]:
     """Make an estimator's message count the file's data rows from 1, not a chunk's from 0."""
-    first = int(chunk.index[0]) + 1
     try:
         yield
     except InputError as error:
         message, found = re.subn(
             r"at position (\d+)(?=;| is )",
-            lambda match: f"in data row {first + int(match[1]):,}",
+            lambda match: f"in data row {chunk.index[int(match[1])] + 1:,}",
             str(error),
         )
-        if found and first > 1:
-            message = f"among data rows {first:,} to {first + len(chunk) - 1:,}, {message}"
+        if found and chunk.index[0] > 0:
+            first, last = chunk.index[[0, -1]] + 1
+            message = f"among data rows {first:,} to {last:,}, {message}"
         raise InputError(message) from error

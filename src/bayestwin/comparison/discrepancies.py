@@ -1,12 +1,14 @@
 """Ways in which real data can differ from simulated copies of them, measured without a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._typing import Floats
 from bayestwin.comparison.replicas import Replicas
+
+type Place = Callable[[int], str]
 
 _MOST_PAIRS_KEPT = 8
 
@@ -51,17 +53,14 @@ def _curvature(replicas: Replicas) -> list[Discrepancy]:
     return _both_ways(_trend(replicas.residuals, (centre - centre.mean()) ** 2), bent, bent)
 
 
-def _of_measurements(
-    replicas: Replicas, positions: Integers, n_parameters: int
-) -> Iterator[Discrepancy]:
+def _of_measurements(replicas: Replicas, place: Place, n_parameters: int) -> Iterator[Discrepancy]:
     residuals = replicas.residuals
     for sign, side in ((-1, "below"), (1, "above")):
         cell = np.argmax(sign * residuals[0])
         yield Discrepancy(
             np.arcsinh((sign * residuals).max(axis=1)),
-            f"the value {replicas.values[0, cell]:.10g} (at position "
-            f"{positions[replicas.rows[cell]]}) is an outlier, {abs(residuals[0, cell]):.1f} sds "
-            f"{side} its prediction",
+            f"the value {replicas.values[0, cell]:.10g} ({place(replicas.rows[cell])}) is an "
+            f"outlier, {abs(residuals[0, cell]):.1f} sds {side} its prediction",
         )
     mean, sd = residuals.mean(axis=1), residuals.std(axis=1)
     shifted = "the values lie {} their predictions on the whole, as when a prior is far off"
@@ -105,18 +104,19 @@ def _of_labels(replicas: Replicas) -> Iterator[Discrepancy]:
         yield from _curvature(replicas)
 
 
-def discrepancies(replicas: Replicas, positions: Integers, n_parameters: int) -> list[Discrepancy]:
-    """Return the statistics that suit the kind of cells. ``positions`` places the rows."""
+def discrepancies(replicas: Replicas, place: Place, n_parameters: int) -> list[Discrepancy]:
+    """Return the statistics that suit the kind of cells. ``place`` says where a row is."""
     if replicas.kind == "measurement":
-        return list(_of_measurements(replicas, positions, n_parameters))
+        return list(_of_measurements(replicas, place, n_parameters))
     return list(_of_counts(replicas) if replicas.kind == "count" else _of_labels(replicas))
 
 
-def dependence(variables: Sequence[Replicas], n_rows: int) -> Dependence | None:
+def dependence(variables: Sequence[Replicas]) -> Dependence | None:
     """Correlate the residuals of every two columns, if there are two."""
     columns = [each for each in variables if len(np.unique(each.rows)) == len(each.rows)]
     if len(columns) < 2:
         return None
+    n_rows = 1 + max(column.rows.max() for column in columns)
     cube = np.zeros((len(columns[0].values), len(columns), n_rows))
     for at, column in enumerate(columns):
         residuals = np.clip(column.residuals, -4, 4)

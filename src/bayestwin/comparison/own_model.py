@@ -56,6 +56,8 @@ def audit_model(
     check_keys("names", names, layout)
     check_keys("transforms", transforms, layout)
     theirs = {ours: names.get(ours, ours) for ours in layout.slices}
+    if not all(isinstance(name, str) for name in theirs.values()):
+        raise InputError("names takes one variable each here; stack several in a pm.Deterministic")
     if absent := [name for name in theirs.values() if name not in model.named_vars]:
         raise InputError(
             f"the model has no variable {listing(absent)}, only {listing(model.named_vars, 20)}; "

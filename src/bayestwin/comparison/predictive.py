@@ -19,7 +19,6 @@ from bayestwin.errors import InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
 from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import take_rows
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
@@ -90,8 +89,8 @@ def _bounded_textbook(
     def build(most: int) -> tuple[Target, Integers]:
         copies = rng.choice(ends[-1], min(most, ends[-1]), replace=False)
         chosen = np.searchsorted(ends, np.sort(copies), side="right")
-        X, y = take_rows(rows.X, chosen), take_rows(rows.y, chosen)
-        return estimator._textbook(X, y, None), chosen
+        some = rows.take(chosen)
+        return estimator._textbook(some.X, some.y, None), chosen
 
     # The first try is small enough for a sparse table to be made dense.
     textbook, chosen = build(min(_MOST_CELLS, max(500_000 // estimator.n_features_in_, 20)))
@@ -124,11 +123,11 @@ def _simulated(
 
 
 def _judged(
-    variables: list[Replicas], chosen: Integers, n_parameters: int, data: str
+    variables: list[Replicas], checked: "Rows", n_parameters: int, data: str
 ) -> PredictiveCheck:
-    found = [discrepancies(variable, chosen, n_parameters) for variable in variables]
+    found = [discrepancies(variable, checked.place, n_parameters) for variable in variables]
     scores = [np.array([each.scores() for each in group]) for group in found]
-    joint = dependence(variables, len(chosen))
+    joint = dependence(variables)
     joint_scores = [] if joint is None else [joint.discrepancy.scores()]
     worst_of_copies = np.vstack([*scores, *joint_scores])[:, 1:].max(axis=0)
     limit = np.quantile(worst_of_copies, 1 - _FALSE_ALARM_RATE, method="higher")
@@ -187,4 +186,4 @@ def check_predictions(
     variables = joined(list(_simulated(textbook, points, rows, chosen, int(rng.integers(2**31)))))
     part = rows.subsample or len(chosen) < weights.sum()
     data = f"a random {len(chosen):,} of the rows" if part else "the data"
-    return _judged(variables, chosen, posterior.layout.size, data)
+    return _judged(variables, rows.take(chosen), posterior.layout.size, data)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
+from bayestwin._typing import Floats, Integers
 from bayestwin.auditing import Audit
 from bayestwin.description import Description
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.settings import SamplerSettings
+from bayestwin.tables.targets import take_rows
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from bayestwin.comparison.predictive import PredictiveCheck
+    from bayestwin.decision.assessment import Decisions
     from bayestwin.decision.diagnostics import Diagnostics
     from bayestwin.report.pictures import Figures
 
@@ -29,12 +32,35 @@ type Place = str | PathLike[str]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows as the user gave them. ``subsample`` says that the model was fitted on more."""
+    """Rows as the user gave them.
+
+    Attributes
+    ----------
+    subsample
+        Whether the model was fitted on more.
+    positions
+        Where each lies among all the rows, if not at its own position.
+    from_file
+        Whether they are a file's, whose data rows count from 1.
+    """
 
     X: Any
     y: Any = None
     sample_weight: Any = None
     subsample: bool = False
+    positions: Integers | None = None
+    from_file: bool = False
+
+    def take(self, chosen: Integers) -> "Rows":
+        """Return a subsample, which still knows where its rows lie."""
+        X, y, weights = (take_rows(each, chosen) for each in (self.X, self.y, self.sample_weight))
+        positions = chosen if self.positions is None else self.positions[chosen]
+        return Rows(X, y, weights, subsample=True, positions=positions, from_file=self.from_file)
+
+    def place(self, row: int) -> str:
+        """Say where the user finds one of these rows."""
+        at = row if self.positions is None else self.positions[row]
+        return f"in data row {at + 1:,}" if self.from_file else f"at position {at}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -57,10 +83,14 @@ class Comparison:
         The checks behind the verdict.
     diagnostics
         For a classifier, its held-out performance and near-duplicate columns.
+    decisions
+        Given a loss, what the best decisions cost.
     rows
         The rows on which the textbook model was checked, which plots also use.
     data_hash
         A SHA-256 digest of the data.
+    title
+        A heading for reports, in place of the model's name.
     """
 
     estimator: TwinEstimator
@@ -68,12 +98,14 @@ class Comparison:
     draws: "DataTree"
     audit: Audit
     diagnostics: "Diagnostics | None"
+    decisions: "Decisions | None" = None
     description: Description
     rows: Rows
     data_hash: str
     settings: SamplerSettings
     form: str
     seed: int
+    title: str | None = None
 
     @property
     def verdict(self) -> str:
@@ -90,6 +122,11 @@ class Comparison:
         """Sentences on anything that was assumed, left out or missing."""
         return list(self.table.attrs["notes"])
 
+    @property
+    def _points(self) -> Floats:
+        """The draws as (chain, draw, row of `table`)."""
+        return self.estimator.posterior_.layout.flatten(self.draws["posterior"].to_dataset())
+
     @cached_property
     def predictive_check(self) -> "PredictiveCheck":
         """Whether data simulated from the fitted model look like the real data.
@@ -98,8 +135,7 @@ class Comparison:
         """
         from bayestwin.comparison.predictive import check_predictions
 
-        points = self.estimator.posterior_.layout.flatten(self.draws["posterior"].to_dataset())
-        return check_predictions(self.estimator, self.rows, points, self.seed)
+        return check_predictions(self.estimator, self.rows, self._points, self.seed)
 
     def plot(self, *, parameters: "str | Sequence[str] | None" = None) -> "Figure":
         """Plot each parameter's draws against the exact density, beside a rank plot.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,23 @@ from bayestwin import limits
 from bayestwin._typing import Floats, Seed
 from bayestwin.auditing import Audit, Check, audit, check_density, check_mode
 from bayestwin.comparison.result import Comparison, Rows
-from bayestwin.errors import ImproperPosteriorError, InputError, unknown
+from bayestwin.decision.assessment import assess, require_classifier
+from bayestwin.decision.loss import loss_table
+from bayestwin.errors import ImproperPosteriorError, InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.inference.engine import Engine
-from bayestwin.settings import Sampler, SamplerSettings, check_false_alarm_rate, fixed_seed
+from bayestwin.settings import (
+    FALSE_ALARM_RATE,
+    Form,
+    Sampler,
+    SamplerSettings,
+    check_choice,
+    check_false_alarm_rate,
+    fixed_seed,
+)
 from bayestwin.tables.digest import digest
 from bayestwin.tables.table import as_table
-from bayestwin.tables.targets import take_rows
-
-type Form = Literal["collapsed", "textbook"]
 
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
 _AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
@@ -38,7 +45,8 @@ def compare(
     tune: int | None = None,
     sampler: Sampler = "nutpie",
     form: Form = "collapsed",
-    false_alarm_rate: float = 1e-3,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    loss: Any = None,
     seed: Seed = None,
     progress: Callable[[str], object] | None = None,
 ) -> Comparison:
@@ -59,6 +67,8 @@ def compare(
         Which PyMC model to sample: the one on sufficient statistics, or the one on raw rows.
     false_alarm_rate
         The chance of the verdict ``"fail"`` when everything is right.
+    loss
+        For a classifier, costs as for its ``decide``. The result then says what its decisions cost.
     seed
         Without one, a seed is drawn and recorded in the result.
     progress
@@ -82,6 +92,7 @@ def compare(
         settings,
         form=form,
         false_alarm_rate=false_alarm_rate,
+        loss=loss,
         seed=seed,
         progress=progress,
     )
@@ -95,6 +106,7 @@ def compare_fitted(
     form: Form,
     false_alarm_rate: float,
     seed: Seed,
+    loss: Any = None,
     progress: Callable[[str], object] | None = None,
     data_hash: str | None = None,
     notes: Sequence[str] = (),
@@ -103,9 +115,11 @@ def compare_fitted(
 
     ``notes`` say what was done to the data before the fit.
     """
-    if form not in ("collapsed", "textbook"):
-        raise unknown("form", form, ("collapsed", "textbook"))
+    check_choice("form", form, Form)
     check_false_alarm_rate(false_alarm_rate)
+    if loss is not None:
+        require_classifier(fitted)
+        loss = loss_table(loss, fitted.classes_)
     seed, announce, posterior = fixed_seed(seed), progress or (lambda _: None), fitted.posterior_
     limits.SAMPLED_PARAMETERS.check(posterior.layout.size)
     data_hash = data_hash or digest(rows.X, rows.y, rows.sample_weight)
@@ -136,10 +150,14 @@ def compare_fitted(
     audited = audit(draws, posterior, false_alarm_rate=false_alarm_rate)
     audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))
 
-    diagnostics = None
+    diagnostics = decisions = None
     if isinstance(fitted, BayesClassifierMixin):
         announce("Cross-validating")
         diagnostics = fitted._diagnose(rows.X, rows.y, rows.sample_weight, seed)
+        if loss is not None:
+            counted = fitted._scorable(rows.X, rows.y, rows.sample_weight)
+            decisions = assess(fitted, loss, counted, diagnostics.held_out, seed)
+            notes = [*notes, *decisions.notes]
         notes = [*notes, *diagnostics.notes]
     return Comparison(
         estimator=fitted,
@@ -147,6 +165,7 @@ def compare_fitted(
         draws=draws,
         audit=audited,
         diagnostics=diagnostics,
+        decisions=decisions,
         description=fitted._describe(),
         rows=rows,
         data_hash=data_hash,
@@ -163,8 +182,7 @@ def _thinned(rows: Rows, seed: int) -> Rows:
     if table.n_rows <= keep:
         return rows
     chosen = np.sort(np.random.default_rng(seed).choice(table.n_rows, keep, replace=False))
-    X, y, weights = (take_rows(each, chosen) for each in (rows.X, rows.y, rows.sample_weight))
-    return Rows(X, y, weights, subsample=True)
+    return rows.take(chosen)
 
 
 def _check_density(engine: Engine, fitted: TwinEstimator, name: str, seed: int) -> Check:

@@ -1,6 +1,7 @@
 """Checks of the arguments that several estimators share."""
 
 from collections.abc import Mapping
+from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Seed
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Posterior
+from bayestwin.priors._fields import Record
 
 
 def checked_prior(prior: Any, names: tuple[str, ...], *records: type) -> Any:
@@ -20,6 +22,17 @@ def checked_prior(prior: Any, names: tuple[str, ...], *records: type) -> Any:
     *others, last = (record.__name__ for record in records)
     kinds = f"{', '.join(others)} or {last}" if others else last
     raise InputError(f"prior must be {listing(names)} or a {kinds} record, not {prior!r}")
+
+
+def changed_prior(prior: Any, changes: Mapping[str, Any]) -> Record:
+    """Return a copy of a prior record, with some fields changed."""
+    if not isinstance(prior, Record):
+        raise InputError(f"only a prior record has the field {listing(changes)}, not {prior!r}")
+    known = [field.name for field in fields(prior)]
+    for name in changes:
+        if name not in known:
+            raise unknown(f"field of {type(prior).__name__}:", name, known)
+    return replace(prior, **changes)
 
 
 def checked_flag(value: Any, name: str) -> bool:

@@ -1,7 +1,6 @@
 """What every estimator offers once it has supplied its two twins."""
 
 import inspect
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -15,14 +14,16 @@ from bayestwin import limits, summaries
 from bayestwin._typing import Floats, Label, Seed
 from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import BayestwinWarning, ImproperPosteriorError, InputError
-from bayestwin.estimators.arguments import posterior_points
+from bayestwin.errors import ImproperPosteriorError, InputError, warn
+from bayestwin.estimators.arguments import changed_prior, posterior_points
 from bayestwin.layout import Layout
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
+from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table
+from bayestwin.tables.targets import take_rows
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
@@ -127,6 +128,18 @@ class TwinEstimator(BaseEstimator, ABC):
         """Whether the fit has the default prior."""
         return bool(self._arguments["prior"] == "auto")
 
+    @property
+    def _missing(self) -> str:
+        return self._arguments.get("missing", "raise")
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. A name such as ``prior__coef_scale`` sets a field of the prior record."""
+        nested = [name for name in params if name.startswith("prior__")]
+        changes = {name.removeprefix("prior__"): params.pop(name) for name in nested}
+        if changes:
+            params["prior"] = changed_prior(params.get("prior", self.prior), changes)
+        return super().set_params(**params)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_solution" in vars(self)
 
@@ -148,16 +161,27 @@ class TwinEstimator(BaseEstimator, ABC):
 
     def _counted(self, X: Any, y: Any, sample_weight: Any, *, flat: bool = False) -> Counted:
         """Return the rows that count, for a model that needs them complete."""
-        return Counted.of(self._rows(X, flat=flat), y, sample_weight, self._arguments["missing"])
+        return Counted.of(self._rows(X, flat=flat), y, sample_weight, self._missing)
 
     def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
         """Return how many times a fit counts each row: 0 if it drops it for a missing cell."""
-        table, missing = (
-            as_table(X, flat=True, sparse=True),
-            self._arguments.get("missing", "raise"),
+        table, tags = as_table(X, flat=True, sparse=True), self.__sklearn_tags__()
+        weights, _ = weights_after_dropping(
+            table,
+            y if tags.target_tags.required else None,
+            sample_weight,
+            self._missing,
+            only_target=tags.input_tags.allow_nan,
         )
-        weights, _ = weights_after_dropping(table, y, sample_weight, missing)
         return np.ones(table.n_rows) if weights is None else weights
+
+    def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """Leave out of a score the rows that a fit would not count."""
+        if (self._missing != "drop" and sample_weight is None) or is_partitioned(X):
+            return X, y, sample_weight
+        if not len(kept := np.flatnonzero(self._row_weights(X, y, sample_weight))):
+            raise InputError("no row is left to score: each has a missing cell, or weight zero")
+        return take_rows(X, kept), take_rows(y, kept), take_rows(sample_weight, kept)
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
         """Return the draws given, or else exact ones, as rows of points."""
@@ -247,7 +271,9 @@ class TwinEstimator(BaseEstimator, ABC):
     def _exact(self) -> Posterior:
         posterior: Density = self.posterior_
         if not isinstance(posterior, Posterior):
-            raise InputError("this model has no exact marginals; summarise the draws of sample()")
+            raise InputError(
+                "this model has no exact marginals; after sample(), summary() estimates them"
+            )
         return posterior
 
     # The PyMC twin.
@@ -303,11 +329,11 @@ class TwinEstimator(BaseEstimator, ABC):
         textbook = None if X is None else self._textbook(X, y, None)
         engine = Engine(self._collapsed())
         if problem := engine.precision_problem():
-            warnings.warn(problem, BayestwinWarning, stacklevel=2)
+            warn(problem)
         tree = engine.sample(settings, seed)
         points = layout.flatten(tree["posterior"].to_dataset())
         if problems := convergence_problems(points, layout.labels):
-            warnings.warn(" ".join(problems), BayestwinWarning, stacklevel=2)
+            warn(" ".join(problems))
         self._keep(tree)
         if textbook is not None:
             add_row_groups(tree, textbook, seed)

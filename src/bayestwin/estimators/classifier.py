@@ -85,6 +85,13 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`, without any rows that ``missing`` drops."""
+        X, y, sample_weight = self._scorable(X, y, sample_weight)
+        if isinstance(y, pd.Series) and isinstance(y.dtype, pd.CategoricalDtype):
+            y = y.cat.rename_categories(plain)  # as the fit read them
+        return super().score(X, y, sample_weight)
+
     @by_partition
     def risk(self, X: Any, loss: Any) -> pd.DataFrame:
         """Return each action's conditional risk (a column each) for each row.

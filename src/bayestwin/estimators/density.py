@@ -39,13 +39,11 @@ class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
         weights, n_dropped = weights_after_dropping(table, None, sample_weight, self.missing)
         return replace(self._statistics_of(table, weights), n_dropped=n_dropped)
 
-    def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
-        return super()._row_weights(X, None, sample_weight)
-
     def _new_rows(self, X: Any) -> Table:
         return self._rows(X, flat=self.n_features_in_ == 1)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean of `score_samples`."""
+        """Return the mean of `score_samples`, without any rows that ``missing`` drops."""
+        X, _, sample_weight = self._scorable(X, None, sample_weight)
         densities = self.score_samples(X)
         return average(densities, as_weights(sample_weight, len(densities)))[0]

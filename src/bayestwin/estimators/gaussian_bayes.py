@@ -104,8 +104,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
             priors, notes = default_multivariate_priors(groups, names)
             notes.append(DATA_DEPENDENT_EVIDENCE)
         else:
-            self.prior.require_columns(names)
-            priors, notes = [self.prior] * len(groups), []
+            priors, notes = [self.prior._aligned(names)] * len(groups), []
         if constant := [name for name in statistics.schema.names if name not in names]:
             notes.append(f"Constant columns are left out: {listing(constant)}.")
 

@@ -87,7 +87,7 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        notes = []
+        notes = statistics.design.notes(statistics.count)
         if self.noise_variance is None:
             noise, remark = default_noise_variance(moments, intercept=intercept)
             notes.append(remark)

@@ -30,6 +30,11 @@ class LinearModel(TwinEstimator):
     def _intercept(self) -> bool:
         return self._layout().parameters[0].name == "intercept"
 
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
+        return np.array(self._layout().coords["column"], dtype=object)
+
     def _levels(self) -> dict[int, Sequence[Label]]:
         return {at: levels for at, levels in enumerate(self._design.levels) if levels}
 
@@ -91,6 +96,10 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Return the height of the fitted line at each row."""
         blocks, coef = self._term_blocks(X), self.coef_
         return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of `predict`, without any rows that ``missing`` drops."""
+        return super().score(*self._scorable(X, y, sample_weight))
 
     def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
         """Return the terms and targets of the rows that count, and which those are."""

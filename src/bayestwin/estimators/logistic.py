@@ -132,6 +132,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         )
         if not rows.moments.finite:
             raise InputError("the squares of the values overflow; rescale the columns")
+        notes += design.notes(rows.moments.count)
         prior, remarks = self._expanded_prior(rows, labels)
         layout = _parameters(classes, labels, intercept=intercept)
         remarks += [DATA_DEPENDENT_EVIDENCE] * (
@@ -178,6 +179,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         )
         posterior: Any = density
         notes = list(state.notes)
+        if len(state.classes) == 2:
+            first, second = state.classes
+            notes.append(f"The parameters give the log odds of {second!r} against {first!r}.")
         if rows is not None and density.layout.size <= MOST_PARAMETERS:
             if len(rows.codes) <= _MOST_QUADRATURE_ROWS:
                 posterior = Quadrature(density)

@@ -1,10 +1,8 @@
 """Naive Bayes on a table of mixed columns."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -25,7 +23,7 @@ from bayestwin.closed_form.naive_bayes.predictive import (
 )
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import BayestwinWarning, InputError, listing, unknown
+from bayestwin.errors import InputError, listing, unknown, warn
 from bayestwin.estimators import naive_bayes_options as options
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -41,8 +39,9 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
 from bayestwin.tables.labels import label_array, sorted_levels
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import no_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
-from bayestwin.tables.targets import as_classes, as_weights, listed_classes
+from bayestwin.tables.targets import as_classes, listed_classes
 from bayestwin.target import Target
 
 
@@ -78,6 +77,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     variance_ddof
         If given, Gaussian columns plug in the sample mean and the variance with divisor
         ``n - variance_ddof``, whatever ``estimate`` says.
+    missing
+        Whether to refuse rows that have no class, or to drop them and count them in
+        ``n_dropped_``.
 
     Notes
     -----
@@ -105,6 +107,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         prior: Any = "auto",
         class_prior: Any = None,
         variance_ddof: float | None = None,
+        missing: Literal["raise", "drop"] = "raise",
     ) -> None:
         self.likelihoods = likelihoods
         self.concentration = concentration
@@ -112,6 +115,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         self.prior = prior
         self.class_prior = class_prior
         self.variance_ddof = variance_ddof
+        self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,8 +144,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         if earlier is not None:
             table = table.aligned(earlier.schema, type(self).__name__)
         groups = choose(table, self.likelihoods, earlier)
-        weights = as_weights(sample_weight, table.n_rows)
-        return summarise(table, groups, as_classes(y, table.n_rows, weights), weights)
+        weights, n_dropped = weights_after_dropping(
+            table, y, sample_weight, self.missing, only_target=True
+        )
+        statistics = summarise(table, groups, as_classes(y, table.n_rows, weights), weights)
+        return replace(statistics, n_dropped=n_dropped) if n_dropped else statistics
 
     def _with_classes(self, statistics: NaiveBayesStatistics, classes: Any) -> NaiveBayesStatistics:
         return statistics.with_classes(listed_classes(classes))
@@ -203,7 +210,12 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         from bayestwin.pymc_models.naive_bayes.textbook import textbook
 
         table, modelled = self._rows(X, sparse=True), self._modelled
-        batch = self._summarise(table, y, sample_weight, self._statistics)  # refuses bad cells
+        copies = self._row_weights(table, y, sample_weight)
+        if not len(kept := np.flatnonzero(copies)):
+            raise InputError(no_rows())
+        labels = as_classes(y, table.n_rows, copies)
+        groups = choose(table, self._arguments["likelihoods"], self._statistics)
+        batch = summarise(table, groups, labels, copies)  # refuses bad cells
         if new := [label for label in batch.classes if label not in modelled.classes]:
             raise InputError(f"y has {listing(new)}, which the model was not fitted on; refit it")
         known = {each.column: set(each.levels) for each in modelled.categorical}
@@ -214,9 +226,10 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
                 if each.column in known and not known[each.column].issuperset(each.levels)
             }
         )
-        weights = as_weights(sample_weight, table.n_rows)
-        codes = as_classes(y, table.n_rows, weights).recode(modelled.classes)
-        return textbook(table, codes, weights, modelled, self.prior_)
+        codes = labels.recode(modelled.classes)[kept]
+        table = table if copies.all() else table.take(kept)
+        weights = None if sample_weight is None else copies[kept]
+        return textbook(table, codes, weights, modelled, self.prior_).for_rows(kept)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.naive_bayes.collapsed import collapsed
@@ -328,11 +341,8 @@ def _checked_scores(joint: Predictive, table: Table) -> Floats:
 def _warn_of(unseen: Unseen) -> None:
     if unseen:
         found = [f"{listing(sorted_levels(new), 3)} in {name!r}" for name, new in unseen.items()]
-        warnings.warn(
+        warn(
             f"Levels that the fit never saw are left out, like missing cells: "
             f"{'; '.join(found[:5])}{'; and more' * (len(found) > 5)}. To count a level that has "
-            "no rows, declare it with a categorical dtype.",
-            BayestwinWarning,
-            stacklevel=2,
-            skip_file_prefixes=(str(Path(__file__).parents[1]),),
+            "no rows, declare it with a categorical dtype."
         )

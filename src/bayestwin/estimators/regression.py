@@ -85,12 +85,13 @@ class BayesianLinearRegression(LinearRegressor):
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        notes: list[str] = []
+        notes = statistics.design.notes(statistics.count)
         if isinstance(prior, _GAUSSIAN_PRIORS):
             prior.require_fitting(labels, intercept=intercept)
+            prior = prior._aligned(labels)
         elif prior == "auto":
-            prior, notes = default_regression_prior(moments, labels, intercept=intercept)
-            notes.append(DATA_DEPENDENT_EVIDENCE)
+            prior, remarks = default_regression_prior(moments, labels, intercept=intercept)
+            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
         elif prior == "reference":
             prior = Improper(variance_power=1)
         parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]

@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, chop_cells
 
-from bayestwin.errors import BayestwinWarning, InputError
+from bayestwin.errors import InputError, warn
 from bayestwin.plots import _fonts
 from bayestwin.printable import printable
 
@@ -117,8 +117,7 @@ def plot[**P](function: Callable[P, Plot]) -> Callable[P, Plot]:
             text.set_fontfamily([*families, "sans-serif"] if missing else families)
         if missing:
             figure.lacks_font = True
-            message = f"No installed font has {missing[:10]!r}; {_fonts.REMEDY}."
-            warnings.warn(message, BayestwinWarning, stacklevel=2)
+            warn(f"No installed font has {missing[:10]!r}; {_fonts.REMEDY}.")
         return figure
 
     return styled
@@ -139,6 +138,12 @@ def label(text: object, width: int = 36, lines: int = 2) -> str:
         parts.append(head.rstrip())
         whole = whole[len(head) :]
     return "\n".join([*parts, whole]).replace("$", r"\$")
+
+
+def slant(names: Sequence[str]) -> dict[str, Any]:
+    """Return the style of tick labels that would otherwise run into each other."""
+    crowded = max(map(cell_len, names)) * len(names) > 36
+    return {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
 
 
 def blank(height: float, width: float = WIDTH) -> Plot:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,11 @@ from matplotlib.axes import Axes
 
 from bayestwin._typing import Floats
 from bayestwin.comparison.ranking import cut_note, notable
+from bayestwin.comparison.result import Comparison
 from bayestwin.errors import InputError, unknown
 from bayestwin.marginals import Marginals
 from bayestwin.plots._canvas import GREY, NothingToPlotError, Plot, grid, label
 from bayestwin.posterior import Posterior
-
-if TYPE_CHECKING:
-    from bayestwin.comparison.result import Comparison
 
 type Parameters = str | Sequence[str] | None
 
@@ -55,7 +53,7 @@ class Component:
         return self.exact.normal_scores(values[..., None])[..., 0]
 
 
-def _asked_for(result: "Comparison", parameters: str | Sequence[str]) -> list[int]:
+def _asked_for(result: Comparison, parameters: str | Sequence[str]) -> list[int]:
     layout = result.estimator.posterior_.layout
     positions: list[int] = []
     for name in [parameters] if isinstance(parameters, str) else parameters:
@@ -70,10 +68,15 @@ def _asked_for(result: "Comparison", parameters: str | Sequence[str]) -> list[in
     return list(dict.fromkeys(positions))
 
 
-def choose(result: "Comparison", parameters: Parameters, most: int) -> tuple[list[Component], str]:
-    """Return the components asked for, or else the ``most`` notable, and a note if some are cut."""
-    if not hasattr(result, "audit"):
+def require_comparison(result: object) -> None:
+    """Refuse anything but the result of `compare`."""
+    if not isinstance(result, Comparison):
         raise InputError(f"this plot takes the result of compare, not {type(result).__name__}")
+
+
+def choose(result: Comparison, parameters: Parameters, most: int) -> tuple[list[Component], str]:
+    """Return the components asked for, or else the ``most`` notable, and a note if some are cut."""
+    require_comparison(result)
     posterior, total = result.estimator.posterior_, len(result.table)
     if parameters is None:
         positions = notable(result, most).tolist()
@@ -82,7 +85,7 @@ def choose(result: "Comparison", parameters: Parameters, most: int) -> tuple[lis
         if (total := len(positions)) > _MOST_ASKED_FOR:
             ranked = notable(result, len(result.table), always=True)
             positions = ranked[np.isin(ranked, positions)][:_MOST_ASKED_FOR].tolist()
-    points = posterior.layout.flatten(result.draws["posterior"].to_dataset())
+    points = result._points
     marginals = posterior.marginals if isinstance(posterior, Posterior) else None
     spread = posterior.spread()
     components = [
@@ -128,13 +131,13 @@ def panels(components: Sequence[Component], **options: Any) -> tuple[Plot, list[
     return figure, list(pairs())
 
 
-def require_chains(result: "Comparison", least: int = 20) -> None:
+def require_chains(result: Comparison, least: int = 20) -> None:
     """Refuse a plot that needs more draws than there are."""
     if result.draws["posterior"].sizes["draw"] < least:
         raise NothingToPlotError(f"this plot needs at least {least} draws in each chain")
 
 
-def statistic(result: "Comparison", name: str) -> np.ndarray | None:
+def statistic(result: Comparison, name: str) -> np.ndarray | None:
     """Return one of the sampler's records with shape (chain, draw), if it kept it."""
     recorded = result.draws.children.get("sample_stats")
     return None if recorded is None or name not in recorded else recorded.dataset[name].to_numpy()

@@ -1,12 +1,13 @@
 """What the draws say about the sampler. The statistics are ArviZ's."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 
 from bayestwin.auditing.convergence import FEWEST_EFFECTIVE
+from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import (
     BLUE,
     COLOURS,
@@ -29,12 +30,10 @@ from bayestwin.plots._components import (
     choose,
     panels,
     require_chains,
+    require_comparison,
     statistic,
 )
 from bayestwin.plots._window import Window
-
-if TYPE_CHECKING:
-    from bayestwin.comparison.result import Comparison
 
 _KOLMOGOROV_99 = 1.63
 _LEAST_BFMI = 0.3
@@ -74,7 +73,7 @@ def draw_ranks(axes: Axes, component: Component, *, legend: bool) -> None:
 
 
 @plot
-def rank(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def rank(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the distribution function of each chain's ranks, less the uniform one."""
     components, cut = choose(result, parameters, 12)
     figure, pairs = panels(components)
@@ -84,7 +83,7 @@ def rank(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def trace(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def trace(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the draws in order, chain after chain, with a tick for each divergence."""
     components, cut = choose(result, parameters, 6)
     figure, pairs = panels(components, columns=2, height=1.6)
@@ -109,7 +108,7 @@ def trace(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def ess(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def ess(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the effective sample size for each quantile, and for the bulk."""
     components, cut = choose(result, parameters, 6)
     require_chains(result)
@@ -127,7 +126,7 @@ def ess(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def autocorrelation(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def autocorrelation(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot each chain's autocorrelation. It is taken on ranks, so heavy tails do not hide it."""
     components, cut = choose(result, parameters, 6)
     require_chains(result)
@@ -144,8 +143,9 @@ def autocorrelation(result: "Comparison", *, parameters: Parameters = None) -> P
 
 
 @plot
-def energy(result: "Comparison") -> Plot:
+def energy(result: Comparison) -> Plot:
     """Plot the energy's distribution against that of its steps, and each chain's BFMI."""
+    require_comparison(result)
     energies = statistic(result, "energy")
     if energies is None or not (np.isfinite(energies).all() and np.ptp(energies, axis=1).all()):
         raise NothingToPlotError("these draws have no energies to plot; only NUTS records them")

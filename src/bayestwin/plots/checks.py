@@ -1,8 +1,5 @@
 """The real data against data simulated from the fitted model."""
 
-import warnings
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -11,7 +8,8 @@ from scipy import special
 from bayestwin.comparison.discrepancies import Dependence
 from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.comparison.replicas import Replicas
-from bayestwin.errors import BayestwinWarning
+from bayestwin.comparison.result import Comparison
+from bayestwin.errors import warn
 from bayestwin.plots._canvas import (
     BLUE,
     INK,
@@ -25,9 +23,7 @@ from bayestwin.plots._canvas import (
     label,
     plot,
 )
-
-if TYPE_CHECKING:
-    from bayestwin.comparison.result import Comparison
+from bayestwin.plots._components import require_comparison
 
 _MOST_VARIABLES = 3
 _MOST_VALUES = 30
@@ -113,7 +109,7 @@ def _draw_dependence(axes: Axes, dependence: Dependence) -> None:
 
 
 @plot
-def predictive(result: "Comparison") -> Plot:
+def predictive(result: Comparison) -> Plot:
     """Plot the data against data simulated from the fitted model, worst variables first.
 
     Warns
@@ -121,12 +117,12 @@ def predictive(result: "Comparison") -> Plot:
     BayestwinWarning
         If the model does not reproduce the data, as ``result.predictive_check`` reports.
     """
+    require_comparison(result)
     check = result.predictive_check
     if not check.variables:
         raise NothingToPlotError(check.notes[0])
     if check.warnings:
-        message = f"The data depart from the model. {' '.join(check.warnings)}"
-        warnings.warn(message, BayestwinWarning, stacklevel=3)
+        warn(f"The data depart from the model. {' '.join(check.warnings)}")
     shown, joint = check.variables[:_MOST_VARIABLES], check.dependence
     heights = [2.9 if len(shown) == 1 else 2.1] * len(shown)
     if joint is not None:

@@ -24,6 +24,7 @@ from bayestwin.plots._canvas import (
     hide_y,
     label,
     plot,
+    slant,
 )
 from bayestwin.plots._classes import Class, classifier, commonest_classes, telling_columns
 from bayestwin.plots._data import Columns, Data, Source
@@ -192,8 +193,8 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_CONFUSED])
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [label(scores.classes[at], 22) for at in shown]
-    slanted = max(map(len, names)) * len(names) > 36
-    figure = blank(2 + 0.36 * len(shown) + 0.8 * slanted)
+    slanted = slant(names)
+    figure = blank(2 + 0.36 * len(shown) + 0.8 * bool(slanted))
     axes = figure.add_subplot(xlabel="true class", ylabel="predicted class")
     edges = np.arange(len(shown) + 1) - 0.5
     mesh = axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, ec="white")
@@ -203,10 +204,7 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
         colour = "white" if shares[row, column] > 0.55 else INK if count else GREY
         number = f"{count:,.0f}" if count % 1 == 0 else f"{count:.3g}"
         axes.text(column, row, number, ha="center", va="center", color=colour)
-    slant: dict[str, Any] = (
-        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    )
-    axes.set_xticks(range(len(shown)), names, **slant)
+    axes.set_xticks(range(len(shown)), names, **slanted)
     axes.set_yticks(range(len(shown)), names)
     axes.invert_yaxis()
     axes.set_box_aspect(0.7)

@@ -117,7 +117,7 @@ def explanation(source: Source, X: Any = None, y: Any = None, *, row: int | None
     axes.spines["left"].set_visible(False)
     axes.set_title(f"← for {label(against, 28, 1)}", loc="left")
     axes.set_title(f"for {label(favoured, 28, 1)} →", loc="right")
-    axes.set_xlabel(f"log odds, for the row at position {row}")
+    axes.set_xlabel(f"log odds, for the row {rows.place(row)}")
     return figure
 
 

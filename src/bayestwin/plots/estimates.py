@@ -1,6 +1,6 @@
 """The twins side by side: draws against the exact posterior."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from bayestwin._typing import Floats
+from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import (
     BLUE,
     GREEN,
@@ -37,9 +38,6 @@ from bayestwin.plots._components import (
 )
 from bayestwin.plots._window import Window
 from bayestwin.plots.chains import chain_style, draw_ranks
-
-if TYPE_CHECKING:
-    from bayestwin.comparison.result import Comparison
 
 _MARKS: dict[str, dict[str, Any]] = {
     "MLE": {"marker": "s", "color": GREEN, "ms": 7},
@@ -85,7 +83,7 @@ def _draw_density(axes: Axes, component: Component) -> None:
 
 
 @plot
-def overview(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def overview(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot draws against the exact density, with the MLE, MAP and mean, beside a rank plot."""
     components, cut = choose(result, parameters, 12)
     across = 1 if len(components) < 4 else 2
@@ -104,7 +102,7 @@ def overview(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def densities(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def densities(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot draws against the exact density, with the MLE, MAP and mean marked."""
     components, cut = choose(result, parameters, 12)
     figure, pairs = panels(components)
@@ -114,7 +112,7 @@ def densities(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def prior_posterior(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def prior_posterior(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the prior against the posterior, where the posterior lies.
 
     A vague prior is too low to see on the posterior's scale, so each curve is scaled to its own
@@ -163,7 +161,7 @@ def _compress(axes: Axes, values: Floats, *, beyond: float) -> None:
 
 
 @plot
-def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def forest(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the MAP, the sampled mean and the exact mean, in posterior sds.
 
     The left panel shows each posterior against zero. The right one magnifies the gaps between the
@@ -216,7 +214,7 @@ def forest(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def quantiles(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def quantiles(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the error of the sampled quantiles against the exact ones, with a 99% pointwise band.
 
     Both are on the scale of normal scores, so any posterior looks alike, however heavy its tails.
@@ -251,7 +249,7 @@ def quantiles(result: "Comparison", *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def running_mean(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def running_mean(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the mean of the draws so far as it closes on the exact mean, within 2 MCSE."""
     components, cut = choose(result, parameters, 6)
     require_chains(result)

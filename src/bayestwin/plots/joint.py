@@ -1,7 +1,6 @@
 """Pairs of parameters: draws, divergences and the exact posterior's contours."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +8,7 @@ from matplotlib.lines import Line2D
 from scipy import ndimage
 
 from bayestwin._typing import Floats
+from bayestwin.comparison.result import Comparison
 from bayestwin.errors import InputError
 from bayestwin.plots._canvas import (
     INK,
@@ -25,9 +25,6 @@ from bayestwin.plots._canvas import (
 from bayestwin.plots._components import Parameters, choose, statistic
 from bayestwin.plots._window import Window
 from bayestwin.posterior import Posterior
-
-if TYPE_CHECKING:
-    from bayestwin.comparison.result import Comparison
 
 _MASSES = (0.9, 0.5)
 _MOST_PARAMETERS = 8
@@ -88,7 +85,7 @@ def _draw_contours(
 
 
 @plot
-def pairs(result: "Comparison", *, parameters: Parameters = None) -> Plot:
+def pairs(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the draws of each pair of parameters, with divergences and exact contours.
 
     The contours hold 50% and 90% of the posterior. Past two parameters they are smoothed from up

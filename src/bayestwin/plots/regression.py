@@ -26,11 +26,12 @@ from bayestwin.plots._canvas import (
     grid,
     label,
     plot,
+    slant,
 )
 from bayestwin.plots._data import Columns, Data, Source, model_and_rows
 
 _MOST_COLUMNS = 6
-_MOST_LEVELS = 6
+_MOST_LEVELS = 12
 _MOST_NAMED_PATHS = 7
 _MOST_PATHS = 200
 _PENALTY_WORDS = {
@@ -82,7 +83,8 @@ def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float
         codes = pd.Index(values).get_indexer(column)
         heights = np.where(codes < 0, np.nan, line[codes])
         at = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
-        axes.set_xticks(x[: len(line)], [label(each, 36 // len(line)) for each in values])
+        names = [label(each, 16, 1) for each in values]
+        axes.set_xticks(x[: len(line)], names, **slant(names))
         # Each level becomes a short flat piece of line, with a gap after it.
         x = (x[: len(line), None] + [-0.4, 0.4, np.nan]).ravel()
         line, wide, narrow = (np.repeat(each, 3, axis=-1) for each in (line, wide, narrow))
@@ -91,7 +93,9 @@ def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float
     axes.fill_between(x, *narrow, color=PALE_BLUE, lw=0, label=f"{share} the line")
     axes.plot(at, heights + residuals, label="rows", rasterized=True, **_points(len(at)))
     axes.plot(x, line, color=BLUE, lw=1.8, label="fit")
-    axes.set_xlabel(label(name))
+    total = len(values) if numeric else column.nunique()
+    cut = f"\n(the commonest {len(values)} of {total:,} levels)"
+    axes.set_xlabel(label(name) + cut * (total > len(values)))
 
 
 @plot

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayestwin.errors import InputError, listing
-from bayestwin.priors._fields import Record
+from bayestwin.errors import listing
+from bayestwin.priors._labels import ByColumn
 from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
 from bayestwin.sufficient_statistics.moments import Moments
 
@@ -19,7 +19,7 @@ _FLOOR = 1e-10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NormalInverseWishart(Record):
+class NormalInverseWishart(ByColumn):
     """The conjugate prior for an unknown location and covariance of d columns.
 
     ::
@@ -28,15 +28,18 @@ class NormalInverseWishart(Record):
         location ~ Normal(mean, covariance / mean_count)
 
     ``covariance_dof`` must exceed d - 1. The prior mean of the covariance is
-    ``covariance_scale / (covariance_dof - d - 1)``.
+    ``covariance_scale / (covariance_dof - d - 1)``. A dict, a series or a frame is matched to the
+    columns by label.
     """
 
+    _vectors = ("mean", "covariance_scale")
     mean: Any
     mean_count: float
     covariance_dof: float
     covariance_scale: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         size = len(self._array("mean", (1,)))
         self._positive("mean_count", "covariance_dof")
         self._positive_definite("covariance_scale")
@@ -45,13 +48,8 @@ class NormalInverseWishart(Record):
         if self.covariance_dof <= size - 1:
             raise self._refuse("covariance_dof", f"more than {size - 1} for {size} columns")
 
-    def require_columns(self, names: Sequence[str]) -> None:
-        """Refuse data with another number of columns."""
-        if len(self.mean) != len(names):
-            raise InputError(
-                f"the prior is for {len(self.mean)} columns, but the data have {len(names)}: "
-                f"{listing(names)}"
-            )
+    def _misfit(self, labels: Sequence[str], size: int) -> str:
+        return f"but the data have {len(labels)} columns: {listing(labels)}"
 
 
 def default_multivariate_priors(

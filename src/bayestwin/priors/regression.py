@@ -1,38 +1,37 @@
 """Priors for a linear regression, and the ridge penalty that they amount to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from bayestwin.errors import InputError, listing
-from bayestwin.priors._fields import Record, require_positive
+from bayestwin.errors import InputError
+from bayestwin.priors._fields import require_positive
+from bayestwin.priors._labels import ByCoefficient
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianCoefficients(Record):
+class GaussianCoefficients(ByCoefficient):
     """The fields that both conjugate regression priors share."""
 
+    _vectors = ("coef_mean", "coef_covariance", "origin")
     coef_covariance: Any
     coef_mean: Any = 0.0
     intercept_mean: float = 0.0
-    intercept_variance: float | None = None
-    origin: Any = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         covariance = self._array("coef_covariance", (0, 1, 2))
         if np.ndim(covariance) == 2:
             self._positive_definite("coef_covariance")
         elif np.less_equal(covariance, 0).any():
             raise self._refuse("coef_covariance", "positive")
         self._array("coef_mean", (0, 1))
-        self._array("origin", (0, 1))
         self._finite("intercept_mean")
-        if self.intercept_variance is not None:
-            self._positive("intercept_variance")
 
     @classmethod
-    def from_joint(cls, *, mean: Any, covariance: Any, **noise: float) -> Self:
+    def from_joint(cls, *, mean: Any, covariance: Any, **noise: Any) -> Self:
         """Build the record from a joint mean and covariance matrix, with the intercept first.
 
         ``noise`` holds the record's remaining fields.
@@ -49,23 +48,13 @@ class GaussianCoefficients(Record):
             intercept_mean=centre[0] + origin @ centre[1:],
             intercept_variance=matrix[0, 0] + origin @ matrix[1:, 0],
             origin=origin,
+            labels=joint.labels and joint.labels[1:],
             **noise,
         )
 
-    def require_fitting(self, labels: tuple[str, ...], *, intercept: bool) -> None:
-        """Refuse a record that does not fit a model with these coefficients."""
-        name = type(self).__name__
-        if self.intercept_variance is not None and not intercept:
-            raise InputError(f"{name} has an intercept_variance, but fit_intercept is False")
-        for field in ("coef_mean", "coef_covariance", "origin"):
-            value = getattr(self, field)
-            if not isinstance(value, float) and len(value) != len(labels):
-                hint = f"; if it includes the intercept, use {name}.from_joint"
-                raise InputError(
-                    f"{name}: {field} has {len(value)} entries, but the coefficients are the "
-                    f"{len(labels)} of {listing(labels)}"
-                    f"{hint * (intercept and len(value) == len(labels) + 1)}"
-                )
+    def _misfit(self, labels: Sequence[str], size: int) -> str:
+        hint = f"; if it includes the intercept, use {type(self).__name__}.from_joint"
+        return super()._misfit(labels, size) + hint * (size == len(labels) + 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,8 +68,9 @@ class RegressionNormalInverseGamma(GaussianCoefficients):
         intercept + origin @ coef ~ Normal(intercept_mean, noise_variance * intercept_variance)
 
     ``coef_covariance`` is a matrix, its diagonal, or one variance for all. ``coef_mean`` and
-    ``origin`` are vectors, or one number for all. Without an ``intercept_variance`` the intercept's
-    prior is flat, as in ridge regression, and there is no evidence.
+    ``origin`` are vectors, or one number for all. A dict, a series or a frame is matched to the
+    coefficients by label. Without an ``intercept_variance`` the intercept's prior is flat, as in
+    ridge regression, and there is no evidence.
     """
 
     variance_shape: float

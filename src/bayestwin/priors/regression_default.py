@@ -39,7 +39,7 @@ def default_regression_prior(
             "The rows leave no degrees of freedom to tell noise from signal, so the noise variance "
             "rests on the default prior, which takes it from the target's whole spread."
         )
-        if spare < 0:
+        if count < 0.9 * (rank + intercept):  # rounding alone can add one to a great rank
             notes.append(f"A weight counts copies of a row, and these add up to only {count:.3g}.")
     else:
         noise = fit.squares / max(spare - 2, spare / 3)

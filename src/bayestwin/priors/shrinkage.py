@@ -5,37 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayestwin.errors import InputError, listing
-from bayestwin.priors._fields import Record, require_positive
+from bayestwin.errors import InputError
+from bayestwin.priors._fields import require_positive
+from bayestwin.priors._labels import ByCoefficient
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _Shrinkage(Record):
-    """Independent coefficients, and a flat or normal prior on the line's height at ``origin``."""
-
-    intercept_variance: float | None = None
-    origin: Any = 0.0
-
-    def __post_init__(self) -> None:
-        self._array("origin", (0, 1))
-        if self.intercept_variance is not None:
-            self._positive("intercept_variance")
+class _Shrinkage(ByCoefficient):
+    """Independent coefficients."""
 
     def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:
         """Return the record with an entry for each of these coefficients, if it fits them."""
-        name, vectors = type(self).__name__, {}
-        if self.intercept_variance is not None and not intercept:
-            raise InputError(f"{name} has an intercept_variance, but fit_intercept is False")
-        for field, value in vars(self).items():
-            if field.startswith("intercept"):
-                continue
-            if np.ndim(value) and len(value) != len(labels):
-                raise InputError(
-                    f"{name}: {field} has {len(value)} entries, but the coefficients are the "
-                    f"{len(labels)} of {listing(labels)}"
-                )
-            vectors[field] = np.full(len(labels), value, dtype=float)
-        return replace(self, **vectors)  # type: ignore[arg-type]
+        self.require_fitting(labels, intercept=intercept)
+        record = self._aligned(labels)
+        vectors: dict[str, Any] = {
+            name: np.full(len(labels), getattr(record, name), dtype=float) for name in self._vectors
+        }
+        return replace(record, **vectors)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,11 +33,12 @@ class Laplace(_Shrinkage):
         coef ~ Laplace(0, coef_scale)
         intercept + origin @ coef ~ Normal(intercept_mean, intercept_variance)
 
-    ``coef_scale`` and ``origin`` are vectors, or one number for all coefficients. Without an
-    ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's ``Lasso``, and
-    `lasso_prior` gives the record that matches its penalty.
+    ``coef_scale`` and ``origin`` are vectors, dicts or series by coefficient, or one number for
+    all. Without an ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
+    ``Lasso``, and `lasso_prior` gives the record that matches its penalty.
     """
 
+    _vectors = ("coef_scale", "origin")
     coef_scale: Any
     intercept_mean: float = 0.0
 
@@ -70,11 +57,12 @@ class Normal(_Shrinkage):
         coef ~ Normal(0, coef_sd**2)
         intercept + origin @ coef ~ Normal(0, intercept_variance)
 
-    ``coef_sd`` and ``origin`` are vectors, or one number for all columns. Without an
-    ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
+    ``coef_sd`` and ``origin`` are vectors, dicts or series by coefficient, or one number for all.
+    Without an ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
     ``LogisticRegression``, where ``coef_sd**2`` is ``C``, or ``1 / alpha``.
     """
 
+    _vectors = ("coef_sd", "origin")
     coef_sd: Any
 
     def __post_init__(self) -> None:

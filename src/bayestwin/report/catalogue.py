@@ -2,21 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from bayestwin import plots
+from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import Plot
 from bayestwin.report.pictures import Section
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A plot and its words. ``brief`` puts it in the brief set of figures too."""
+    """A plot and its words. ``brief`` puts it in the brief set of figures too.
+
+    ``options`` gives the plot's other arguments for a result.
+    """
 
     plot: Callable[..., Plot]
     section: Section
     title: str
     caption: str
     brief: bool = False
+    options: Callable[[Comparison], dict[str, Any]] = lambda _: {}
+
+
+def _its_loss(result: Comparison) -> dict[str, Any]:
+    return {} if result.decisions is None else {"loss": result.decisions.loss}
 
 
 CATALOGUE = (
@@ -24,7 +34,8 @@ CATALOGUE = (
         plots.overview,
         "twins",
         "Draws against the exact posterior",
-        "The draws should fill the exact density, and each chain's ranks stay in the band.",
+        "The draws should fill the exact density, if there is one, and each chain's ranks stay in "
+        "the band.",
         brief=True,
     ),
     Entry(
@@ -106,7 +117,8 @@ CATALOGUE = (
         plots.decision_regions,
         "data",
         "Decision regions",
-        "The most probable class, which is the best decision if all mistakes cost the same.",
+        "The action of least risk under the loss or, if none was given, the most probable class.",
+        options=_its_loss,
     ),
     Entry(
         plots.trace,

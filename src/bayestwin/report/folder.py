@@ -1,6 +1,7 @@
 """Write reports to disk. Each file is replaced in one step, after all of them are ready."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from io import StringIO
 from os import PathLike
 from pathlib import Path
@@ -21,9 +22,10 @@ def write_files(files: Mapping[Path, str | bytes]) -> None:
             temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def _make_folder(folder: Path, *, parents: bool) -> None:
+def make_folder(folder: Path) -> None:
+    """Make a folder and its parents, or say why not."""
     try:
-        folder.mkdir(parents=parents, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         cause = "a file has that name" if isinstance(error, FileExistsError) else error.strerror
         raise InputError(
@@ -40,8 +42,20 @@ def write_markdown(result: "Comparison", path: Path, pictures: Sequence[Picture]
     with atomic_path(path) as temporary:
         temporary.write_bytes(text.encode())
         if pictures:
-            _make_folder(folder, parents=False)
+            make_folder(folder)
         write_files({folder / picture.file_name: picture.content for picture in pictures})
+    if folder.is_dir():
+        _remove_stale(folder, {picture.file_name for picture in pictures})
+
+
+def _remove_stale(folder: Path, current: set[str]) -> None:
+    """Remove the pictures of an earlier report, which would pass for this one's."""
+    from bayestwin.report.catalogue import CATALOGUE
+
+    ours = {f"{entry.plot.__name__}.{kind}" for entry in CATALOGUE for kind in ("png", "svg")}
+    for name in ours - current:
+        with suppress(OSError):
+            (folder / name).unlink()
 
 
 def _csv(result: "Comparison") -> bytes:
@@ -89,7 +103,7 @@ def write_folder(
         paths["table"]: _csv(result),
         paths["draws"]: bytes(result.draws.to_netcdf(engine="h5netcdf")),
     }
-    _make_folder(folder, parents=True)
+    make_folder(folder)
     write_markdown(result, paths["markdown"], pictures)
     write_files(files)
     return paths

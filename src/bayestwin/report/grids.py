@@ -1,18 +1,23 @@
 """Tables of estimates as cells of text, which every format then lays out in its own way."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats
+from bayestwin._typing import Floats, Integers
 from bayestwin.comparison.ranking import cut_note, notable
-from bayestwin.report.formatting import fixed, printable, rounded
+from bayestwin.formatting import fixed, rounded
+from bayestwin.posterior import Posterior
+from bayestwin.printable import printable
+from bayestwin.summaries import tail_probabilities
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
+LEVEL = 0.95
 _ESTIMATES = {
     "mle": "MLE",
     "exact_map": "exact MAP",
@@ -40,6 +45,7 @@ class Grid:
     labels: list[str]
     columns: dict[str, list[str]]
     caption: str = ""
+    corner: str = "parameter"
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -47,7 +53,7 @@ class Grid:
         return list(zip(self.labels, *self.columns.values(), strict=True))
 
 
-def _cells(values: pd.Series, uncertainty: Floats, *, sign: bool = False) -> list[str]:
+def _cells(values: Iterable[float], uncertainty: Floats, *, sign: bool = False) -> list[str]:
     return [rounded(*pair, sign=sign) for pair in zip(values, uncertainty, strict=True)]
 
 
@@ -72,8 +78,23 @@ def summary_grid(summary: pd.DataFrame, most: int | None) -> Grid:
     )
 
 
+def interval_ends(result: "Comparison", kept: Integers) -> dict[str, Floats]:
+    """Return the ends of some components' equal-tailed intervals, by each twin that has them."""
+    posterior, tails = result.estimator.posterior_, tail_probabilities(LEVEL)
+    with np.errstate(invalid="ignore"):  # the audit reports draws that are not finite
+        found = {"sampled": np.quantile(result._points[..., kept], tails[:, 0], axis=(0, 1))}
+    if isinstance(posterior, Posterior):
+        exact = posterior.marginals.take(np.sort(kept)).quantile(tails)
+        found = {"exact": exact[:, np.argsort(np.argsort(kept))], **found}
+    return {
+        f"{twin} {end}": values
+        for twin, ends in found.items()
+        for end, values in zip(("lower", "upper"), ends, strict=True)
+    }
+
+
 def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
-    """Format the twins' estimates, and then the way from the MAP to the sampled mean."""
+    """Format the twins' estimates, the way from the MAP to the sampled mean, and intervals."""
     kept = notable(result, most)
     table, spread = result.table.iloc[kept], result.estimator.posterior_.spread()[kept]
     labels, cut = (
@@ -103,4 +124,22 @@ def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
     columns["R-hat"] = [fixed(value, 3) for value in table["r_hat"]]
     caption = _SPLIT if split else _UNSPLIT
     title = "From the MAP to the sampled mean"
-    return [estimates, Grid(title=title, labels=labels, columns=columns, caption=caption)]
+    gaps = Grid(title=title, labels=labels, columns=columns, caption=caption)
+    ends = {name: _cells(each, spread) for name, each in interval_ends(result, kept).items()}
+    return [
+        estimates,
+        gaps,
+        Grid(title=f"{LEVEL:.0%} credible intervals", labels=labels, columns=ends),
+    ]
+
+
+def loss_grid(result: "Comparison") -> list[Grid]:
+    """Format the loss, if there is one."""
+    if result.decisions is None:
+        return []
+    loss = result.decisions.loss
+    columns = {printable(name): [f"{cost:g}" for cost in costs] for name, costs in loss.items()}
+    labels, caption = list(map(printable, loss.index)), "The cost of each action, by true class."
+    return [
+        Grid(title="The loss", labels=labels, columns=columns, caption=caption, corner="action")
+    ]

@@ -9,9 +9,9 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayestwin.comparison.predictive import CAVEAT
+from bayestwin.printable import printable
 from bayestwin.report import wording
-from bayestwin.report.formatting import printable
-from bayestwin.report.grids import comparison_grids
+from bayestwin.report.grids import comparison_grids, loss_grid
 from bayestwin.report.pictures import Picture, font_note
 
 if TYPE_CHECKING:
@@ -51,10 +51,13 @@ def _render(template: str, result: "Comparison", **extra: Any) -> str:
     page = _environment(html=template.endswith(".html")).get_template(template)
     return page.render(
         result=result,
+        title=result.title or result.description.title,
+        subject=wording.subject(result),
+        loss=loss_grid(result),
         headline=wording.headline(result),
         caveat=CAVEAT,
         sampling=wording.sampling(result),
-        versions=", ".join(f"{name} {number}" for name, number in wording.versions().items()),
+        versions=wording.version_list(),
         grids=comparison_grids(result, _ROWS[template]),
         suitability=result.predictive_check,
         **extra,

@@ -5,11 +5,12 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from bayestwin.errors import BayestwinWarning, unknown
+from bayestwin.errors import BayestwinWarning
+from bayestwin.settings import check_choice
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -82,10 +83,14 @@ def _svg(figure: "Plot") -> bytes:
     return drawn.getvalue()
 
 
+def check_figures(figures: object) -> None:
+    """Refuse an unknown set of figures."""
+    check_choice("set of figures", figures, Figures)
+
+
 def draw(result: "Comparison", figures: Figures) -> list[Picture]:
     """Draw those plots of the chosen set that apply to this result."""
-    if figures not in (choices := get_args(Figures.__value__)):
-        raise unknown("set of figures", figures, choices)
+    check_figures(figures)
     if figures == "none":
         return []
     from bayestwin.plots._canvas import NothingToPlotError
@@ -99,7 +104,7 @@ def draw(result: "Comparison", figures: Figures) -> list[Picture]:
             with warnings.catch_warnings():
                 # The report says what a missing font or a poor fit would be warned of.
                 warnings.simplefilter("ignore", BayestwinWarning)
-                figure = entry.plot(result)
+                figure = entry.plot(result, **entry.options(result))
         except NothingToPlotError:
             continue
         pictures.append(

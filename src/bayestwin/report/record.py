@@ -7,8 +7,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayestwin.report import wording
+from bayestwin.report.grids import LEVEL, interval_ends
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -16,26 +18,43 @@ if TYPE_CHECKING:
 _HELD_OUT = ("n_folds", "accuracy", "log_loss", "baseline_log_loss", "calibration_error")
 
 
-def jsonable(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     """Turn NumPy's values into Python's, and numbers that JSON lacks into null."""
     if isinstance(value, Mapping):
-        return {key: jsonable(each) for key, each in value.items()}
+        return {key: _jsonable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [jsonable(each) for each in value]
+        return [_jsonable(each) for each in value]
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def to_json(result: "Comparison") -> str:
+def strict_json(record: Any, *, indent: int | None = 2) -> str:
+    """Return JSON in which NaN and infinity are null."""
+    return json.dumps(_jsonable(record), indent=indent, ensure_ascii=False, allow_nan=False)
+
+
+def table_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a record for each parameter of a table."""
+    return table.rename_axis("parameter").reset_index().to_dict("records")
+
+
+def _intervals(result: "Comparison") -> dict[str, Any]:
+    ends = interval_ends(result, np.arange(len(result.table)))
+    table = pd.DataFrame({name.replace(" ", "_"): ends[name] for name in ends}, result.table.index)
+    return {"level": LEVEL, "table": table_records(table)}
+
+
+def comparison_record(result: "Comparison") -> dict[str, Any]:
     """Return the verdict, the table and what a second run would need."""
     suitability = result.predictive_check
-    record = {
+    record: dict[str, Any] = {
         "verdict": result.verdict,
         "reasons": result.reasons,
         "checks": [asdict(check) for check in result.audit.checks],
         "model": {"estimator": type(result.estimator).__name__, **asdict(result.description)},
-        "table": result.table.rename_axis("parameter").reset_index().to_dict("records"),
+        "table": table_records(result.table),
+        "intervals": _intervals(result),
         "notes": result.notes,
         "predictive_check": {"warnings": suitability.warnings, "notes": suitability.notes},
         "sampling": {**asdict(result.settings), "form": result.form},
@@ -45,4 +64,12 @@ def to_json(result: "Comparison") -> str:
     }
     if result.diagnostics is not None and (held_out := result.diagnostics.held_out) is not None:
         record["held_out"] = {name: getattr(held_out, name) for name in _HELD_OUT}
-    return json.dumps(jsonable(record), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    if (decisions := result.decisions) is not None:
+        actions = {str(action): count for action, count in decisions.actions.items()}
+        record["decisions"] = {**decisions.table.to_dict("index"), "actions": actions}
+    return record
+
+
+def to_json(result: "Comparison") -> str:
+    """Return the `comparison_record` as the text of a file."""
+    return strict_json(comparison_record(result)) + "\n"

@@ -12,8 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from bayestwin.comparison.predictive import CAVEAT
+from bayestwin.printable import printable
 from bayestwin.report import wording
-from bayestwin.report.formatting import printable
 from bayestwin.report.grids import Grid, comparison_grids, summary_grid
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def summary_text(summary: pd.DataFrame, *, max_rows: int | None = 60) -> str:
 
 def comparison_display(result: "Comparison") -> RenderableType:
     """Lay out the tables, the notes and, last so that it stays on the screen, the verdict."""
-    estimates, gaps = comparison_grids(result, _COMPARED_ROWS)
+    grids = comparison_grids(result, _COMPARED_ROWS)
     checks = [
         (
             Text(check.verdict, style=_STYLES[check.verdict]),
@@ -140,10 +140,7 @@ def comparison_display(result: "Comparison") -> RenderableType:
     return Group(
         Text(printable(result.description.title), style="bold"),
         Text(f"{wording.sampling(result)}, seed {result.seed}", style="dim"),
-        Text(),
-        _Columns(estimates),
-        Text(),
-        _Columns(gaps),
+        *(part for grid in grids for part in (Text(), _Columns(grid))),
         *_bullets("Notes", result.notes),
         *_bullets(
             "Warning: the data depart from the model"

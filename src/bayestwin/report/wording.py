@@ -4,6 +4,8 @@ import platform
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from bayestwin.errors import listing
+
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
@@ -23,6 +25,17 @@ def headline(result: "Comparison") -> str:
     return f"{_HEADLINES[result.verdict]}{scope}."
 
 
+def subject(result: "Comparison") -> str:
+    """Say which model was fitted on what."""
+    model, target = result.estimator, getattr(result.rows.y, "name", None)
+    columns = listing(getattr(model, "feature_names_in_", ()), 4) or (
+        f"{model.n_features_in_:,} column{'s' * (model.n_features_in_ > 1)}"
+    )
+    about = f"{target!r} on {columns}" if target else columns
+    count = f"{model.n_samples_seen_:,.10g} row{'s' * (model.n_samples_seen_ != 1)}"
+    return f"{result.description.title} of {about}, from {count}"
+
+
 def sampling(result: "Comparison") -> str:
     """Say how the draws were made."""
     settings = result.settings
@@ -35,3 +48,8 @@ def sampling(result: "Comparison") -> str:
 def versions() -> dict[str, str]:
     """Return the versions of Python and of the packages on which the numbers depend."""
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def version_list() -> str:
+    """Return the `versions` as a phrase."""
+    return ", ".join(f"{name} {number}" for name, number in versions().items())

@@ -11,7 +11,7 @@ import numpy as np
 from bayestwin import limits
 from bayestwin._typing import Floats, Integers, Label, Mask
 from bayestwin.errors import InputError, listing
-from bayestwin.tables.labels import sorted_levels
+from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text, sorted_levels
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table
 
 _BLOCK_CELLS = 2**17
@@ -172,6 +172,17 @@ class Design:
             parts.append(Indicators(codes, len(levels)))
         return parts
 
+    def notes(self, count: float) -> list[str]:
+        """Point out the columns that are unlikely to be meant as labels, in so many rows."""
+        pairs = zip(self.schema.names, self.levels, strict=True)
+        columns = [(name, levels) for name, levels in pairs if levels]
+        return note_on_numbers_as_text(columns) + [
+            f"Column {name!r} has {len(levels):,} levels in {count:,.0f} rows, and each gets a "
+            "coefficient; drop it if it is an identifier or a date."
+            for name, levels in columns
+            if len(levels) >= max(IDENTIFIER_LEVELS, count / 2)
+        ]
+
     def baseline_groups(self) -> list[tuple[int, slice]]:
         """Return each baseline's position among the terms, with the span of its column's terms."""
         groups, start = [], 0
@@ -211,11 +222,12 @@ class Design:
     def _refuse_labels(self, table: Table, column: int) -> None:
         name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
         _require_labels(labels.codes, name, FILL_OR_REMOVE)
-        unseen = np.unique(labels.codes[labels.recode(known) < 0])
+        new = labels.recode(known) < 0
+        unseen = listing(labels.levels[code] for code in np.unique(labels.codes[new]))
         raise InputError(
-            f"column {name!r} has {listing(labels.levels[code] for code in unseen)}, but was "
-            f"fitted on {listing(known)}; to allow for levels that have no rows yet, declare them "
-            "in a categorical dtype when fitting"
+            f"column {name!r} has {unseen}, but was fitted on {listing(known)}. The first is at "
+            f"position {new.argmax()}; correct it, or to allow for levels that have no rows yet, "
+            "declare them in a categorical dtype when fitting"
         )
 
 

@@ -1,6 +1,7 @@
 """Columns of labels, held as integer codes into sorted levels."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,11 @@ import pandas as pd
 
 from bayestwin._typing import Integers, Label, Mask
 from bayestwin.errors import InputError, listing
+
+IDENTIFIER_LEVELS = 10
+"""Fewer distinct labels than this may be a small sample, and are never called an identifier."""
+
+_NUMBER = re.compile(r" *[+-]?[0-9][0-9.,]* *")
 
 
 def plain(value: Any) -> Label:
@@ -47,8 +53,11 @@ def label_array(labels: Sequence[Label]) -> np.ndarray:
 
 def matching_order(found: Sequence[Label], classes: Sequence[Label]) -> list[int] | None:
     """Return where each class lies among the labels found, or None if they are not the classes."""
-    # A CSV header or a TOML key is text even where the classes are numbers.
-    for key in (plain, str):
+    # A CSV header or a TOML key is text even where the classes are numbers, or TRUE and FALSE.
+    keys: list[Callable[[Label], Label]] = [plain, str]
+    if {str(label).lower() for label in classes} == {"false", "true"}:
+        keys.append(lambda label: str(label).lower())
+    for key in keys:
         place = {key(label): index for index, label in enumerate(found)}
         if len(place) == len(found) == len(classes) and place.keys() == set(map(key, classes)):
             return [place[key(label)] for label in classes]
@@ -103,3 +112,17 @@ class Labels:
             return self.codes
         lookup = np.append(positions(self.levels, levels), -1)
         return lookup.astype(np.min_scalar_type(-len(levels) - 1))[self.codes]
+
+
+def note_on_numbers_as_text(columns: Iterable[tuple[str, Sequence[Label]]]) -> list[str]:
+    """Name the columns whose levels are mostly numbers written as text, given each one's levels."""
+
+    def numeric(levels: Sequence[Label]) -> bool:
+        some = levels[:: len(levels) // 50 + 1]
+        return 2 * sum(isinstance(x, str) and bool(_NUMBER.fullmatch(x)) for x in some) > len(some)
+
+    names = listing(name for name, levels in columns if numeric(levels))
+    note = (
+        f"Numbers stored as text count as labels in {names}. If they are quantities, convert them."
+    )
+    return [note] if names else []

@@ -13,7 +13,7 @@ from bayestwin.tables.targets import as_column, as_weights, take_rows
 
 
 def weights_after_dropping(
-    table: Table, y: Any, sample_weight: Any, missing: str
+    table: Table, y: Any, sample_weight: Any, missing: str, *, only_target: bool = False
 ) -> tuple[Floats | None, int]:
     """Return weights that are zero for the rows that ``missing`` drops, and how many those are."""
     if missing not in ("raise", "drop"):
@@ -21,9 +21,10 @@ def weights_after_dropping(
     weights = as_weights(sample_weight, table.n_rows)
     if missing == "raise":
         return weights, 0
+    needed = [] if only_target else [table]
+    needed += [] if y is None else [as_column(y, "the target y", table.n_rows)[0]]
     holes = np.zeros(table.n_rows, dtype=bool)
-    targets = [] if y is None else [as_column(y, "the target y", table.n_rows)[0]]
-    for source in (table, *targets):
+    for source in needed:
         for values in source.series or source.matrix.T:
             holes |= np.asarray(pd.isna(values))
     if not holes.any():

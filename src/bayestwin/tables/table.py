@@ -210,7 +210,8 @@ def _kind(values: Any, name: str) -> Kind:
         raise InputError(f"Complex data not supported: column {name!r} must hold real numbers")
     if values.dtype.kind in "mM":
         raise InputError(
-            f"column {name!r} holds dates or times; convert them to numbers or text, or drop it"
+            f"column {name!r} holds dates or times; turn them into numbers, such as days since "
+            "the first, or into a few labels, such as the month, or drop the column"
         )
     if pd.api.types.infer_dtype(values, skipna=True) == "string":
         return "text"
@@ -331,5 +332,8 @@ def as_table(X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
             "one column, or X.reshape(1, -1) for one row"
         )
     if table.sparse and not sparse:
-        raise CellTypeError("this model does not take sparse input; pass X.toarray()")
+        raise CellTypeError(
+            "this model does not take sparse input; pass X.toarray(), or give a pipeline's "
+            "encoder sparse_output=False"
+        )
     return table

@@ -1,6 +1,7 @@
 """The columns that go with a table: its target and its weights."""
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from scipy.sparse import issparse
 
 from bayestwin import limits
 from bayestwin._typing import Floats, Label
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, warn
 from bayestwin.tables.labels import Labels
-from bayestwin.tables.table import FILL_OR_REMOVE, Table, as_table, require_finite
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table, as_table, require_finite
 
 _LARGEST_WEIGHT = 1e100  # its sums and squares are still far from overflowing
 
@@ -45,24 +46,30 @@ def _target(y: Any, n_rows: int) -> tuple[Table, str]:
     return table, what
 
 
-def _floats(table: Table, what: str, weights: Floats | None = None) -> Floats:
+def _floats(table: Table, what: str, missing: str, weights: Floats | None = None) -> Floats:
     if table.kinds[0] == "text":
         raise InputError(f"{what} must hold numbers, but holds text")
     values = table.numbers(0).astype(float, copy=False)
-    require_finite(values, what, missing=FILL_OR_REMOVE, weights=weights)
+    require_finite(values, what, missing=missing, weights=weights)
     return values if weights is None else np.where(weights > 0, values, 0.0)
 
 
 def as_measurements(y: Any, n_rows: int, weights: Floats | None = None) -> Floats:
     """Return a regression target as finite floats. Rows of weight zero get 0."""
-    return _floats(*_target(y, n_rows), weights)
+    return _floats(*_target(y, n_rows), FILL_OR_DROP, weights)
+
+
+def _stringified(categories: Any) -> str | None:
+    """Name the type of the first category that is neither a number nor text."""
+    odd = (each for each in categories.tolist() if not isinstance(each, str | Real | np.generic))
+    return next((type(each).__name__ for each in odd), None)
 
 
 def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
     """Return a classification target as labels. Only a row of weight zero may lack one."""
     table, what = _target(y, n_rows)
     if table.kinds[0] == "number":
-        require_finite(table.numbers(0), what, missing="drop those rows", weights=weights)
+        require_finite(table.numbers(0), what, missing=FILL_OR_DROP, weights=weights)
     labels = table.labels(0)
     holes = labels.codes < 0
     if weights is not None and not weights.all():
@@ -71,7 +78,12 @@ def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
     if holes.any():
         raise InputError(
             f"{what} has {holes.sum()} missing cells, the first at position {holes.argmax()}; "
-            "drop those rows"
+            + FILL_OR_DROP
+        )
+    if labels.declared and (odd := _stringified(table.series[0].cat.categories)):
+        warn(
+            f"The classes are of type {odd}, so they become text, and predictions will not equal "
+            "y; pass y.astype(str)."
         )
     fractions = [level for level in labels.levels if isinstance(level, float)]
     if fractions and not labels.declared:
@@ -99,7 +111,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = _floats(*as_column(sample_weight, "sample_weight", n_rows))
+    weights = _floats(*as_column(sample_weight, "sample_weight", n_rows), FILL_OR_REMOVE)
     if (negative := weights < 0).any():
         raise InputError(
             f"sample_weight is negative at position {negative.argmax()}; a weight counts copies "

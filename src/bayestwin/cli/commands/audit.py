@@ -15,7 +15,8 @@ from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
 from bayestwin.cli.transforms import TRANSFORMS
 from bayestwin.errors import InputError, unknown
-from bayestwin.report.formatting import printable
+from bayestwin.printable import printable
+from bayestwin.report.record import strict_json, table_records
 
 
 def audit(
@@ -49,10 +50,10 @@ def audit(
             "verdict": result.verdict,
             "reasons": result.reasons,
             "checks": [asdict(check) for check in checks],
-            "table": result.table.rename_axis("parameter").reset_index().to_dict("records"),
+            "table": table_records(result.table),
             "notes": result.table.attrs.get("notes", []),
         }
-        console.write(console.as_json(record) + "\n")
+        console.write(strict_json(record) + "\n")
     else:
         console.show(Text(repr(result)))
     return Status.of(result.verdict)

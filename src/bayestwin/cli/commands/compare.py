@@ -1,46 +1,27 @@
 """``bayestwin compare``: both twins and the verdict. `run` does the same for each description."""
 
 import hashlib
-import json
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import bayestwin
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
-from bayestwin.cli.losses import assess, assess_held_out, read_loss
-from bayestwin.cli.places import make_folder, require_apart, require_writable
+from bayestwin.cli.losses import read_loss
+from bayestwin.cli.places import require_apart, require_writable
+from bayestwin.cli.sources import EXAMPLE
 from bayestwin.cli.status import Status
-from bayestwin.errors import unknown
 from bayestwin.report import write_folder
-from bayestwin.report.pictures import Figures
+from bayestwin.report.folder import make_folder
+from bayestwin.report.pictures import check_figures
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """A comparison and, if there is a loss, what the decisions cost."""
-
-    result: "Comparison"
-    decisions: dict[str, Any] | None
-
-    def record(self) -> dict[str, Any]:
-        """Return what ``--json`` prints."""
-        record: dict[str, Any] = json.loads(self.result.to_json())
-        return record if self.decisions is None else record | {"decisions": self.decisions}
-
-
-def check_figures(figures: str) -> None:
-    """Refuse an unknown set of figures now, and not after sampling."""
-    if figures not in (choices := get_args(Figures.__value__)):
-        raise unknown("set of figures", figures, choices)
-
-
-def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
+def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
     """Fit and compare. Whatever can be refused, the ``folder`` included, is so before sampling."""
     if folder is not None:
         require_apart([folder / "table.csv"], analysis.data, analysis.loss)
@@ -49,7 +30,9 @@ def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
     estimator, notes = learnt.estimator, list(learnt.notes)
     assert learnt.kept is not None
     rows, subsample = learnt.roles.split(learnt.kept), len(learnt.kept) < learnt.n_rows
-    data_hash = decisions = None
+    data_hash = None
+    if not analysis.data.startswith(EXAMPLE):  # an example has a note of its own
+        notes.insert(0, f"The data are the file {Path(analysis.data).name!r}.")
     if subsample:
         with Path(analysis.data).open("rb") as stream:
             data_hash = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -58,10 +41,7 @@ def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
             f"rows. Whatever needs raw rows uses a random subsample of {len(learnt.kept):,}. The "
             "data hash is that of the file."
         )
-    if analysis.loss is not None:
-        costs = read_loss(analysis.loss, estimator)
-        decisions, sentences = assess(estimator, costs, *rows, sampling.seed)
-        notes += sentences
+    costs = None if analysis.loss is None else read_loss(analysis.loss, estimator)
     if folder is not None:
         make_folder(folder)
 
@@ -72,20 +52,19 @@ def carry_out(analysis: Analysis, folder: Path | None) -> Outcome:
 
         result = compare_fitted(
             estimator,
-            Rows(*rows, subsample=subsample),
+            Rows(
+                *rows, subsample=subsample, positions=learnt.kept.index.to_numpy(), from_file=True
+            ),
             sampling.settings,
             form=sampling.form,
             false_alarm_rate=sampling.false_alarm_rate,
             seed=sampling.seed,
+            loss=costs,
             progress=announce,
             data_hash=data_hash,
             notes=notes,
         )
-    if decisions is not None and result.diagnostics and result.diagnostics.held_out:
-        decisions["held_out_loss"], sentence = assess_held_out(result.diagnostics.held_out, costs)
-        told = result.table.attrs["notes"]
-        told.insert(told.index(notes[-1]) + 1, sentence)
-    return Outcome(result, decisions)
+    return replace(result, title=analysis.title)
 
 
 def write_report(result: "Comparison", folder: Path, figures: Any, *, markdown_only: bool) -> None:
@@ -106,17 +85,17 @@ def compare(
     """Print the comparison, and write its report and its model if asked."""
     check_figures(figures)
     require_writable(save, analysis.data, analysis.loss)
-    outcome = carry_out(analysis, out)
+    result = carry_out(analysis, out)
     # A full disk must not cost the verdict, nor a closed pipe the files.
     try:
         if save is not None:
-            bayestwin.save(outcome.result.estimator, save)
+            bayestwin.save(result.estimator, save)
             console.say(f"Saved {save}")
         if out is not None:
-            write_report(outcome.result, out, figures, markdown_only=False)
+            write_report(result, out, figures, markdown_only=False)
     finally:
         if as_json:
-            console.write(console.as_json(outcome.record()) + "\n")
+            console.write(result.to_json())
         else:
-            console.show(outcome.result)
-    return Status.of(outcome.result.verdict)
+            console.show(result)
+    return Status.of(result.verdict)

@@ -11,8 +11,9 @@ from bayestwin.cli.learning import learn
 from bayestwin.cli.places import require_writable
 from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
+from bayestwin.printable import printable
 from bayestwin.report import summary_display
-from bayestwin.report.formatting import printable
+from bayestwin.report.record import strict_json, table_records
 from bayestwin.summaries import tail_probabilities
 
 
@@ -34,11 +35,11 @@ def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -
             "columns": learnt.roles.columns,
             "target": learnt.roles.target,
             "level": level,
-            "table": summary.rename_axis("parameter").reset_index().to_dict("records"),
-            "log_evidence": getattr(estimator, "log_evidence_", None),
+            "table": table_records(summary),
+            "log_evidence": estimator.log_evidence_,
             "notes": summary.attrs["notes"],
         }
-        console.write(console.as_json(record) + "\n")
+        console.write(strict_json(record) + "\n")
     else:
         console.show(
             Text(printable(estimator._describe().title), style="bold"),

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,10 @@ from bayestwin.cli.status import Status
 from bayestwin.errors import InputError, listing
 from bayestwin.estimators.nonconjugate import NonconjugateEstimator
 from bayestwin.posterior import Posterior
+from bayestwin.report.record import strict_json
 from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.files import write_csv
+from bayestwin.tables.table import FILL_OR_REMOVE
 
 type Columns = dict[str, Any]
 
@@ -45,13 +48,22 @@ def predict(
     answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
     rows = NewRows(model, data, read, keep)
 
+    n_blank = 0
+
     def frames(advance: Callable[[float], None]) -> Iterator[pd.DataFrame]:
+        nonlocal n_blank
         for chunk in chunks(rows.source):
             with locating(chunk):
-                answers = answer(rows.features(chunk))
+                X = rows.features(chunk)
+            X = X if (complete := model._row_weights(X) > 0).all() else X[complete]
+            with locating(X), _offering_blanks():
+                answers = pd.DataFrame(answer(X), X.index)
             if clash := [name for name in rows.keep if name in answers]:
                 raise InputError(f"the output has its own {listing(clash)}; rename that column")
-            yield pd.DataFrame({name: chunk[name] for name in rows.keep} | answers, chunk.index)
+            if len(X) < len(chunk):
+                n_blank += len(chunk) - len(X)
+                answers = _with_blanks(answers, chunk.index)
+            yield pd.concat([chunk[rows.keep], answers], axis=1)
             advance(rows.source.progress)
 
     with console.bar("Predicting", live=out is not None or not sys.stdout.isatty()) as advance:
@@ -63,9 +75,28 @@ def predict(
             _write_file(pieces, out, mark=not as_json)
     for note in rows.source.notes:
         console.note(note)
+    if n_blank:
+        console.note(f"Rows with missing cells have empty answers ({n_blank:,} in all).")
+    if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        console.note(f"{out} holds {'JSON' if as_json else 'CSV'}, whatever its name says.")
     if out is not None:
         console.say(f"Wrote {out}")
     return Status.PASS
+
+
+@contextmanager
+def _offering_blanks() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        remedy = "fill them, or fit with missing='drop' to get empty answers for those rows"
+        raise InputError(str(error).replace(FILL_OR_REMOVE, remedy)) from error
+
+
+def _with_blanks(answers: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """Add empty rows. Labels become objects first, or a gap would turn integers into floats."""
+    labels = {name: object for name in answers if answers[name].dtype.kind != "f"}
+    return answers.astype(labels).reindex(index)
 
 
 def _answerer(model: Any, costs: pd.DataFrame | None, level: float) -> Callable[[Any], Columns]:
@@ -122,7 +153,7 @@ def _json(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
     before = '{"predictions": [\n'
     for frame in frames:
         for values in frame.itertuples(index=False, name=None):
-            yield before + console.as_json(dict(zip(frame, values, strict=True)), indent=None)
+            yield before + strict_json(dict(zip(frame, values, strict=True)), indent=None)
             before = ",\n"
     yield "\n]}\n"
 

@@ -4,22 +4,21 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from rich.rule import Rule
 from rich.text import Text
 
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
-from bayestwin.cli.commands.compare import carry_out, check_figures, write_report
+from bayestwin.cli.commands.compare import carry_out, write_report
 from bayestwin.cli.remedies import as_keys
 from bayestwin.cli.status import Status
-from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.errors import InputError
-from bayestwin.report import wording
+from bayestwin.printable import printable
 from bayestwin.report.folder import write_files
-from bayestwin.report.formatting import printable
-from bayestwin.report.pages import as_markdown
+from bayestwin.report.index import index_page
+from bayestwin.report.pictures import check_figures
+from bayestwin.report.record import comparison_record, strict_json
 
 _INDEX = "index.md"
 
@@ -52,14 +51,14 @@ def run(
         folder = None if out is None else out / _folder_name(spec)
         console.say(f"Running {spec}")
         try:
-            outcome = carry_out(analysis, folder)
-            entry |= outcome.record()
+            result = carry_out(analysis, folder)
+            entry |= comparison_record(result)
             try:
                 if folder is not None:
-                    write_report(outcome.result, folder, figures, markdown_only=markdown_only)
+                    write_report(result, folder, figures, markdown_only=markdown_only)
             finally:
                 if not as_json:
-                    console.show(Rule(Text(printable(entry["title"]))), outcome.result, "")
+                    console.show(Rule(Text(printable(entry["title"]))), result, "")
             statuses.append(Status.of(entry["verdict"]))
         except InputError as error:
             console.error(f"{spec}: {error}", reword=as_keys)
@@ -70,12 +69,13 @@ def run(
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in sampling.items()]
         flags += ["--figures", figures] * (figures != "full") + ["--markdown-only"] * markdown_only
         command = shlex.join(["bayestwin", "run", *map(str, specs), "--out", str(out), *flags])
-        write_files({out / _INDEX: _index(entries, command)})
+        page = index_page(dict(zip(map(_folder_name, specs), entries, strict=True)), command)
+        write_files({out / _INDEX: page})
         console.say(f"Wrote {out / _INDEX}")
     worst = Status.worst(statuses)
     if as_json:
         verdict = entries[statuses.index(worst)]["verdict"]
-        console.write(console.as_json({"verdict": verdict, "results": entries}) + "\n")
+        console.write(strict_json({"verdict": verdict, "results": entries}) + "\n")
     elif len(entries) > 1:
         lines = [
             f"{entry['verdict'] or 'error':<14}{printable(entry['spec'])}" for entry in entries
@@ -98,18 +98,3 @@ def _require_own_folders(specs: Sequence[Path]) -> None:
                 "rename one"
             )
         seen[name] = spec
-
-
-def _index(entries: Sequence[Mapping[str, Any]], command: str) -> str:
-    lines = ["# Reports", "", "| Analysis | Model | Verdict | Seed |", "|---|---|---|--:|"]
-    for entry in entries:
-        title = as_markdown(entry["title"])
-        if entry["verdict"] is None:
-            lines.append(f"| {title} | | error: {as_markdown(entry['error'])} | |")
-            continue
-        link = quote(f"{_folder_name(Path(entry['spec']))}/report.md", errors="surrogateescape")
-        model = as_markdown(entry["model"]["title"])
-        lines.append(f"| [{title}]({link}) | {model} | {entry['verdict']} | {entry['seed']} |")
-    versions = ", ".join(f"{name} {number}" for name, number in wording.versions().items())
-    lines += ["", CAVEAT, "", "Made by", "", f"    {printable(command)}", ""]
-    return "\n".join([*lines, f"with {versions}.", ""])

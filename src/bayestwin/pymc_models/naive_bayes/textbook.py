@@ -38,10 +38,6 @@ class _Rows:
     owners: dict[str, Integers] = field(default_factory=dict)
     simplexes: dict[str, tuple[str, Integers]] = field(default_factory=dict)
 
-    @property
-    def counted(self) -> np.ndarray:
-        return np.full(len(self.classes), True) if self.weights is None else self.weights > 0
-
     def observe(self, name: str, family: Any, rows: Integers, values: Any, **given: Any) -> None:
         if len(rows):
             observe(
@@ -53,7 +49,7 @@ class _Rows:
         """Return each present cell's row, its class and column, and its value."""
         limits.SAMPLED_VALUES.check(self.table.n_rows * len(columns))
         cells, every = Cells(self.table, columns), slice(0, self.table.n_rows)
-        values = np.where(self.counted[:, None], cells.dense(every), np.nan)
+        values = cells.dense(every)
         cells.require_finite(values, every)
         rows, at = np.nonzero(~np.isnan(values))
         return rows, (self.classes[rows], at), values[rows, at]
@@ -81,7 +77,7 @@ def _categorical(data: _Rows, statistics: NaiveBayesStatistics, concentration: f
         p = pm.Dirichlet(name, np.full((n_classes, len(members), size), concentration))
         codes = [data.table.labels(each.column).recode(each.levels) for each in members]
         table = np.column_stack(codes).astype(np.int64)
-        rows, at = np.nonzero((table >= 0) & data.counted[:, None])
+        rows, at = np.nonzero(table >= 0)
         limits.SAMPLED_VALUES.check(len(rows) * size)
         given = p[data.classes[rows], at]
         data.observe(f"categorical_{size}", pm.Categorical, rows, table[rows, at], p=given)
@@ -94,15 +90,14 @@ def _categorical(data: _Rows, statistics: NaiveBayesStatistics, concentration: f
 
 def _observe_words(data: _Rows, name: str, columns: Integers, p: Any) -> None:
     n_rows = data.table.n_rows
-    words, _ = Cells(data.table, columns).counts(slice(0, n_rows), "multinomial", data.weights)
+    words, _ = Cells(data.table, columns).counts(slice(0, n_rows), "multinomial")
     owners, lengths = words.repeated(np.arange(n_rows)), words.row_sums(words.values)
     fits = not data.table.sparse or n_rows * len(columns) <= _DENSE_BLOCK_CELLS
     if fits and (words.values % 1 == 0).all():
         counts = np.zeros((n_rows, len(columns)), dtype=np.int64)
         counts[owners, words.columns] = words.values
-        rows = np.flatnonzero(data.counted)
-        total = counts[rows].sum(axis=1)
-        data.observe(name, pm.Multinomial, rows, counts[rows], n=total, p=p[data.classes[rows]])
+        rows, total = np.arange(n_rows), counts.sum(axis=1)
+        data.observe(name, pm.Multinomial, rows, counts, n=total, p=p[data.classes])
         return
     # pm.Multinomial takes neither sparse nor fractional counts.
     weights = np.ones(n_rows) if data.weights is None else data.weights
@@ -129,7 +124,7 @@ def textbook(
     statistics: NaiveBayesStatistics,
     prior: NaiveBayesPrior,
 ) -> Target:
-    """Return the model on raw rows. ``statistics`` gives it only the columns and levels."""
+    """Return the model on rows of positive weight. ``statistics`` gives only columns and levels."""
     data, layout = _Rows(table, classes.astype(np.int64), weights), statistics.layout
     concentration, n_classes = prior.concentration, len(statistics.classes)
     with pm.Model(coords=layout.coords) as model:
@@ -137,8 +132,8 @@ def textbook(
             pm.Deterministic("class_probability", pt.ones(1), dims="class")
         else:
             p = pm.Dirichlet("class_probability", np.full(n_classes, concentration), dims="class")
-            rows: Integers = np.flatnonzero(data.counted)
-            data.observe("y", pm.Categorical, rows, data.classes[rows], p=p)
+            rows: Integers = np.arange(table.n_rows)
+            data.observe("y", pm.Categorical, rows, data.classes, p=p)
         if statistics.gaussian:
             _gaussian(data, statistics.gaussian.columns, prior)
         if statistics.categorical:

@@ -18,6 +18,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     CategoricalColumn,
     NaiveBayesStatistics,
 )
+from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text
 from bayestwin.tables.table import Schema, Table
 
 _BY_KIND = {
@@ -27,7 +28,6 @@ _BY_KIND = {
     "category": CATEGORICAL,
     "empty": UNKNOWN,
 }
-_IDENTIFIER_LEVELS = 10  # fewer distinct cells than this may just be a small sample
 _IDENTIFIER_SHARE = 0.9
 
 
@@ -78,10 +78,10 @@ def choose(table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None)
 
 
 def _is_identifier(column: CategoricalColumn) -> bool:
-    if len(column.levels) < _IDENTIFIER_LEVELS:
+    if len(column.levels) < IDENTIFIER_LEVELS:
         return False
     counts = column.counts.sum(axis=0)
-    return bool((counts == 1).sum() >= max(_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * counts.sum()))
+    return bool((counts == 1).sum() >= max(IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * counts.sum()))
 
 
 def _varying(statistics: NaiveBayesStatistics) -> np.ndarray:
@@ -130,7 +130,7 @@ def informative(
             "Nearly every row has a level of its own in {}, as in an identifier.",
         ),
         (
-            gaussian.columns[numbering & (rows >= _IDENTIFIER_LEVELS)],
+            gaussian.columns[numbering & (rows >= IDENTIFIER_LEVELS)],
             "The spread of {} is that of a row number; drop the column if it is an identifier.",
         ),
         (
@@ -148,4 +148,5 @@ def informative(
         categorical=tuple(each for each in statistics.categorical if each.column not in dropped),
         multinomial=tuple(block for block in statistics.multinomial if len(block) > 1),
     )
+    notes += note_on_numbers_as_text((names[each.column], each.levels) for each in kept.categorical)
     return kept, notes

@@ -129,6 +129,7 @@ class NaiveBayesStatistics:
     """All that naive Bayes keeps of its rows.
 
     A column in which nothing has been seen yet is in no section, so its type is still open.
+    ``n_dropped`` counts the rows that were left out for having no class.
     """
 
     schema: Schema
@@ -139,6 +140,7 @@ class NaiveBayesStatistics:
     bernoulli: BernoulliColumns
     poisson: PoissonColumns
     multinomial: tuple[MultinomialBlock, ...]
+    n_dropped: int = 0
 
     @property
     def count(self) -> float:
@@ -279,6 +281,7 @@ class NaiveBayesStatistics:
             bernoulli=added(ours.bernoulli, theirs.bernoulli),
             poisson=added(ours.poisson, theirs.poisson),
             multinomial=blocks,
+            n_dropped=ours.n_dropped + theirs.n_dropped,
         )
 
 

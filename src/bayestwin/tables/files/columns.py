@@ -62,6 +62,8 @@ class Column:
 
     def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:
         """Return int64 or float64 numbers, or text, with NaN for missing cells."""
+        if self._type == "verbatim":
+            return pd.array(trimmed(cells.cast(pa.string())), dtype="str")
         if self._type == "text":
             text = self._levels.clean(cells.cast(pa.string()), rows)
             if self._guessed and not self._codes:

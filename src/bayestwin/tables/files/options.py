@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
 from bayestwin.errors import InputError, unknown
+from bayestwin.settings import check_choice
 from bayestwin.tables.files.cells import tidy
 
-type ColumnType = Literal["number", "text"]
+type ColumnType = Literal["number", "text", "verbatim"]
 
 _DELIMITER_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -38,7 +39,8 @@ class ReadOptions:
     missing, not_missing
         Further spellings of a missing cell; usual spellings that are real levels here.
     types
-        ``"number"`` or ``"text"``, by column.
+        By column: ``"number"``, ``"text"``, or ``"verbatim"`` for text in which only an empty cell
+        is missing and no level is questioned.
     letter_case
         For levels that differ only in case: refuse them, keep them apart, or lower all text.
     repeated_names
@@ -89,8 +91,7 @@ class ReadOptions:
         if not isinstance(self.types, Mapping):
             raise InputError(f"types must map columns to 'number' or 'text', not {self.types!r}")
         for column, kind in self.types.items():
-            if kind not in ("number", "text"):
-                raise unknown(f"type for column {column!r}:", kind, ("number", "text"))
+            check_choice(f"type for column {column!r}:", kind, ColumnType)
         self._set("types", {tidy(str(column)): kind for column, kind in self.types.items()})
 
     def _check_characters(self) -> None:

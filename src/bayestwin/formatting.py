@@ -1,10 +1,6 @@
-"""Numbers whose digits follow their uncertainty, and labels that are safe to show."""
+"""Numbers whose digits follow their uncertainty."""
 
 import math
-
-from bayestwin.printable import printable
-
-__all__ = ["MISSING", "fixed", "printable", "rounded"]
 
 MISSING = "–"
 
