@@ -6,8 +6,9 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
+import pytensor  # noqa: F401 - it raises the recursion limit, which Hypothesis forbids in a test
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -80,14 +81,17 @@ def test_a_weight_is_a_number_of_copies(name, seed):
 
 
 @pytest.mark.parametrize("name", MERGEABLE)
-def test_a_failed_batch_leaves_the_model_as_it_was(name):
+@few
+@given(st.integers(0, 29))
+def test_a_failed_batch_leaves_the_model_as_it_was(name, row):
     model, X, y = fitted(name)
-    broken = X.copy()
+    spoilt = np.where(np.arange(len(X)) == row, np.inf, 0)
     if hasattr(X, "columns"):
-        broken[X.select_dtypes(float).columns[0]] = np.inf
+        column = X.select_dtypes(float).columns[0]
+        broken = X.assign(**{column: X[column].fillna(1) + spoilt})
     else:
-        broken = broken + np.inf
-    for batch, weights in ((broken, None), (X, -np.ones(len(X)))):
+        broken = (X.T + spoilt).T
+    for batch, weights in ((broken, None), (X, np.where(spoilt > 0, -1, 1))):
         with pytest.raises(bt.InputError):
             model.partial_fit(batch, y, sample_weight=weights)
     assert_same_fit(model, fitted(name)[0])
@@ -139,9 +143,14 @@ def test_units_and_origin_change_nothing_else(name, seed, exponent, origin):
 
 
 @pytest.mark.parametrize("name", DEFAULT)
-@pytest.mark.parametrize("signal", [1, 1e3, 1e6])
-def test_the_default_prior_leaves_the_estimates_to_the_data(name, signal):
-    _, X, y = fitted(name, 400)
+@few
+@given(seeds, st.floats(0, 6))
+@example(0, 0)
+@example(0, 3)
+@example(0, 6)
+def test_the_default_prior_leaves_the_estimates_to_the_data(name, seed, exponent):
+    _, X, y = fitted(name, 400, seed)
+    signal = 10.0**exponent
     columns = FAMILIES[name].continuous
     first = (columns[0] if hasattr(X, "columns") else (..., columns[0])) if X.ndim > 1 else ...
     if y is None:
@@ -156,9 +165,13 @@ def test_the_default_prior_leaves_the_estimates_to_the_data(name, signal):
 
 
 @pytest.mark.parametrize("name", [name for name in DEFAULT if name in MERGEABLE])
-@pytest.mark.parametrize("rows", [[0], [0, 0, 0], [0, 1]], ids=["one", "constant", "two"])
-def test_the_default_prior_is_proper_on_any_rows(name, rows):
-    _, X, y = fitted(name)
+@few
+@given(seeds, st.lists(st.integers(0, N - 1), min_size=1, max_size=6))
+@example(0, [0])
+@example(0, [0, 0, 0])
+@example(0, [0, 1])
+def test_the_default_prior_is_proper_on_any_rows(name, seed, rows):
+    _, X, y = fitted(name, seed=seed)
     posterior = FAMILIES[name].estimator().fit(some(X, rows), some(y, rows)).posterior_
     assert np.isfinite(posterior.logpdf(posterior.probes(5, seed=1))).all()
 
@@ -167,8 +180,10 @@ def test_the_default_prior_is_proper_on_any_rows(name, rows):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_no_step_from_the_map_gains_density(name):
-    posterior = fitted(name)[0].posterior_
+@few
+@given(seeds)
+def test_no_step_from_the_map_gains_density(name, seed):
+    posterior = fitted(name, seed=seed)[0].posterior_
     mode = posterior.mode()
     towards = posterior.probes(200, seed=1) - mode  # these directions stay inside any simplex
     gains = posterior.logpdf(mode + 1e-3 * towards) - posterior.logpdf(mode)
@@ -187,6 +202,17 @@ def test_the_twins_agree_and_a_seed_repeats(name, rng):
     assert (result.table.dtypes == np.float64).all()
     again = result.estimator.sample(seed=1)
     assert again["posterior"].equals(result.draws["posterior"])
+
+
+@pytest.mark.parametrize("name", ["gaussian", "regression"])
+@few
+@given(st.integers(0, 2**63 - 2))
+def test_any_seed_repeats_its_draws_and_no_other_seeds(name, seed):
+    model = fitted(name)[0]
+    first, again, other = (model.sample(seed=each)["posterior"] for each in (seed, seed, seed + 1))
+    assert first.equals(again)
+    assert not first.equals(other)
+    assert (model.posterior_.sample(3, seed) == model.posterior_.sample(3, seed)).all()
 
 
 # The posterior protocol.

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import bayestwin as bt
+from tests.families import FAMILIES
+from tests.interface import interface
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,5 +47,16 @@ def test_links_lead_to_files(page):
 
 def test_the_reference_lists_the_public_names():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
-    names = [*bt.__all__, *bt.priors.__all__]
+    names = [*bt.__all__, *bt.priors.__all__, *bt.report.__all__]
     assert [name for name in names if not re.search(rf"`(bt\.)?{name}\b", reference)] == []
+
+
+def test_the_manual_names_every_plot_and_every_member_and_argument_of_an_estimator():
+    code = " ".join(re.findall(r"`[^`\n]+`", " ".join(page.read_text("utf-8") for page in PAGES)))
+    estimators = {type(family.estimator()) for family in FAMILIES.values()}
+    owners = tuple(f"{kind.__name__}." for kind in estimators)
+    names = {name.partition(".")[2] for name in interface()["names"] if name.startswith(owners)}
+    names |= {argument for kind in estimators for argument in kind().get_params()}
+    assert {
+        name for name in (*names, *bt.plots.__all__) if not re.search(rf"\b{name}\b", code)
+    } == set()

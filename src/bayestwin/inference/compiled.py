@@ -78,6 +78,9 @@ class Functions:
             steps.append((node.op, *map(number, node.inputs), *map(number, node.outputs)))
         steps += [(root.name, number(root), model.rvs_to_transforms.get(root)) for root in roots]
         steps += [number(value) for value in observed]
+        # In a fixed order, models that differ only in the variables that they report share code.
+        self.shared.sort(key=lambda variable: variable.name or "")
+        steps += map(number, self.shared)
         return tuple(steps)
 
     def __hash__(self) -> int:
