@@ -6,7 +6,6 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
-import pytensor  # noqa: F401 - it raises the recursion limit, which Hypothesis forbids in a test
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -205,14 +204,19 @@ def test_the_twins_agree_and_a_seed_repeats(name, rng):
 
 
 @pytest.mark.parametrize("name", ["gaussian", "regression"])
-@few
-@given(st.integers(0, 2**63 - 2))
-def test_any_seed_repeats_its_draws_and_no_other_seeds(name, seed):
+def test_any_seed_repeats_its_draws_and_no_other_seeds(name):
     model = fitted(name)[0]
-    first, again, other = (model.sample(seed=each)["posterior"] for each in (seed, seed, seed + 1))
-    assert first.equals(again)
-    assert not first.equals(other)
-    assert (model.posterior_.sample(3, seed) == model.posterior_.sample(3, seed)).all()
+    model.sample(seed=1)  # loading PyMC raises the recursion limit, which Hypothesis forbids
+
+    @few
+    @given(st.integers(0, 2**63 - 2))
+    def check(seed):
+        first, again, other = (model.sample(seed=at)["posterior"] for at in (seed, seed, seed + 1))
+        assert first.equals(again)
+        assert not first.equals(other)
+        assert (model.posterior_.sample(3, seed) == model.posterior_.sample(3, seed)).all()
+
+    check()
 
 
 # The posterior protocol.

@@ -13,6 +13,8 @@ import bayestwin as bt
 from bayestwin.closed_form.naive_bayes import counts
 from bayestwin.sufficient_statistics.naive_bayes import cells
 
+each_layout = pytest.mark.parametrize("layout", [np.asarray, pd.DataFrame], ids=["rows", "columns"])
+
 
 @pytest.fixture
 def as_if_large(monkeypatch):
@@ -48,7 +50,8 @@ def assert_paths_agree(switch, *arguments, atol=1e-10):
 
 @pytest.mark.parametrize("estimate", ["predictive", "map"])
 @pytest.mark.parametrize("ragged", [False, True])
-def test_gaussian_kernels(rng, as_if_large, estimate, ragged):
+@each_layout
+def test_gaussian_kernels(rng, as_if_large, estimate, ragged, layout):
     y = rng.integers(3, size=900)
     X = rng.normal(0.1 * y[:, None], size=(900, 70))
     X[:, :4] = X[:, :4] * [1e-120, 1e120, 0, 1] + [0, 0, 0.1, 1e4]
@@ -56,20 +59,22 @@ def test_gaussian_kernels(rng, as_if_large, estimate, ragged):
     new[5, 4:], new[400, 4] = 1e12, 1e200 if estimate == "predictive" else 1e100
     weights = rng.choice([0, 0.3, 2], 900) if ragged else None
     X = with_holes(rng, X) if ragged else X
-    assert_paths_agree(as_if_large, bt.NaiveBayes(estimate=estimate), X, y, weights, new)
+    model = bt.NaiveBayes(estimate=estimate)
+    assert_paths_agree(as_if_large, model, layout(X), y, weights, layout(new))
 
 
-def test_kernels_keep_their_digits_far_from_zero_and_refuse_infinity(rng, as_if_large):
+@each_layout
+def test_kernels_keep_their_digits_far_from_zero_and_refuse_infinity(rng, as_if_large, layout):
     as_if_large()
     near = np.round(rng.normal(size=(30_000, 2)) * 1024) / 1024
     y = np.arange(30_000) % 2
-    model = bt.NaiveBayes().fit(near + 1e9, y)
+    model = bt.NaiveBayes().fit(layout(near + 1e9), y)
     variances = model.summary()["mle"].filter(like="variance")
     assert_allclose(variances, pd.DataFrame(near).groupby(y).var(ddof=0).stack(), rtol=1e-8)
     near[12_345, 1] = np.inf
     for call in (model.predict, lambda X: model.fit(X, y)):
         with pytest.raises(bt.InputError, match="'x1' has inf at position 12345"):
-            call(near)
+            call(layout(near))
 
 
 @pytest.mark.parametrize("odd", [3, 63, 64, -1, 0.5, 1e300])

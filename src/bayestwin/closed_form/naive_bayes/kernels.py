@@ -24,9 +24,14 @@ def gaussian_scores(
     total, excess = np.empty(_TILE), np.empty(_TILE)
     for start in range(0, n_rows, _TILE):
         size = min(_TILE, n_rows - start)
-        for row in range(size):
+        if values.flags.c_contiguous:
+            for row in range(size):
+                for column in range(n_columns):
+                    tile[column, row] = values[start + row, column]
+        else:
             for column in range(n_columns):
-                tile[column, row] = values[start + row, column]
+                for row in range(size):
+                    tile[column, row] = values[start + row, column]
         for own in range(len(location)):
             total[:], excess[:] = 0.0, 0.0
             for step in range(n_columns):

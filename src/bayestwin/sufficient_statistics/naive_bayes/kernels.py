@@ -38,6 +38,44 @@ def class_sums(
     return count, centre, first, second
 
 
+@kernel(fastmath={"reassoc"})
+def class_sums_by_column(
+    values: Floats, classes: Integers, weights: Floats, n_classes: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return what `class_sums` does, for values that lie column by column, as a frame's do.
+
+    Each column is sorted by class, so that every sum runs over adjacent numbers.
+    """
+    n_rows, n_columns = values.shape
+    starts = np.zeros(n_classes + 1, dtype=np.intp)
+    for row in range(n_rows):
+        starts[classes[row] + 1] += 1
+    for own in range(n_classes):
+        starts[own + 1] += starts[own]
+    following, order, shares = starts.copy(), np.empty(n_rows, dtype=np.uint32), np.empty(n_rows)
+    for row in range(n_rows):
+        at = following[classes[row]]
+        order[at], shares[at], following[classes[row]] = row, weights[row], at + 1
+    sums, cells = np.zeros((4, n_classes, n_columns)), np.empty(n_rows)
+    for column in range(n_columns):
+        for at in range(n_rows):
+            cells[at] = values[order[at], column]
+        for own in range(n_classes):
+            run = range(np.uint64(starts[own]), np.uint64(starts[own + 1]))
+            count = total = first = second = 0.0
+            for at in run:
+                count += shares[at] if cells[at] == cells[at] else 0.0
+                total += shares[at] * cells[at] if cells[at] == cells[at] else 0.0
+            centre = total / count if count > 0 else 0.0
+            for at in run:
+                gap = cells[at] - centre if cells[at] == cells[at] else 0.0
+                first += shares[at] * gap
+                second += shares[at] * gap * gap
+            sums[0, own, column], sums[1, own, column] = count, centre
+            sums[2, own, column], sums[3, own, column] = first, second
+    return sums[0], sums[1], sums[2], sums[3]
+
+
 @kernel()
 def count_small_levels(values: Floats, classes: Integers, weights: Floats, counts: Floats) -> bool:
     """Add to ``counts[class, column, value]``; give up at a value that is no such index."""

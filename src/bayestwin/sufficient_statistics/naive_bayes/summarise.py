@@ -94,17 +94,18 @@ def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
     if len(cells.columns) == 0 or cells.table.n_rows == 0:
         none = rows.none
         return GaussianColumns(columns=cells.columns[:0], count=none, mean=none, scatter=none)
-    sums = class_sums
+    by_row = by_column = class_sums
     if cells.large:
         from bayestwin.sufficient_statistics.naive_bayes import kernels
 
-        sums = kernels.class_sums
+        by_row, by_column = kernels.class_sums, kernels.class_sums_by_column
 
     @np.errstate(over="ignore", invalid="ignore")
     def moments(block: slice) -> GaussianColumns:
-        values, (codes, weights) = np.ascontiguousarray(cells.dense(block)), rows.at(block)
+        values, (codes, weights) = cells.dense(block), rows.at(block)
         if not weights.all():
             values = np.where(weights[:, None] > 0, values, np.nan)
+        sums = by_row if values.flags.c_contiguous else by_column
         count, centre, first, second = sums(values, codes, weights, rows.n_classes)
         if not np.isfinite(second).all():
             cells.require_finite(values, block)
