@@ -3,6 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -112,6 +113,12 @@ class TwinEstimator(BaseEstimator, ABC):
         if "_fitted_with" in state:
             state = state | {"_fitted_with": added | state["_fitted_with"]}
         super().__setstate__(added | state)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Read the constructor's signature once, since that is a tenth of a small fit."""
+        return super()._get_param_names()
 
     def _commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
         self._schema, self._solution = schema, solution

@@ -46,7 +46,8 @@ class ByColumn(Record):
                 raise self._refuse("labels", "a list of names")
             object.__setattr__(self, "labels", _bare(self.labels))
         for name in self._vectors:
-            value = getattr(self, name)
+            if type(value := getattr(self, name)) in (float, np.ndarray):
+                continue
             value = pd.Series(value) if isinstance(value, Mapping) else value
             if isinstance(value, pd.Series | pd.DataFrame):
                 object.__setattr__(self, name, self._in_own_order(name, value))
