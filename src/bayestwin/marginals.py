@@ -56,7 +56,7 @@ class Marginals(ABC):
     def _checked(self, probability: Any) -> Floats:
         """Refuse what is no probability, or does not broadcast against the distributions."""
         values = np.asarray(probability, dtype=float)
-        if not ((values >= 0) & (values <= 1)).all():
+        if ((values < 0) | (values > 1)).any():
             raise InputError(
                 f"a quantile's probability lies between 0 and 1, unlike {probability!r}"
             )

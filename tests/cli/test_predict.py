@@ -173,6 +173,8 @@ def test_kept_columns_are_copied_as_they_stand(cli, write):
     new = write("new.csv", "x,region\n1,NA\n2,EU\n3,eu\n4,N/A\n5,\n")
     rows = cli("predict m --keep region --json", new).json["predictions"]
     assert [row["region"] for row in rows] == ["NA", "EU", "eu", "N/A", None]
+    rows = cli("predict m --keep region --json --missing N/A", new).json["predictions"]
+    assert [row["region"] for row in rows] == ["NA", "EU", "eu", None, None]
 
 
 def test_a_new_level_is_refused_in_the_users_terms(cli, trees):

@@ -25,10 +25,13 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
     def _row_weights(self, X, y, sample_weight):
         return sample_weight
 
+    def _scorable(self, *rows):
+        return rows
+
     def _scores_by_draw(self, X, points):
         raise NotImplementedError
 
-    def predict_log_proba(self, X, *, draws=None):
+    def predict_log_proba(self, X):
         joint = np.log(SHARES[::-1]) - (np.asarray(X)[:, :1] - [GAP, 0]) ** 2 / 2
         return special.log_softmax(joint, axis=1)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
@@ -161,3 +162,46 @@ def test_quantiles_refuse_what_is_no_probability():
             distribution.quantile(95)
     with pytest.raises(bt.InputError, match="pass a column"):
         model.predictive(X).quantile([0.05, 0.95])
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_a_score_refuses_a_target_of_another_length(missing):
+    model, X, y = fitted("regression")
+    with pytest.raises(ValueError, match=r"inconsistent numbers|has 20 rows"):
+        model.set_params(missing=missing).fit(X, y).score(X[:20], y, np.resize([0, 1], 20))
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_a_subclass_need_not_take_every_argument(name):
+    model, X, y = fitted(name)
+
+    class Own(type(model)):
+        def __init__(self, prior=model.prior, concentration=1.0):
+            vars(self).update(model.get_params(), prior=prior, concentration=concentration)
+            del self.missing
+
+    assert Own().fit(X, y).score(X, y) == model.score(X, y)
+
+
+def test_weights_routed_to_the_fit_need_not_reach_the_score(rng):
+    X, weights = rng.normal(size=(20, 2)), rng.uniform(1, 2, 20)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = bt.BayesianGaussian().set_fit_request(sample_weight=True)
+        scores = cross_val_score(model, X, params={"sample_weight": weights}, cv=2)
+    assert scores[0] == bt.BayesianGaussian().fit(X[10:], sample_weight=weights[10:]).score(X[:10])
+
+
+def test_one_draw_that_rules_a_row_out_spoils_intervals_but_not_the_average():
+    model = bt.NaiveBayes("bernoulli").fit([[1], [1], [0], [1]], [0, 0, 1, 1])
+    draws = {"class_probability": [0.5, 0.5], "success_probability": [[[1], [1]], [[0.8], [0.4]]]}
+    assert_allclose(model.predict_proba([[0]], draws=draws), [[0.25, 0.75]])
+    with pytest.raises(bt.InputError, match="position 1 is impossible"):
+        model.predict_proba_interval([[1], [0]], draws=draws)
+
+
+def test_a_level_of_dropped_rows_only_does_not_reach_the_folds():
+    _, X, y = fitted("logistic-quadrature", 60)
+    X = pd.DataFrame({"x": X[:, 0], "group": np.resize(["u", "v", "v"], 60)})
+    X.loc[0] = np.nan, "rare"
+    model = bt.BayesianLogisticRegression("reference", missing="drop").fit(X, y)
+    assert len(model._diagnose(X, y, None, 1).held_out.rows) == 59

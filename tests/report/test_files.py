@@ -107,3 +107,10 @@ def test_an_earlier_reports_pictures_go_and_other_files_stay(tmp_path):
         (folder / name).touch()
     prepared("gaussian").to_markdown(tmp_path / "report.md", figures="none")
     assert [path.name for path in folder.iterdir()] == ["mine.png"]
+
+
+def test_a_report_names_its_target_however_it_came(rng):
+    X, y = rng.normal(size=(20, 2)), pd.DataFrame({"name": rng.normal(size=20)})
+    text = prepare(bt.BayesianLinearRegression().fit(X, y), X, y).to_markdown()
+    assert "Bayesian linear regression of 'name' on 2 columns, from 20 rows." in text
+    assert "estimation of 2 columns," in prepare(bt.BayesianGaussian().fit(X), X, y).to_markdown()

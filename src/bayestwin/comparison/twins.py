@@ -155,7 +155,10 @@ def compare_fitted(
         announce("Cross-validating")
         diagnostics = fitted._diagnose(rows.X, rows.y, rows.sample_weight, seed)
         if loss is not None:
-            counted = fitted._scorable(rows.X, rows.y, rows.sample_weight)
+            some = rows.take(
+                np.flatnonzero(fitted._row_weights(rows.X, rows.y, rows.sample_weight))
+            )
+            counted = some.X, some.y, some.sample_weight
             decisions = assess(fitted, loss, counted, diagnostics.held_out, seed)
             notes = [*notes, *decisions.notes]
         notes = [*notes, *diagnostics.notes]

@@ -1,6 +1,5 @@
 """What every estimator offers once it has supplied its two twins."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -24,7 +23,7 @@ from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table
-from bayestwin.tables.targets import take_rows
+from bayestwin.tables.targets import as_weights, take_rows
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
@@ -46,6 +45,11 @@ class TwinEstimator(BaseEstimator, ABC):
     _fitted_with: dict[str, Any]
     _prediction_options: ClassVar[tuple[str, ...]] = ()
     """The arguments that do take effect at once, because the posterior owes nothing to them."""
+    _has_target: ClassVar[bool] = True
+    _skips_cells: ClassVar[bool] = False
+    """Whether a row with a missing cell still counts, so long as it has its target."""
+    missing: Literal["raise", "drop"] = "raise"
+    """The default for subclasses that lack the argument, and for pickles from before it."""
 
     # What a subclass supplies. The two PyMC hooks import `pymc_models` inside the method.
 
@@ -102,18 +106,6 @@ class TwinEstimator(BaseEstimator, ABC):
 
     # Fitted state.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Give an estimator that an earlier release pickled the arguments added since."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        added = {
-            each.name: each.default
-            for each in parameters
-            if each.name not in state and each.default is not each.empty
-        }
-        if "_fitted_with" in state:
-            state = state | {"_fitted_with": added | state["_fitted_with"]}
-        super().__setstate__(added | state)
-
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
@@ -137,7 +129,7 @@ class TwinEstimator(BaseEstimator, ABC):
 
     @property
     def _missing(self) -> str:
-        return self._arguments.get("missing", "raise")
+        return self._arguments.get("missing", self.missing)
 
     def set_params(self, **params: Any) -> Self:
         """Set arguments. A name such as ``prior__coef_scale`` sets a field of the prior record."""
@@ -172,23 +164,22 @@ class TwinEstimator(BaseEstimator, ABC):
 
     def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
         """Return how many times a fit counts each row: 0 if it drops it for a missing cell."""
-        table, tags = as_table(X, flat=True, sparse=True), self.__sklearn_tags__()
+        table, y = as_table(X, flat=True, sparse=True), y if self._has_target else None
         weights, _ = weights_after_dropping(
-            table,
-            y if tags.target_tags.required else None,
-            sample_weight,
-            self._missing,
-            only_target=tags.input_tags.allow_nan,
+            table, y, sample_weight, self._missing, only_target=self._skips_cells
         )
         return np.ones(table.n_rows) if weights is None else weights
 
     def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        """Leave out of a score the rows that a fit would not count."""
-        if (self._missing != "drop" and sample_weight is None) or is_partitioned(X):
+        """Leave out of a score the rows that ``missing`` drops."""
+        if self._missing != "drop" or any(map(is_partitioned, (X, y, sample_weight))):
             return X, y, sample_weight
-        if not len(kept := np.flatnonzero(self._row_weights(X, y, sample_weight))):
-            raise InputError("no row is left to score: each has a missing cell, or weight zero")
-        return take_rows(X, kept), take_rows(y, kept), take_rows(sample_weight, kept)
+        if (complete := self._row_weights(X, y) > 0).all():
+            return X, y, sample_weight
+        if not complete.any():
+            raise InputError("every row has a missing cell, so none is left to score")
+        kept, weights = np.flatnonzero(complete), as_weights(sample_weight, len(complete))
+        return take_rows(X, kept), take_rows(y, kept), take_rows(weights, kept)
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
         """Return the draws given, or else exact ones, as rows of points."""

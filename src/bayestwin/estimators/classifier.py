@@ -1,7 +1,7 @@
 """What every classifier offers once it gives log probabilities of its classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -23,6 +23,19 @@ if TYPE_CHECKING:
 
 SCORES_AT_ONCE = 2**20
 _SIMULATED_CELLS = 5_000_000  # held at one time
+
+
+def _possible(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    """Pass on scores by point, row and class, unless some row has no class at some point."""
+    start = 0
+    for scores in blocks:
+        if not (possible := np.isfinite(scores.max(axis=-1)).all(axis=0)).all():
+            raise InputError(
+                f"the row at position {start + possible.argmin()} is impossible in every class at "
+                "some of these draws, or they are out of range; predict without draws"
+            )
+        start += scores.shape[1]
+        yield scores
 
 
 class BayesClassifierMixin(ClassifierMixin, ABC):
@@ -52,7 +65,8 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
 
     def _averaged_logs(self, X: Any, draws: Any) -> Floats:
         blocks = self._scores_by_draw(X, self._points(draws))
-        scores = np.concatenate([special.logsumexp(block, axis=0) for block in blocks])
+        totals = _possible(special.logsumexp(block, axis=0, keepdims=True) for block in blocks)
+        scores = np.concatenate([total[0] for total in totals])
         return scores - special.logsumexp(scores, axis=1, keepdims=True)
 
     @by_partition
@@ -62,7 +76,8 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         Given ``draws``, as `sample` returns them, the sampled twin predicts: each class's
         likelihood is averaged over them.
         """
-        return np.exp(self.predict_log_proba(X, draws=draws))
+        options = {} if draws is None else {"draws": draws}  # an override need not take draws
+        return np.exp(self.predict_log_proba(X, **options))
 
     @by_partition
     def predict_proba_interval(
@@ -75,7 +90,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         the draws that it kept, and otherwise a few thousand exact ones serve.
         """
         tails = tail_probabilities(level)[:, 0]
-        blocks = self._scores_by_draw(X, self._points(draws, seed))
+        blocks = _possible(self._scores_by_draw(X, self._points(draws, seed)))
         ends = [np.quantile(special.softmax(block, axis=-1), tails, axis=0) for block in blocks]
         return np.moveaxis(np.concatenate(ends, axis=1), 0, -1)
 
@@ -149,6 +164,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         simulated = self._simulated_risks(costs, n_simulated, np.random.default_rng(seed))
         results = {} if simulated is None else {"bayes_risk": average(simulated)}
         if X is not None:
+            X, y, sample_weight = self._scorable(X, y, sample_weight)
             risks = self._risks(X, costs)
             weights = as_weights(sample_weight, len(risks))
             results.setdefault("bayes_risk", average(risks.min(axis=1), weights))

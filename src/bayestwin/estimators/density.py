@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from sklearn.utils import Tags
 
@@ -16,6 +16,10 @@ from bayestwin.tables.targets import as_weights
 
 class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
     """A model of one column or of several. It takes one-dimensional input, and ignores ``y``."""
+
+    _has_target = False
+    # Under metadata routing, weights that are requested for the fit need not be for the score.
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(self, prior: Any = "auto", *, missing: Literal["raise", "drop"] = "raise") -> None:
         self.prior = prior

@@ -104,6 +104,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
             priors, notes = default_multivariate_priors(groups, names)
             notes.append(DATA_DEPENDENT_EVIDENCE)
         else:
+            self.prior.require_columns(names)
             priors, notes = [self.prior._aligned(names)] * len(groups), []
         if constant := [name for name in statistics.schema.names if name not in names]:
             notes.append(f"Constant columns are left out: {listing(constant)}.")
@@ -171,7 +172,8 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
         rows, layout = self._new_rows(X), self._gaussians.layout
         shares, within = np.split(points, [-layout.size], axis=-1)
-        log_shares = np.log(shares)[:, None] if shares.size else 0.0
+        with np.errstate(divide="ignore", invalid="ignore"):  # refused as impossible
+            log_shares = np.log(shares)[:, None] if shares.size else 0.0
         log_density = multivariate_gaussian.row_density(layout, within)
         step = max(SCORES_AT_ONCE // (len(points) * len(self.classes_) * rows.shape[1]), 1)
         for at in range(0, max(len(rows), 1), step):

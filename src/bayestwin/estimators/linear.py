@@ -44,7 +44,8 @@ class LinearModel(TwinEstimator):
         return self._design.blocks(table, intercept=self._intercept)
 
     def _terms(self, X: Any) -> Floats:
-        return np.concatenate(list(self._term_blocks(X)))
+        table = self._rows(X)
+        return self._design.matrix(table, intercept=self._intercept)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

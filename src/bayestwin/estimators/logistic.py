@@ -124,7 +124,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         labels = design.labels(intercept=intercept)
         limits.LOGISTIC_PARAMETERS.check((len(classes) - 1) * (len(labels) + intercept))
         rows = exact.Rows(
-            terms=np.concatenate(list(design.blocks(table, intercept=intercept))),
+            terms=design.matrix(table, intercept=intercept),
             codes=target.recode(classes),
             weights=np.ones(table.n_rows) if counted.weights is None else counted.weights,
             n_classes=len(classes),
@@ -288,8 +288,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         """Cross-validate with the levels declared, so that every fold knows them all."""
         table = self._rows(X)
         if not self._design.numeric:
+            counted = self._row_weights(table, y, sample_weight) > 0
             series = [
-                values.astype("category") if kind == "text" else values
+                values.where(counted).astype("category") if kind == "text" else values
                 for values, kind in zip(table.series, table.kinds, strict=True)
             ]
             table = replace(table, series=tuple(series))

@@ -19,7 +19,6 @@ from bayestwin.closed_form.naive_bayes.predictive import (
     normalise,
     plug_in,
     predictive,
-    require_possible,
 )
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
@@ -95,7 +94,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     ['high']
     """
 
-    _assumes_independence = True
+    _assumes_independence = _skips_cells = True
     _prediction_options = ("estimate", "class_prior", "variance_ddof")
 
     def __init__(
@@ -264,7 +263,6 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         _checked_scores(predictive(self.posterior_, "predictive", None, None), table)
         for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20) or [slice(0, 0)]:
             scores = joint.scores(table.take(rows), {}).reshape(*shape, rows.stop - rows.start)
-            require_possible(scores.max(axis=1).min(axis=0), rows.start)
             yield scores.mT
 
     def _scores(self, X: Any) -> Floats:

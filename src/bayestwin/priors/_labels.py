@@ -1,70 +1,119 @@
 """Priors whose vectors and matrices may come with labels, and are then matched by them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from bayestwin._typing import Floats
 from bayestwin.errors import InputError, listing, warn
 from bayestwin.priors._fields import Record
 
 
-def _bare(labels: Iterable[Any]) -> tuple[str, ...]:
-    """Read the rows of a summary, such as ``coef[age]``, as their columns."""
-    return tuple(re.sub(r"^(?:coef|location)\[(.*)\]$", r"\1", str(label)) for label in labels)
+def _bare(label: object) -> str:
+    """Read a row of a summary, such as ``coef[age]``, as its column."""
+    return re.sub(r"^(?:coef|location)\[(.*)\]$", r"\1", str(label))
 
 
-def _order(found: Sequence[str], wanted: Sequence[str], what: str) -> list[int] | None:
-    """Return where each wanted label was found, or warn that positions have to serve."""
+class Labelled(np.ndarray):
+    """A read-only vector or matrix that knows its entries' labels. Arrays made from it do not.
+
+    The labels stay with the numbers, and not with their record, so that replacing a field replaces
+    both. ``binding`` says that they were a dict's keys, whose order means nothing.
+    """
+
+    labels: tuple[str, ...] | None = None
+    binding: bool = False
+
+    @classmethod
+    def of(cls, values: Any, labels: Sequence[Any] | None, binding: bool = False) -> Any:
+        """Return a copy of the values, as a plain array if there are no labels."""
+        if labels is None:
+            return np.array(values)
+        labelled = np.array(values).view(cls)
+        labelled.labels, labelled.binding = tuple(map(_bare, labels)), binding
+        labelled.flags.writeable = False
+        return labelled
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> Any:
+        return Labelled.of, (np.asarray(self), self.labels, self.binding)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return Labelled.of(self, self.labels, self.binding)
+
+
+def labels_of(value: Any) -> tuple[str, ...] | None:
+    """Return the labels of a record's field, if it has any."""
+    return value.labels if isinstance(value, Labelled) else None
+
+
+def in_order(value: Floats, names: Sequence[str], what: str) -> Floats:
+    """Return a field as a plain array that follows the names: by label if it can, else as it is."""
+    if not isinstance(value, Labelled) or value.labels is None:
+        return np.asarray(value)
+    found, wanted = value.labels, [*map(_bare, names)]
     if sorted(found) == sorted(wanted) and len(set(found)) == len(found):
-        return [found.index(label) for label in wanted]
-    if len(found) == len(wanted):  # other lengths are refused later
-        warn(f"{what} has the labels {listing(found)}, not {listing(wanted)}; it is read in order.")
-    return None
+        order = [found.index(label) for label in wanted]
+        return np.asarray(value)[np.ix_(*[order] * value.ndim)]
+    mismatch = f"{what} has the labels {listing(found)}, not {listing(wanted)}"
+    if value.binding:
+        raise InputError(f"{mismatch}; give it just those keys")
+    if wanted != [f"x{at}" for at in range(len(wanted))]:  # or there are no names to match
+        warn(f"{mismatch}, so it is read by position.")
+    return np.asarray(value)
+
+
+def _unwrapped(value: Any) -> tuple[Any, Sequence[Any] | None, bool]:
+    """Return a field as it was given, its labels, and whether they are binding."""
+    if isinstance(value, Labelled):
+        return value, value.labels, value.binding
+    if isinstance(value, Mapping):
+        return list(value.values()), list(value), True
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value, None, False
+    named = [axis for axis in value.axes if not isinstance(axis, pd.RangeIndex)]
+    if (
+        len(named) == 2
+        and value.index.is_unique
+        and sorted(map(str, named[0])) == sorted(map(str, named[1]))
+    ):
+        value = value.set_axis(value.columns.map(str), axis=1)[value.index.map(str)]
+    return value, named[0] if named else None, False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ByColumn(Record):
-    """A prior with an entry for each column or coefficient.
-
-    Attributes
-    ----------
-    labels
-        The order of the entries. It is taken from the first field that is a dict, a series or a
-        frame. Without labels, the entries follow the columns.
-    """
+    """A prior whose ``_vectors`` have an entry for each column or coefficient."""
 
     _vectors: ClassVar[tuple[str, ...]]
-    labels: tuple[str, ...] | None = None
 
-    def __post_init__(self) -> None:
-        if self.labels is not None:
-            if isinstance(self.labels, str) or not isinstance(self.labels, Iterable):
-                raise self._refuse("labels", "a list of names")
-            object.__setattr__(self, "labels", _bare(self.labels))
-        for name in self._vectors:
-            if type(value := getattr(self, name)) in (float, np.ndarray):
-                continue
-            value = pd.Series(value) if isinstance(value, Mapping) else value
-            if isinstance(value, pd.Series | pd.DataFrame):
-                object.__setattr__(self, name, self._in_own_order(name, value))
+    def __eq__(self, other: object) -> bool:
+        pairs = (
+            {labels_of(getattr(each, name)) for each in (self, other)} for name in self._vectors
+        )
+        return super().__eq__(other) and all(len(pair - {None}) < 2 for pair in pairs)
 
-    def _in_own_order(self, name: str, value: Any) -> Any:
-        for axis, index in enumerate(value.axes):
-            if index.dtype.kind in "iu":  # these number the entries, and name nothing
-                continue
-            if self.labels is None:
-                object.__setattr__(self, "labels", _bare(index))
-            elif order := _order(_bare(index), self.labels, f"{type(self).__name__}: {name}"):
-                value = value.take(order, axis=axis)
-        return value
+    __hash__ = Record.__hash__
+
+    def _array(self, name: str, ndims: tuple[int, ...], *, positive: bool = False) -> Any:
+        if name not in self._vectors or type(getattr(self, name)) in (float, np.ndarray):
+            return super()._array(name, ndims, positive=positive)
+        values, labels, binding = _unwrapped(getattr(self, name))
+        object.__setattr__(self, name, values)
+        array = super()._array(name, ndims, positive=positive)
+        if labels is not None:
+            object.__setattr__(self, name, Labelled.of(array, labels, binding))
+        return array
 
     def require_columns(self, names: Sequence[str]) -> None:
         """Refuse data with another number of columns."""
-        for field in (*self._vectors, "labels"):
+        for field in self._vectors:
             if np.ndim(value := getattr(self, field)) and len(value) != len(names):
                 raise InputError(
                     f"{type(self).__name__}: {field} has {len(value)} entries, "
@@ -72,13 +121,13 @@ class ByColumn(Record):
                 )
 
     def _aligned(self, names: Sequence[str]) -> Self:
-        """Return the record with its entries in the order of these columns, if it fits them."""
-        self.require_columns(names)
-        if self.labels is None or not (order := _order(self.labels, _bare(names), "The prior")):
-            return self
-        arrays = {name: each for name in self._vectors if np.ndim(each := getattr(self, name))}
-        moved = {name: array[np.ix_(*[order] * array.ndim)] for name, array in arrays.items()}
-        return replace(self, labels=tuple(names), **moved)
+        """Return the record with plain arrays in the order of these columns, which it must fit."""
+        moved: dict[str, Any] = {
+            name: in_order(value, names, f"{type(self).__name__}: {name}")
+            for name in self._vectors
+            if isinstance(value := getattr(self, name), Labelled)
+        }
+        return replace(self, **moved) if moved else self
 
     def _misfit(self, labels: Sequence[str], size: int) -> str:
         return f"but the coefficients are the {len(labels)} of {listing(labels)}"
@@ -92,7 +141,6 @@ class ByCoefficient(ByColumn):
     origin: Any = 0.0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._array("origin", (0, 1))
         if self.intercept_variance is not None:
             self._positive("intercept_variance")

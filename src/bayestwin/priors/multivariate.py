@@ -39,7 +39,6 @@ class NormalInverseWishart(ByColumn):
     covariance_scale: Any
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         size = len(self._array("mean", (1,)))
         self._positive("mean_count", "covariance_dof")
         self._positive_definite("covariance_scale")

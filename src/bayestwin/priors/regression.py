@@ -1,14 +1,15 @@
 """Priors for a linear regression, and the ridge penalty that they amount to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from bayestwin.errors import InputError
 from bayestwin.priors._fields import require_positive
-from bayestwin.priors._labels import ByCoefficient
+from bayestwin.priors._labels import ByCoefficient, Labelled, in_order, labels_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,7 +32,7 @@ class GaussianCoefficients(ByCoefficient):
         self._finite("intercept_mean")
 
     @classmethod
-    def from_joint(cls, *, mean: Any, covariance: Any, **noise: Any) -> Self:
+    def from_joint(cls, *, mean: Any, covariance: Any, **noise: float) -> Self:
         """Build the record from a joint mean and covariance matrix, with the intercept first.
 
         ``noise`` holds the record's remaining fields.
@@ -40,15 +41,22 @@ class GaussianCoefficients(ByCoefficient):
         matrix = joint.coef_covariance
         if np.ndim(matrix) != 2 or np.shape(joint.coef_mean) not in ((), (len(matrix),)):
             raise InputError("from_joint needs a covariance matrix, and a mean of the same size")
-        centre = np.broadcast_to(joint.coef_mean, len(matrix))
+        centre = (
+            joint.coef_mean if np.ndim(joint.coef_mean) else np.full(len(matrix), joint.coef_mean)
+        )
+        if labels := labels_of(centre) or labels_of(matrix):
+            order = sorted(labels, key=lambda label: label != "intercept")
+            both = (Labelled.of(each, labels_of(each) or labels) for each in (centre, matrix))
+            centre, matrix = (in_order(each, order, "from_joint: covariance") for each in both)
+            labels = tuple(order[1:])
         origin = -np.linalg.solve(matrix[1:, 1:], matrix[1:, 0])
+        labelled = partial(Labelled.of, labels=labels, binding=isinstance(mean, Mapping))
         return cls(
-            coef_mean=centre[1:],
-            coef_covariance=matrix[1:, 1:],
+            coef_mean=labelled(centre[1:]),
+            coef_covariance=labelled(matrix[1:, 1:]),
             intercept_mean=centre[0] + origin @ centre[1:],
             intercept_variance=matrix[0, 0] + origin @ matrix[1:, 0],
-            origin=origin,
-            labels=joint.labels and joint.labels[1:],
+            origin=labelled(origin),
             **noise,
         )
 

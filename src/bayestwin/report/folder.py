@@ -83,7 +83,7 @@ def write_folder(
     dict
         The paths of ``"html"`` (report.html), ``"markdown"`` (report.md, whose pictures are in
         report-figures), ``"json"`` (result.json), ``"table"`` (table.csv) and ``"draws"``
-        (draws.nc). Other files in the folder are left alone.
+        (draws.nc). An earlier report's pictures are removed, and other files are left alone.
     """
     from bayestwin.report.pages import to_html
     from bayestwin.report.record import to_json

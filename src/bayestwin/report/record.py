@@ -26,7 +26,8 @@ def _jsonable(value: Any) -> Any:
         return [_jsonable(each) for each in value]
     if isinstance(value, np.generic):
         value = value.item()
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    absent = value is pd.NA or (isinstance(value, float) and not math.isfinite(value))
+    return None if absent else value
 
 
 def strict_json(record: Any, *, indent: int | None = 2) -> str:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from bayestwin.errors import listing
+from bayestwin.tables.table import as_table
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -27,11 +28,12 @@ def headline(result: "Comparison") -> str:
 
 def subject(result: "Comparison") -> str:
     """Say which model was fitted on what."""
-    model, target = result.estimator, getattr(result.rows.y, "name", None)
+    model = result.estimator
+    target = as_table(result.rows.y, flat=True).schema if model._has_target else None
     columns = listing(getattr(model, "feature_names_in_", ()), 4) or (
         f"{model.n_features_in_:,} column{'s' * (model.n_features_in_ > 1)}"
     )
-    about = f"{target!r} on {columns}" if target else columns
+    about = f"{target.names[0]!r} on {columns}" if target and target.named else columns
     count = f"{model.n_samples_seen_:,.10g} row{'s' * (model.n_samples_seen_ != 1)}"
     return f"{result.description.title} of {about}, from {count}"
 

@@ -12,6 +12,7 @@ import pandas as pd
 from bayestwin import priors
 from bayestwin.errors import InputError
 from bayestwin.priors._fields import Record
+from bayestwin.priors._labels import Labelled
 
 # These names, and the fields of their classes, are the file format. The modules are not.
 _HOMES = {
@@ -53,6 +54,9 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
             return {"float": repr(value)}
         case None | bool() | int() | float() | str():
             return value
+        case Labelled() if value.labels is not None:
+            array = store(np.asarray(value))
+            return {"array": array, "labels": list(value.labels), "binding": value.binding}
         case np.ndarray() if value.dtype.kind in "biuf":
             return {"array": store(value)}
         case list() | np.ndarray() | pd.Index():
@@ -77,6 +81,8 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
             return [decode(item, fetch) for item in value]
         case {"float": str(text)}:
             return float(text)
+        case {"array": str(name), "labels": list(labels), "binding": bool(binding)}:
+            return Labelled.of(fetch(name), labels, binding)
         case {"array": str(name)}:
             return fetch(name)
         case {"tuple": list(items)}:

@@ -219,6 +219,10 @@ class Design:
                 self.require_finite(table, FILL_OR_REMOVE)
             yield block
 
+    def matrix(self, table: Table, *, intercept: bool) -> Floats:
+        """Return the `blocks` as one array."""
+        return np.concatenate(list(self.blocks(table, intercept=intercept)))
+
     def _refuse_labels(self, table: Table, column: int) -> None:
         name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
         _require_labels(labels.codes, name, FILL_OR_REMOVE)

@@ -94,9 +94,9 @@ def _offering_blanks() -> Iterator[None]:
 
 
 def _with_blanks(answers: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    """Add empty rows. Labels become objects first, or a gap would turn integers into floats."""
-    labels = {name: object for name in answers if answers[name].dtype.kind != "f"}
-    return answers.astype(labels).reindex(index)
+    """Add empty rows, without turning whole numbers into floats."""
+    whole = {name: "Int64" for name in answers if answers[name].dtype.kind == "i"}
+    return answers.astype(whole).reindex(index)
 
 
 def _answerer(model: Any, costs: pd.DataFrame | None, level: float) -> Callable[[Any], Columns]:

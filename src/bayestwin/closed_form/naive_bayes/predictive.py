@@ -77,22 +77,18 @@ class Predictive:
         return Table(schema, n_rows, series=series), classes
 
 
-def require_possible(best: Floats, first_row: int) -> None:
-    """Refuse a row whose best score, over the classes, is not finite."""
-    if not (possible := np.isfinite(best)).all():
-        raise InputError(
-            f"the row at position {first_row + possible.argmin()} is impossible in every class "
-            "under these plug-in estimates; a prior mends that, so use estimate='predictive'"
-        )
-
-
 def normalise(scores: Floats, *, log: bool) -> Floats:
     """Turn scores by class and row into probabilities, in place."""
 
     def job(blocks: list[slice]) -> None:
         for rows in blocks:
             block = scores[:, rows]
-            require_possible(best := block.max(axis=0), rows.start)
+            if not (possible := np.isfinite(best := block.max(axis=0))).all():
+                raise InputError(
+                    f"the row at position {rows.start + possible.argmin()} is impossible in every "
+                    "class under these plug-in estimates; a prior mends that, so use "
+                    "estimate='predictive'"
+                )
             block -= best
             if log:
                 block -= np.log(np.exp(block).sum(axis=0))

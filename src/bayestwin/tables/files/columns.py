@@ -1,6 +1,7 @@
 """Decide whether a column holds numbers or text, and hold every later block to that."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,11 @@ class Column:
         self._type: ColumnType | None = options.types.get(name)
         self._guessed = self._type is None and not context.typed
         self._numbers = NumberParser(name, options, context, notes)
-        self._levels = LevelCleaner(name, options, notes, typed=context.typed)
+        if verbatim := self._type == "verbatim":
+            self._type = "text"
+            if options.letter_case == "refuse":
+                options = replace(options, letter_case="keep")
+        self._levels = LevelCleaner(name, options, notes, typed=context.typed or verbatim)
         self._codes = False
         self._count_of_numbers = self._count_of_words = 0
 
@@ -62,8 +67,6 @@ class Column:
 
     def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:
         """Return int64 or float64 numbers, or text, with NaN for missing cells."""
-        if self._type == "verbatim":
-            return pd.array(trimmed(cells.cast(pa.string())), dtype="str")
         if self._type == "text":
             text = self._levels.clean(cells.cast(pa.string()), rows)
             if self._guessed and not self._codes:

@@ -39,8 +39,8 @@ class ReadOptions:
     missing, not_missing
         Further spellings of a missing cell; usual spellings that are real levels here.
     types
-        By column: ``"number"``, ``"text"``, or ``"verbatim"`` for text in which only an empty cell
-        is missing and no level is questioned.
+        By column: ``"number"``, ``"text"``, or ``"verbatim"`` for text in which ``NA`` and the like
+        stay text, and levels may differ only in case.
     letter_case
         For levels that differ only in case: refuse them, keep them apart, or lower all text.
     repeated_names
@@ -89,7 +89,7 @@ class ReadOptions:
         for name in ("missing", "not_missing"):
             self._set(name, tuple(tidy(str(word)) for word in as_tuple(getattr(self, name))))
         if not isinstance(self.types, Mapping):
-            raise InputError(f"types must map columns to 'number' or 'text', not {self.types!r}")
+            raise InputError(f"types must map columns to types, such as 'text', not {self.types!r}")
         for column, kind in self.types.items():
             check_choice(f"type for column {column!r}:", kind, ColumnType)
         self._set("types", {tidy(str(column)): kind for column, kind in self.types.items()})
