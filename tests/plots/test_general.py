@@ -180,3 +180,9 @@ def test_bad_arguments_name_the_remedy():
         prepared("gaussian").plot(parameters="varience")
     with pytest.raises(bt.InputError, match="result of compare"):
         bt.plots.trace(prepared("gaussian").draws)
+
+
+@pytest.mark.parametrize("plot", [bt.plots.overview, bt.plots.energy, bt.plots.predictive])
+def test_plots_of_a_comparison_refuse_an_estimator(plot):
+    with pytest.raises(bt.InputError, match="takes the result of compare"):
+        plot(prepared("gaussian").estimator)

@@ -115,3 +115,17 @@ def test_bad_arguments_name_the_remedy(plot, family, options, message):
         getattr(bt.plots, plot)(prepared(family), **options)
     with pytest.raises(bt.InputError, match="pass X and y"):
         bt.plots.residuals(prepared("regression").estimator)
+
+
+def test_a_long_legend_stays_on_the_page(rng):
+    X = pd.DataFrame(rng.normal(size=(40, 9))).add_prefix("m=Novemb")
+    figure = bt.plots.shrinkage(bt.BayesianLinearRegression().fit(X, rng.normal(size=40)))
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
+
+
+@pytest.mark.parametrize(("count", "said"), [(12, "group"), (15, "commonest 12 of 15 levels")])
+def test_a_fit_says_if_it_leaves_levels_out(rng, count, said):
+    X, y = pd.DataFrame({"group": [f"g{at % count}" for at in range(90)]}), rng.normal(size=90)
+    (axes,) = bt.plots.fit(bt.BayesianLinearRegression().fit(X, y), X, y).axes
+    assert len(axes.get_xticks()) == 12
+    assert said in axes.get_xlabel()

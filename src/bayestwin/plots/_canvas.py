@@ -178,6 +178,20 @@ def hide_y(axes: Axes) -> None:
     axes.spines["left"].set_visible(False)
 
 
+def _add_legend(figure: Plot, entries: Sequence[tuple[Any, str]]) -> None:
+    """Put the entries above the panels, in the fewest rows at which they fit."""
+    handles, names = zip(*entries, strict=True)
+    for rows in range(1, len(names) + 1):
+        columns = -(-len(names) // rows)
+        legend = figure.legend(
+            handles, names, loc="outside upper center", ncols=columns, columnspacing=1.4
+        )
+        # Fonts for other scripts are chosen later, and may be a little wider.
+        if columns == 1 or legend.get_window_extent().width < 0.95 * figure.bbox.width:
+            return
+        legend.remove()
+
+
 def finish(figure: Plot, *notes: str, entries: Sequence[tuple[Any, str]] | None = None) -> Plot:
     """Put one legend above the panels, and any notes below them.
 
@@ -189,10 +203,7 @@ def finish(figure: Plot, *notes: str, entries: Sequence[tuple[Any, str]] | None 
         named = {name: handle for each in pairs for handle, name in zip(*each, strict=True)}
         entries = [(handle, name) for name, handle in named.items()]
     if entries:
-        handles, names = zip(*entries, strict=True)
-        room, widths = 14 * figure.get_figwidth(), [cell_len(name) + 7 for name in names]
-        columns = len(names) if sum(widths) < room else max(int(room / max(widths)), 1)
-        figure.legend(handles, names, loc="outside upper center", ncols=columns, columnspacing=1.4)
+        _add_legend(figure, entries)
     if footer := "\n".join(note for note in notes if note):
         figure.supxlabel(footer, fontsize=8.5, color=GREY)
     return figure

@@ -130,20 +130,17 @@ def predictive(result: Comparison) -> Plot:
     figure = blank(sum(heights) + 0.7)
     strips = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for strip, replicas in zip(strips, shown, strict=False):
-        left, right = strip.subplots(1, 2)
-        left.set_title(label(replicas.name, 48))
-        for axes in (left, right):
+        measured = replicas.kind == "measurement"
+        panels = strip.subplots(1, 1 + (measured or replicas.predictions_differ), squeeze=False)[0]
+        panels[0].set_title(label(replicas.name, 48))
+        for axes in panels:
             few_ticks(axes)
-        _draw_counts(left, replicas)
-        if replicas.kind == "measurement":
-            _draw_sorted(right, replicas)
-        elif replicas.predictions_differ:
-            _draw_by_prediction(right, replicas)
-        else:
-            right.set_axis_off()
+        _draw_counts(panels[0], replicas)
+        for axes in panels[1:]:
+            (_draw_sorted if measured else _draw_by_prediction)(axes, replicas)
     if joint is not None:
         _draw_dependence(strips[-1].subplots(), joint)
     if check.warnings:
-        figure.axes[1].set_title("the data depart from the model", color=RED, loc="right")
+        strips[0].axes[-1].set_title("the data depart from the model", color=RED, loc="right")
     cut = f"The worst {len(shown)} of {len(check.variables)} columns."
     return finish(figure, cut * (len(shown) < len(check.variables)), CAVEAT)
