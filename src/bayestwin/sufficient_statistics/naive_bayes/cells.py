@@ -90,7 +90,8 @@ class Cells:
         return 1 + self.table.matrix.nnz / max(self.table.n_rows, 1)
 
     @cached_property
-    def _parts(self) -> list[np.ndarray]:
+    def parts(self) -> list[np.ndarray]:
+        """Each column of a dense table, whole and uncopied."""
         return [self.table.numbers(column) for column in self.columns.tolist()]
 
     def _submatrix(self, rows: slice) -> Any:
@@ -100,7 +101,7 @@ class Cells:
     def dense(self, rows: slice) -> Floats:
         """Return some rows as floats, contiguous in C or in Fortran order."""
         if self.table.matrix is None:
-            return np.array([part[rows] for part in self._parts], dtype=float).T
+            return np.array([part[rows] for part in self.parts], dtype=float).T
         block = self._submatrix(rows)
         values = np.asarray(block.toarray() if self.table.sparse else block, dtype=float)
         return values if values.flags.c_contiguous else np.asfortranarray(values)

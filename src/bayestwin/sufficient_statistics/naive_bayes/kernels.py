@@ -39,41 +39,28 @@ def class_sums(
 
 
 @kernel(fastmath={"reassoc"})
-def class_sums_by_column(
-    values: Floats, classes: Integers, weights: Floats, n_classes: int
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return what `class_sums` does, for values that lie column by column, as a frame's do.
+def column_sums(values: Floats, order: Integers, ends: Integers, weights: Floats) -> Floats:
+    """Return the four rows of `class_sums` for one column.
 
-    Each column is sorted by class, so that every sum runs over adjacent numbers.
+    ``order`` lists the rows class by class, ``ends`` says where each class ends in that list, and
+    ``weights`` follows it. Every sum then runs over adjacent numbers.
     """
-    n_rows, n_columns = values.shape
-    starts = np.zeros(n_classes + 1, dtype=np.intp)
-    for row in range(n_rows):
-        starts[classes[row] + 1] += 1
-    for own in range(n_classes):
-        starts[own + 1] += starts[own]
-    following, order, shares = starts.copy(), np.empty(n_rows, dtype=np.uint32), np.empty(n_rows)
-    for row in range(n_rows):
-        at = following[classes[row]]
-        order[at], shares[at], following[classes[row]] = row, weights[row], at + 1
-    sums, cells = np.zeros((4, n_classes, n_columns)), np.empty(n_rows)
-    for column in range(n_columns):
-        for at in range(n_rows):
-            cells[at] = values[order[at], column]
-        for own in range(n_classes):
-            run = range(np.uint64(starts[own]), np.uint64(starts[own + 1]))
-            count = total = first = second = 0.0
-            for at in run:
-                count += shares[at] if cells[at] == cells[at] else 0.0
-                total += shares[at] * cells[at] if cells[at] == cells[at] else 0.0
-            centre = total / count if count > 0 else 0.0
-            for at in run:
-                gap = cells[at] - centre if cells[at] == cells[at] else 0.0
-                first += shares[at] * gap
-                second += shares[at] * gap * gap
-            sums[0, own, column], sums[1, own, column] = count, centre
-            sums[2, own, column], sums[3, own, column] = first, second
-    return sums[0], sums[1], sums[2], sums[3]
+    sums, cells = np.zeros((4, len(ends))), np.empty(len(order))
+    for at in range(len(order)):
+        cells[at] = values[np.uint64(order[at])]
+    for own in range(len(ends)):
+        run = range(np.uint64(ends[own - 1] if own else 0), np.uint64(ends[own]))
+        count = total = first = second = 0.0
+        for at in run:
+            count += weights[at] if cells[at] == cells[at] else 0.0
+            total += weights[at] * cells[at] if cells[at] == cells[at] else 0.0
+        centre = total / count if count > 0 else 0.0
+        for at in run:
+            gap = cells[at] - centre if cells[at] == cells[at] else 0.0
+            first += weights[at] * gap
+            second += weights[at] * gap * gap
+        sums[0, own], sums[1, own], sums[2, own], sums[3, own] = count, centre, first, second
+    return sums
 
 
 @kernel()

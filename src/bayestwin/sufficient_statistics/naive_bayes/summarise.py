@@ -1,5 +1,6 @@
 """One pass from rows to the statistics of naive Bayes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -33,6 +34,7 @@ from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import Table
 
 _ROUNDING = 1e-12  # a difference of sums that is this small a share of them is zero
+_COLUMN_WORKSPACE = 6  # numbers a row, when columns are summed one at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,25 +92,48 @@ def class_sums(
     return count, centre, by_class(weight * gap), by_class(weight * gap * gap)
 
 
+def _counted_cells(cells: Cells, rows: _Rows, block: slice) -> Floats:
+    """Return a block of cells, which are NaN in rows of weight zero."""
+    values = np.ascontiguousarray(cells.dense(block))
+    if rows.weights is None or rows.weights[block].all():
+        return values
+    return np.where(rows.weights[block, None] > 0, values, np.nan)
+
+
+def _sums_by_row(cells: Cells, rows: _Rows, block: slice) -> Iterable[Floats]:
+    sums = class_sums
+    if cells.large:
+        from bayestwin.sufficient_statistics.naive_bayes import kernels
+
+        sums = kernels.class_sums
+    return sums(_counted_cells(cells, rows, block), *rows.at(block), rows.n_classes)
+
+
+def _sums_by_column(cells: Cells, rows: _Rows, block: slice) -> Iterable[Floats]:
+    """Return the `class_sums` of a large frame, whose rows would take longer to gather."""
+    from bayestwin.sufficient_statistics.naive_bayes.kernels import column_sums
+
+    codes, weights = rows.at(block)
+    order = np.argsort(codes.astype(np.min_scalar_type(rows.n_classes)), kind="stable")
+    order = order[weights[order] > 0]
+    ends, shares = np.bincount(codes[order], minlength=rows.n_classes).cumsum(), weights[order]
+    columns = (np.ascontiguousarray(part[block], dtype=float) for part in cells.parts)
+    return np.stack([column_sums(each, order, ends, shares) for each in columns], axis=-1)
+
+
 def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
     if len(cells.columns) == 0 or cells.table.n_rows == 0:
         none = rows.none
         return GaussianColumns(columns=cells.columns[:0], count=none, mean=none, scatter=none)
-    by_row = by_column = class_sums
-    if cells.large:
-        from bayestwin.sufficient_statistics.naive_bayes import kernels
-
-        by_row, by_column = kernels.class_sums, kernels.class_sums_by_column
+    sums, width = _sums_by_row, len(cells.columns)
+    if cells.large and cells.table.matrix is None:
+        sums, width = _sums_by_column, _COLUMN_WORKSPACE
 
     @np.errstate(over="ignore", invalid="ignore")
     def moments(block: slice) -> GaussianColumns:
-        values, (codes, weights) = cells.dense(block), rows.at(block)
-        if not weights.all():
-            values = np.where(weights[:, None] > 0, values, np.nan)
-        sums = by_row if values.flags.c_contiguous else by_column
-        count, centre, first, second = sums(values, codes, weights, rows.n_classes)
+        count, centre, first, second = sums(cells, rows, block)
         if not np.isfinite(second).all():
-            cells.require_finite(values, block)
+            cells.require_finite(_counted_cells(cells, rows, block), block)
         # The deviations correct the rough mean, so that equal values give exactly no scatter.
         shift = first / np.where(count > 0, count, 1)
         scatter = second - shift * first
@@ -120,7 +145,7 @@ def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
     def job(blocks: list[slice]) -> GaussianColumns:
         return reduce(GaussianColumns.plus, map(moments, blocks))
 
-    blocks = row_blocks(cells.table.n_rows, len(cells.columns))
+    blocks = row_blocks(cells.table.n_rows, width)
     state = 3 * rows.n_classes * len(cells.columns)
     total = reduce(GaussianColumns.plus, in_jobs(job, blocks, state))
     return total.only(total.count.any(axis=0))
