@@ -24,7 +24,7 @@ from bayestwin.priors._fields import require_positive
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import ClassStatistics
 from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.tables.labels import label_array
+from bayestwin.tables.labels import label_array, positions
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import finite_rows, weights_after_dropping
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, as_table
@@ -32,8 +32,8 @@ from bayestwin.tables.targets import as_classes, listed_classes
 from bayestwin.target import Target
 
 
-def _modelled(statistics: ClassStatistics, *, automatic: bool) -> tuple[Integers, list[Moments]]:
-    """Return the columns that are modelled, and their moments in each class.
+def _modelled(statistics: ClassStatistics, *, automatic: bool) -> Integers:
+    """Return the columns that are modelled.
 
     A constant column has no scale from which to build a default prior, and tells no class from
     another.
@@ -41,8 +41,7 @@ def _modelled(statistics: ClassStatistics, *, automatic: bool) -> tuple[Integers
     varying = reduce(Moments.merge, statistics.groups).scatter.diagonal() > 0
     if not (automatic and varying.any()):
         varying[:] = True
-    columns = np.flatnonzero(varying)
-    return columns, [group.take(columns) for group in statistics.groups]
+    return np.flatnonzero(varying)
 
 
 class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStatistics]):
@@ -98,7 +97,8 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _solve(self, statistics: ClassStatistics) -> Solution[Any]:
         require_positive(concentration=self.concentration)
         automatic = checked_prior(self.prior, ("auto",), NormalInverseWishart) == "auto"
-        columns, groups = _modelled(statistics, automatic=automatic)
+        columns = _modelled(statistics, automatic=automatic)
+        groups = [group.take(columns) for group in statistics.groups]
         names = [statistics.schema.names[column] for column in columns]
         if automatic:
             priors, notes = default_multivariate_priors(groups, names)
@@ -143,11 +143,12 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
 
     @property
     def _columns(self) -> Integers:
-        return _modelled(self._statistics, automatic=self._automatic)[0]
+        return positions(self._gaussians.layout.coords["column"], self._schema.names)
 
     @property
     def _groups(self) -> list[Moments]:
-        return _modelled(self._statistics, automatic=self._automatic)[1]
+        columns = self._columns
+        return [group.take(columns) for group in self._statistics.groups]
 
     @property
     def _gaussians(self) -> multivariate_gaussian.MultivariatePosterior:
