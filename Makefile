@@ -23,8 +23,7 @@ lint: install-dev  ## Check style, types and the import contracts
 wheel: $(filter .uv/%,$(UV))  ## Build the wheel into dist/
 	$(UV) build --quiet --wheel
 
-bench: $(filter .uv/%,$(UV))  ## Measure speed against the peers, on an otherwise idle machine
-	$(UV) sync --quiet --group bench
+bench: install-dev  ## Measure speed against the peers, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.speed
 
 reports: install  ## Rebuild the committed gallery

@@ -37,7 +37,7 @@ def main():
             result = run(X, y)
             elapsed = perf_counter() - start
             size = (
-                f"{len(pickle.dumps(result._state())) / 1e3:.0f} kB"
+                f"{len(pickle.dumps(result.saved_state())) / 1e3:.0f} kB"
                 if hasattr(result, "fit")
                 else ""
             )

@@ -28,7 +28,7 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
         "diverging": np.arange(chains * draws).reshape(chains, draws) < diverged,
     }
     tree = as_tree(posterior.layout, points, statistics)
-    model._keep(tree)
+    model.keep_draws(tree)
     audited = bt.audit(tree, posterior)
     audited = replace(audited, checks=(check_mode(posterior.mode(), posterior), *audited.checks))
     classifier = isinstance(model, BayesClassifierMixin)
@@ -37,7 +37,7 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
         table=_table(model, posterior.mode(), audited, []),
         draws=tree,
         audit=audited,
-        diagnostics=model._diagnose(X, y, weights, 1) if classifier else None,
+        diagnostics=model.diagnose(X, y, weights, 1) if classifier else None,
         description=model._describe(),
         rows=Rows(X, y, weights),
         data_hash=digest(X, y, weights),

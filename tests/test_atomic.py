@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from bayestwin.atomic import atomic_path
+from bayestwin._support.atomic import atomic_path
 from bayestwin.errors import InputError
 
 

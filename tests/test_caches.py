@@ -10,10 +10,10 @@ import numba
 import pytest
 from threadpoolctl import threadpool_limits
 
-from bayestwin._threads import thread_count
+from bayestwin._support.threads import thread_count
 from bayestwin.inference.compiled import _machine_code
 
-KERNEL = "from bayestwin._jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"
+KERNEL = "from bayestwin._support.jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ class Bench:
         self.model, self.rows = self.sound.estimator, self.sound.rows
         self.patch("_textbook", lambda *_: self._targets[0])
         if self.sound.diagnostics:
-            self.patch("_diagnose", lambda *_: self.sound.diagnostics)
+            self.patch("diagnose", lambda *_: self.sound.diagnostics)
 
     def patch(self, method, replacement):
         self._monkeypatch.setattr(type(self.model), method, replacement)
@@ -161,17 +161,15 @@ def test_a_closed_form_that_swaps_class_labels(bench):
 
 @pytest.mark.parametrize("name", [*CONJUGATE, "lasso"])
 def test_statistics_that_count_a_row_twice(bench):
-    summarise, weights = type(bench.model)._summarise, np.r_[2.0, np.ones(29)]
-    bench.patch(
-        "_summarise", lambda self, X, y, _, earlier: summarise(self, X, y, weights, earlier)
-    )
+    summarise, weights = type(bench.model).summarise, np.r_[2.0, np.ones(29)]
+    bench.patch("summarise", lambda self, X, y, _, earlier: summarise(self, X, y, weights, earlier))
     assert failed(bench.compare()) == {"textbook density"}
 
 
 @pytest.mark.parametrize("name", ["naive-bayes", "gaussian-bayes"])
 def test_statistics_that_swap_class_labels(bench):
-    summarise = type(bench.model)._summarise
-    bench.patch("_summarise", lambda self, X, y, *rest: summarise(self, X, swapped(y), *rest))
+    summarise = type(bench.model).summarise
+    bench.patch("summarise", lambda self, X, y, *rest: summarise(self, X, swapped(y), *rest))
     assert failed(bench.compare(draws=100)) - {"draws"} == {"textbook density"}
 
 

@@ -26,7 +26,7 @@ def accepts_the_same_calls(old, new):
     return (
         positional(new)[: len(positional(old))] == positional(old)
         and all(each in new for each in old)
-        and all(each in old or each[2] is not None for each in new)
+        and all(each in old or each[2] is not None or each[1].startswith("VAR_") for each in new)
     )
 
 

@@ -5,7 +5,7 @@ from scipy import optimize, stats
 
 import bayestwin as bt
 from bayestwin import marginals
-from bayestwin.summaries import shortest_intervals
+from bayestwin.interface.summaries import shortest_intervals
 
 PRIOR = bt.priors.NormalInverseGamma(mean=2, mean_count=1, variance_shape=2, variance_scale=2)
 VARIANCE = stats.invgamma(3.5, scale=3)

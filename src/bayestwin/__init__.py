@@ -1,22 +1,22 @@
 """Bayesian models fitted twice, with PyMC and exactly, and a verdict on whether the two agree."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from bayestwin._support.moved import MOVED, MovedModules
+from bayestwin.interface.registry import BUILT_IN
+
+sys.meta_path.append(MovedModules())
 
 # Names are imported on first use, so that the command line starts at once and an exact fit never
 # pays for PyMC.
 _HOMES = {
-    "BayesianGaussian": "estimators.gaussian",
-    "BayesianLasso": "estimators.lasso",
-    "BayesianLinearRegression": "estimators.regression",
-    "BayesianLogisticRegression": "estimators.logistic",
-    "BayesianPoisson": "estimators.poisson",
+    **dict(path.removeprefix("bayestwin.").split(":")[::-1] for path in BUILT_IN.values()),
     "BayestwinWarning": "errors",
     "Comparison": "comparison.result",
-    "GaussianBayesClassifier": "estimators.gaussian_bayes",
     "InputError": "errors",
     "JointTable": "decision.joint",
-    "NaiveBayes": "estimators.naive_bayes",
     "audit": "auditing",
     "audit_model": "comparison.own_model",
     "compare": "comparison.twins",
@@ -25,6 +25,7 @@ _HOMES = {
     "load_example": "tables.examples",
     "open_table": "tables.files",
     "read_table": "tables.files",
+    "register": "interface.registry",
     "risk": "decision.loss",
     "save": "storage.archive",
 }
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.poisson import BayesianPoisson as BayesianPoisson
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
+    from bayestwin.interface.registry import register as register
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
     from bayestwin.tables.examples import load_example as load_example
@@ -64,7 +66,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name in ("plots", "priors", "report"):
+    if name in ("plots", "priors", "report") or f"{__name__}.{name}" in MOVED:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._numerics import log_gamma_ratio, ratio
-from bayestwin._typing import Floats
+from bayestwin._support.numerics import log_gamma_ratio, ratio
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError
 
 _LARGEST_SCORE = 37.0  # the normal score of the smallest positive float

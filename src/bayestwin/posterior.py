@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import unknown
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginal, Marginals
@@ -23,6 +24,8 @@ class Density(ABC):
     """
 
     layout: Layout
+    mode_is_joint: ClassVar[bool] = True
+    """False where `mode` has some parameters integrated out, so that no optimiser can find it."""
 
     def logpdf(self, points: Points) -> Floats:
         """Return the joint log density, in the parameters as named."""
@@ -31,9 +34,9 @@ class Density(ABC):
     @abstractmethod
     def _logpdf(self, points: Floats) -> Floats: ...
 
-    @abstractmethod
     def mode(self) -> Floats:
         """Return the joint mode. A component is NaN where there is none, or more than one."""
+        return np.full(self.layout.size, np.nan)
 
     @abstractmethod
     def spread(self) -> Floats:
@@ -54,6 +57,11 @@ class Density(ABC):
 
 class Posterior(Density):
     """A posterior known in full, whose `logpdf` is normalised."""
+
+    @property
+    def error(self) -> float:
+        """The estimated greatest error of a mean or an sd, in posterior sds. Algebra has none."""
+        return 0.0
 
     @property
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bayestwin._typing import Seed
+from bayestwin._support.typing import Seed
 from bayestwin.errors import InputError, unknown
 
 type Sampler = Literal["nutpie", "pymc", "smc"]

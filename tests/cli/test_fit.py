@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bayestwin as bt
 from bayestwin.cli.learning import Subsample
-from bayestwin.cli.models import MODELS
+from bayestwin.interface import registry
 from bayestwin.limits import Limit
 
 ROLES = {
@@ -29,7 +29,7 @@ def test_a_streamed_weighted_fit_is_the_fit_on_copies(cli, trees, small_chunks, 
     flags = [f"--column={column}" for column in columns] + [f"--target={target}"] * bool(target)
     ran = cli(f"fit {model} {name} --weights copies --level 0.8 --json", *flags)
     copies = trees.loc[trees.index.repeat(trees["copies"])]
-    estimator = getattr(bt, MODELS[model].estimator)()
+    estimator = registry.estimator_type(model)()
     expected = estimator.fit(copies[columns], target and copies[target]).summary(0.8)
     assert list(ran.table.index) == list(expected.index)
     assert_allclose(ran.table, expected, rtol=1e-6, atol=1e-9)

@@ -128,7 +128,7 @@ def test_the_classifier_copes_with_few_rows_constant_columns_and_far_rows(rng):
 def test_simulated_rows_follow_the_predictive(rng):
     X, y = overlapping(2, 2)(rng, 9)
     model = bt.GaussianBayesClassifier().fit(X, y)
-    rows, codes = model._simulate(40_000, rng)
+    rows, codes = model.simulate(40_000, rng)
     table = model.bayes_risk("zero-one", rows, model.classes_[codes])
     gap = table["estimate"].diff().iloc[-1]
     assert abs(gap) < 4 * np.hypot(*table["standard_error"])

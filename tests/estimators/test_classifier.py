@@ -22,7 +22,7 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         return self
 
-    def _row_weights(self, X, y, sample_weight):
+    def row_weights(self, X, y, sample_weight):
         return sample_weight
 
     def _scorable(self, *rows):
@@ -37,9 +37,9 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
 
 
 class Generative(Discriminative):
-    _assumes_independence = True
+    assumes_independence = True
 
-    def _simulate(self, n_rows, rng):
+    def simulate(self, n_rows, rng):
         low = rng.random(n_rows) < SHARES[0]
         return rng.normal(GAP * ~low)[:, None], low.astype(int)
 
@@ -52,7 +52,7 @@ def exact_bayes_risk():
 
 
 def labelled(rng, n):
-    X, codes = Generative()._simulate(n, rng)
+    X, codes = Generative().simulate(n, rng)
     return X, Generative.classes_[codes]
 
 
@@ -75,7 +75,7 @@ def test_the_standard_error_is_the_spread_over_seeds():
 )
 def test_the_bayes_risk_is_what_decisions_cost_where_the_model_is_right(name, rng):
     model, X, _ = fitted(name)
-    if (simulated := model._simulate(20_000, rng)) is None:
+    if (simulated := model.simulate(20_000, rng)) is None:
         X = np.tile(X, (600, 1))
         simulated = X, rng.multinomial(1, model.predict_proba(X)).argmax(axis=1)
     table = model.bayes_risk(
@@ -103,8 +103,8 @@ def test_decisions_follow_from_the_probabilities(rng):
 
 def test_only_a_naive_model_is_told_of_duplicates(rng):
     X, y = labelled(rng, 100)
-    assert Generative()._diagnose(np.tile(X, 2), y, None, 1).near_duplicates
-    assert not Discriminative()._diagnose(np.tile(X, 2), y, None, 1).near_duplicates
+    assert Generative().diagnose(np.tile(X, 2), y, None, 1).near_duplicates
+    assert not Discriminative().diagnose(np.tile(X, 2), y, None, 1).near_duplicates
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_draws_are_kept_until_the_posterior_changes(rng):
     with pytest.raises(bt.InputError, match=r"call sample\(\) first"):
         model.predict_interval(X)
     tree = model.sample(seed=1)
-    restored = bt.BayesianLasso()._restore(model._state())
+    restored = bt.BayesianLasso().restore(model.saved_state())
     assert_allclose(
         restored.summary()["mean"][1:], tree["posterior"]["coef"].mean(["chain", "draw"])
     )

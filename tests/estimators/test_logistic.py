@@ -133,7 +133,7 @@ def test_labels_holes_and_empty_classes(rng):
     assert (model.n_dropped_, model.classes_.tolist()) == (1, ["no", "yes"])
     assert "'unsure' have no rows" in model.notes_[1]
     assert_allclose(model.coef_, Logistic().fit(frame.drop(3), target.drop(3)).coef_)
-    assert model._diagnose(frame, target, None, 1).held_out.rows.tolist() == [
+    assert model.diagnose(frame, target, None, 1).held_out.rows.tolist() == [
         0,
         1,
         2,
@@ -149,7 +149,7 @@ def test_a_restored_model_predicts_and_summarises_without_rows(rng):
     totals = brief["log_likelihood"]["y"].to_numpy().sum(axis=-1)
     assert_allclose(totals, -model.negative_log_likelihood(model.draws_))
     tree = model.sample(seed=1)
-    restored = Logistic()._restore(model._state())
+    restored = Logistic().restore(model.saved_state())
     assert X[7, 1].tobytes() in pickle.dumps(model)
     assert X[7, 1].tobytes() not in pickle.dumps(restored)
     assert_array_equal(restored.predict_proba(X), model.predict_proba(X))

@@ -67,7 +67,7 @@ def test_held_out_scores_pass_over_rows_that_do_not_count(name):
     model, rows, complete = with_holes(name)
     weights = 1.0 - rows[0].index.isin(HOLES)
     strict = FAMILIES[name].estimator().fit(*rows, weights)
-    for found in (model.fit(*rows)._diagnose(*rows, None, 1), strict._diagnose(*rows, weights, 1)):
+    for found in (model.fit(*rows).diagnose(*rows, None, 1), strict.diagnose(*rows, weights, 1)):
         assert found.held_out.rows.tolist() == complete[0].index.tolist()
 
 
@@ -204,4 +204,4 @@ def test_a_level_of_dropped_rows_only_does_not_reach_the_folds():
     X = pd.DataFrame({"x": X[:, 0], "group": np.resize(["u", "v", "v"], 60)})
     X.loc[0] = np.nan, "rare"
     model = bt.BayesianLogisticRegression("reference", missing="drop").fit(X, y)
-    assert len(model._diagnose(X, y, None, 1).held_out.rows) == 59
+    assert len(model.diagnose(X, y, None, 1).held_out.rows) == 59

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayestwin.formatting import MISSING, rounded
-from bayestwin.printable import printable
+from bayestwin._support.formatting import MISSING, rounded
+from bayestwin._support.printable import printable
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 
 
 class Times(NamedTuple):

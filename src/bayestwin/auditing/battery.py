@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.auditing.autocorrelation import Times, autocorrelation_times
 from bayestwin.auditing.reading import Draws
 from bayestwin.auditing.scores import Scores

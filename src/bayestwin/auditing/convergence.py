@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing.autocorrelation import autocorrelation_times, r_hat, rank_scores
 from bayestwin.auditing.rounding import EPSILON
 from bayestwin.errors import listing

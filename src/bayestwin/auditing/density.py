@@ -5,7 +5,7 @@ from math import isfinite, nan
 
 import numpy as np
 
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.auditing import rounding
 from bayestwin.auditing.verdicts import Check, Finding, failure
 from bayestwin.errors import InputError

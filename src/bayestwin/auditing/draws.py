@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing import rounding
 from bayestwin.auditing.autocorrelation import autocorrelation_times
 from bayestwin.auditing.battery import Clock, Kind, Tests, run_battery

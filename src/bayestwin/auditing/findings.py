@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing.battery import TAILS, Kind, Tests
 from bayestwin.auditing.scores import IMPOSSIBLE, Scores
 from bayestwin.auditing.verdicts import Finding

@@ -19,6 +19,8 @@ def check_mode(found: Points, density: Density) -> Check:
     point = density.layout.flatten(found)
     if point.ndim != 1:
         raise InputError(f"the mode must be one point, not an array of shape {point.shape}")
+    if not density.mode_is_joint:
+        return Check("mode", "skipped", ["There is no joint mode to compare with."])
     labels = np.array(density.layout.labels, dtype=object)
     mode, spread = density.mode(), density.spread()
     modeless, fixed = np.isnan(mode), spread == 0

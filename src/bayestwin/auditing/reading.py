@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout, Parameter
 

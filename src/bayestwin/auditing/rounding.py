@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 
 EPSILON = float(np.finfo(float).eps)
 COARSEST = 0.05  # rounding of this many sds could hide a real mistake, or pass for one

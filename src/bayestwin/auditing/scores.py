@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.auditing import rounding
 from bayestwin.auditing.reading import Draws
 from bayestwin.marginals import Marginals

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from bayestwin.cli.estimators import build_estimator
-from bayestwin.cli.models import MODELS
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.interface import registry
 from bayestwin.settings import (
     FALSE_ALARM_RATE,
     Form,
@@ -114,12 +114,13 @@ class Analysis:
     def of(cls, keys: Mapping[str, Any], folder: Path) -> Self:
         """Build an analysis from the keys of a description, whose paths start from ``folder``."""
         _checked(keys, "")
-        for key, example in (("model", listing(MODELS)), ("data", "a file, or 'example:NAME'")):
+        for key, example in (
+            ("model", listing(registry.names(), 20)),
+            ("data", "a file, or 'example:NAME'"),
+        ):
             if key not in keys:
                 raise InputError(f"the key {key!r} is missing; give {example}")
         model, data, loss = keys["model"], keys["data"], keys.get("loss")
-        if model not in MODELS:
-            raise unknown("model", model, MODELS)
         if keys.get("columns") == []:
             raise InputError("columns is empty; name some, or leave the key out to use all")
         read = _checked(keys.get("read", {}), "read")

@@ -8,10 +8,10 @@ import typer
 import bayestwin
 from bayestwin.cli.flags import ModelFlags, ReadFlags, SamplingFlags, pairs, with_groups
 from bayestwin.cli.help import HELP_FLAGS, SectionedCommand, examples
-from bayestwin.cli.models import MODELS
 from bayestwin.cli.transforms import TRANSFORMS
+from bayestwin.interface import registry
 
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=f"{', '.join(MODELS)}.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=f"{', '.join(registry.names())}.")]
 Data = Annotated[
     str,
     typer.Argument(

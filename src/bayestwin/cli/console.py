@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from bayestwin._support.printable import printable
 from bayestwin.cli.remedies import as_flags
 from bayestwin.errors import BayestwinWarning
-from bayestwin.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
-import bayestwin
 from bayestwin import priors
-from bayestwin.cli.models import MODELS
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.interface import registry
 
 
 def build_estimator(
@@ -17,7 +16,7 @@ def build_estimator(
     """Return a model's estimator. It checks the values of its arguments itself, when it fits."""
     if twice := options.keys() & top_level.keys():
         raise InputError(f"{listing(twice)} is also among the options; give it once")
-    estimator: TwinEstimator = getattr(bayestwin, MODELS[model].estimator)()
+    estimator: TwinEstimator = registry.estimator_type(model)()
     arguments, known = {**options, **top_level}, estimator.get_params(deep=False)
     for name in arguments:
         if name not in known:

@@ -6,16 +6,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from bayestwin import limits
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
-from bayestwin.cli.models import MODELS
 from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
 from bayestwin.cli.truths import convert_bernoulli
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.interface.protocols import Streams
 from bayestwin.tables.files.cells import tidy
 
 SUBSAMPLE_CELLS = 1_000_000
@@ -78,7 +78,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
     """Open only the columns that have a role, so that no fault in another can get in the way."""
     target, weights = (tidy(name) if name else None for name in (analysis.target, analysis.weights))
     columns, drop = ([*map(tidy, names)] for names in (analysis.columns, analysis.drop))
-    supervised = MODELS[analysis.model].supervised
+    supervised = get_tags(analysis.estimator).target_tags.required
     if not supervised and target:
         if columns:
             raise InputError(f"{analysis.model} takes one target or some columns, but not both")
@@ -123,7 +123,7 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
     """Fit the analysis's estimator. One that has sufficient statistics never holds all the rows."""
     source, roles, notes = _open(analysis)
     estimator, n_rows = clone(analysis.estimator), 0
-    streaming = isinstance(estimator, ConjugateEstimator) and keep != "all"
+    streaming = isinstance(estimator, Streams) and keep != "all"
     size = max(SUBSAMPLE_CELLS // len(roles.names), _FEWEST_ROWS)
     held, subsample = [], Subsample(size, analysis.sampling.seed)
     with console.bar("Reading") as advance:

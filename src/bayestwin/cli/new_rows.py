@@ -29,7 +29,7 @@ class NewRows:
                     f"the model was fitted on {model.n_features_in_} unnamed columns, so the data "
                     f"must have just those, in order; they have {listing(self._names)}"
                 )
-        levels = model._levels()
+        levels = model.fitted_levels()
         numeric = [
             name
             for at, name in enumerate(self._names)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayestwin import marginals
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
 from bayestwin.posterior import Posterior

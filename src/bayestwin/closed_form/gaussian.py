@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form import gamma
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError

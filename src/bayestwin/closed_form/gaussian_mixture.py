@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form import gaussian
 from bayestwin.closed_form.gaussian import GaussianPosterior, LocationPosterior
 from bayestwin.closed_form.numerical_marginals import Mixed

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
 
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.closed_form.quadrature import LogConcave
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing

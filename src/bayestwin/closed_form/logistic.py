@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import cho_solve, helmert, lapack, solve_triangular
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.quadrature import LogConcave
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, InputError, listing

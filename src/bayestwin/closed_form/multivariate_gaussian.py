@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from bayestwin._numerics import log_gamma_ratio
-from bayestwin._typing import Floats
+from bayestwin._support.numerics import log_gamma_ratio
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gaussian import LOG_TWO_PI
 from bayestwin.closed_form.numerical_marginals import Covariance
 from bayestwin.closed_form.solution import Estimate

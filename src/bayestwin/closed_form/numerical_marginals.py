@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._numerics import bisect
-from bayestwin._typing import Floats
+from bayestwin._support.numerics import bisect
+from bayestwin._support.typing import Floats
 from bayestwin.marginals import Family, InverseGamma, Marginals, StudentT
 
 # The methods below are documented on `Marginals`.

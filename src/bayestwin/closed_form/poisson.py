@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayestwin import marginals
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gamma import GammaPosterior, log_normaliser
 from bayestwin.errors import ImproperPosteriorError, listing
 from bayestwin.layout import Layout

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayestwin._typing import Floats, Integers, Seed
+from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.closed_form.tabulated import Tabulated, tabulate
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginals

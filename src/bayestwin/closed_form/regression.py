@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression_posterior import Line, RegressionPosterior
 from bayestwin.closed_form.solution import NO_EVIDENCE, Solution

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.closed_form.regression import collinear, line_through
 from bayestwin.closed_form.regression_posterior import Line
 from bayestwin.closed_form.solution import Estimate

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.layout import Layout
 from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
 from bayestwin.posterior import Posterior

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.factor import cholesky
 from bayestwin.sufficient_statistics.least_squares import cross_products

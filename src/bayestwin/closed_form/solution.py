@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.posterior import Density
 
 NO_EVIDENCE = "An improper prior has no evidence."

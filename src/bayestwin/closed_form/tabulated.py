@@ -13,8 +13,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
-from bayestwin._numerics import bisect
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.numerics import bisect
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.marginals import Marginals
 
 type LogDensities = Callable[[Integers, Floats], Floats]

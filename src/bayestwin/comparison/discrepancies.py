@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.comparison.replicas import Replicas
 
 type Place = Callable[[int], str]

@@ -11,7 +11,7 @@ from pymc.logprob.transforms import LogTransform
 from pytensor.graph import clone_replace
 from scipy.optimize import elementwise
 
-from bayestwin._typing import Floats, Integers, Seed
+from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.auditing import Audit, check_density, check_mode
 from bayestwin.auditing.reading import check_keys
 from bayestwin.errors import InputError, listing

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.comparison.discrepancies import Dependence, dependence, discrepancies
 from bayestwin.comparison.replicas import Kind, Replicas, joined, split
 from bayestwin.errors import InputError
@@ -165,7 +165,7 @@ def check_predictions(
         return PredictiveCheck(notes=[f"There is no predictive check: {reason}."])
 
     rng, posterior = np.random.default_rng(seed), estimator.posterior_
-    weights = estimator._row_weights(rows.X, rows.y, rows.sample_weight)
+    weights = estimator.row_weights(rows.X, rows.y, rows.sample_weight)
     if (weights % 1).any() or weights.sum() >= 2**62:
         return unchecked("these weights are not counts of rows, so no data can be simulated")
     if weights.sum() < _FEWEST_ROWS:

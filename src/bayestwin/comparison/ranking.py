@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison

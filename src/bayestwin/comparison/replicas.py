@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.tables.table import Table
 
 type Kind = Literal["measurement", "count", "label"]

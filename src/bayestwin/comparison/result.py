@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.auditing import Audit
 from bayestwin.description import Description
 from bayestwin.estimators.base import TwinEstimator

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.auditing import Audit, Check, audit, check_density, check_mode
 from bayestwin.comparison.result import Comparison, Rows
 from bayestwin.decision.assessment import assess, require_classifier
@@ -145,7 +145,7 @@ def compare_fitted(
     problem = engine.precision_problem()
     announce(f"Sampling. {problem}" if problem else "Sampling")
     draws = engine.sample(settings, seed)
-    fitted._keep(draws)
+    fitted.keep_draws(draws)
     announce("Auditing the draws")
     audited = audit(draws, posterior, false_alarm_rate=false_alarm_rate)
     audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))
@@ -153,11 +153,9 @@ def compare_fitted(
     diagnostics = decisions = None
     if isinstance(fitted, BayesClassifierMixin):
         announce("Cross-validating")
-        diagnostics = fitted._diagnose(rows.X, rows.y, rows.sample_weight, seed)
+        diagnostics = fitted.diagnose(rows.X, rows.y, rows.sample_weight, seed)
         if loss is not None:
-            some = rows.take(
-                np.flatnonzero(fitted._row_weights(rows.X, rows.y, rows.sample_weight))
-            )
+            some = rows.take(np.flatnonzero(fitted.row_weights(rows.X, rows.y, rows.sample_weight)))
             counted = some.X, some.y, some.sample_weight
             decisions = assess(fitted, loss, counted, diagnostics.held_out, seed)
             notes = [*notes, *decisions.notes]
@@ -193,7 +191,7 @@ def _check_density(engine: Engine, fitted: TwinEstimator, name: str, seed: int) 
         engine.model.log_joint,
         fitted.posterior_,
         name=name,
-        log_evidence=fitted._solved.log_evidence,
+        log_evidence=fitted.solution_.log_evidence,
         seed=seed,
     )
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from bayestwin._typing import Seed
+from bayestwin._support.formatting import rounded
+from bayestwin._support.typing import Seed
 from bayestwin.decision.loss import average
 from bayestwin.errors import InputError
-from bayestwin.formatting import rounded
 from bayestwin.tables.labels import plain, positions
 
 if TYPE_CHECKING:

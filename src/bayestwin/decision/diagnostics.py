@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._typing import Seed
+from bayestwin._support.typing import Seed
 from bayestwin.decision.duplicates import NearDuplicate, near_duplicates
 from bayestwin.decision.held_out import HeldOut, cross_validate
 from bayestwin.decision.loss import average

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.tables.table import Table
 
 THRESHOLD = 0.9

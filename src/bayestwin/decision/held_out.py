@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import clone
 
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.decision.loss import average
 from bayestwin.errors import BayestwinWarning, InputError, listing
 from bayestwin.tables.labels import Labels, plain, positions

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayestwin import limits
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import as_table

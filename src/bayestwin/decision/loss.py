@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Label
+from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.labels import matching_order, plain
 from bayestwin.tables.table import as_table

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Posterior

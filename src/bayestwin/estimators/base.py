@@ -10,21 +10,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from bayestwin import limits, summaries
-from bayestwin._typing import Floats, Label, Seed
-from bayestwin.closed_form.solution import Estimate, Solution
-from bayestwin.description import Description
-from bayestwin.errors import ImproperPosteriorError, InputError, warn
+from bayestwin import limits
+from bayestwin._support.typing import Floats, Label, Seed
+from bayestwin.closed_form.solution import Solution
+from bayestwin.errors import ImproperPosteriorError, InputError, listing, warn
 from bayestwin.estimators.arguments import changed_prior, posterior_points
+from bayestwin.interface import summaries
+from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout
-from bayestwin.marginals import Marginals
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table
 from bayestwin.tables.targets import as_weights, take_rows
-from bayestwin.target import Target
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -36,71 +35,63 @@ _EXACT_DRAWS = 2000
 class TwinEstimator(BaseEstimator, ABC):
     """An estimator with an exact twin, which `fit` solves, and a PyMC twin, which `sample` runs.
 
-    A subclass's ``fit`` calls `_commit` only after everything has succeeded. The fitted attributes
-    are properties that read what it stores, so ``set_params`` changes nothing until the next fit.
+    A subclass supplies `fit`, which calls `commit` only after everything has succeeded, and
+    `twin_pair`, from which the summaries, sampling and every comparison follow. The fitted
+    attributes read what was committed, so ``set_params`` changes nothing until the next fit.
+
+    Attributes
+    ----------
+    per_row
+        The keyword arguments of `fit` that hold a value for each row, such as ``"trials"``.
+    saved_types
+        The frozen dataclasses in `saved_state`, and any prior records that are not bayestwin's.
+        Loading builds no others.
     """
 
+    per_row: ClassVar[tuple[str, ...]] = ()
+    saved_types: ClassVar[tuple[type, ...]] = ()
     _schema: Schema
     _solution: Solution[Any] | ImproperPosteriorError
     _fitted_with: dict[str, Any]
     _prediction_options: ClassVar[tuple[str, ...]] = ()
     """The arguments that do take effect at once, because the posterior owes nothing to them."""
-    _has_target: ClassVar[bool] = True
     _skips_cells: ClassVar[bool] = False
     """Whether a row with a missing cell still counts, so long as it has its target."""
     missing: Literal["raise", "drop"] = "raise"
     """The default for subclasses that lack the argument, and for pickles from before it."""
 
-    # What a subclass supplies. The two PyMC hooks import `pymc_models` inside the method.
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # scikit-learn's metadata routing cannot see into ``**per_row``, so it is told the names.
+        for method in ("fit", "partial_fit") if "per_row" in vars(cls) else ():
+            setattr(cls, f"_{cls.__name__}__metadata_request__{method}", dict.fromkeys(cls.per_row))
+        super().__init_subclass__(**kwargs)
+
+    # What a subclass supplies.
 
     @abstractmethod
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "TwinEstimator":
         """Solve the exact twin."""
 
     @abstractmethod
-    def _mle(self) -> Estimate:
-        """Return the maximum likelihood estimate."""
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins. It imports PyMC only when a model is built."""
 
     @abstractmethod
-    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
-        """Return the model on raw rows, with the fitted prior, columns, classes and levels."""
-
-    @abstractmethod
-    def _collapsed(self) -> Target:
-        """Return the same density from what the fit kept, in a graph that serves all data."""
-
-    @abstractmethod
-    def _describe(self) -> Description:
-        """Put the fitted model in words and formulas."""
-
-    @abstractmethod
-    def _log_likelihood(self, points: Floats) -> Floats:
-        """Return the log density of the fitted rows at each point."""
-
-    @abstractmethod
-    def _state(self) -> Any:
+    def saved_state(self) -> Any:
         """Return the frozen dataclass that, with the arguments, makes up a saved model."""
 
     @abstractmethod
-    def _restore(self, state: Any) -> Self:
-        """Become the fit that `_state` described."""
+    def restore(self, state: Any) -> Self:
+        """Become the fit that `saved_state` described."""
 
-    def _keep(self, draws: "DataTree") -> None:
+    def keep_draws(self, draws: "DataTree") -> None:
         """Take note of new draws. Only models without an exact posterior have use for them."""
-
-    def _prior_distribution(self) -> Posterior | None:
-        """Return the prior as a distribution, if it is proper."""
-        return None
-
-    def _confidence_distribution(self) -> Marginals | None:
-        """Return distributions whose quantiles are classical confidence limits, if any."""
-        return None
 
     def _layout(self) -> Layout:
         """Return the parameters. Override this if a fit can lack a posterior."""
         return self.posterior_.layout
 
-    def _levels(self) -> dict[int, Sequence[Label]]:
+    def fitted_levels(self) -> dict[int, Sequence[Label]]:
         """Return the fitted levels of each column of labels, by position."""
         return {}
 
@@ -112,12 +103,13 @@ class TwinEstimator(BaseEstimator, ABC):
         """Read the constructor's signature once, since that is a tenth of a small fit."""
         return super()._get_param_names()
 
-    def _commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
+    def commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
+        """Become a fit on these columns, or one that raises this error until more rows come."""
         self._schema, self._solution = schema, solution
         self._fitted_with = self.get_params(deep=False)
 
     @property
-    def _arguments(self) -> dict[str, Any]:
+    def fitted_params_(self) -> dict[str, Any]:
         """The arguments in force, which are not always those last set."""
         self._require_fit()
         return self._fitted_with | {name: getattr(self, name) for name in self._prediction_options}
@@ -125,11 +117,11 @@ class TwinEstimator(BaseEstimator, ABC):
     @property
     def _automatic(self) -> bool:
         """Whether the fit has the default prior."""
-        return bool(self._arguments["prior"] == "auto")
+        return bool(self.fitted_params_["prior"] == "auto")
 
     @property
     def _missing(self) -> str:
-        return self._arguments.get("missing", self.missing)
+        return self.fitted_params_.get("missing", self.missing)
 
     def set_params(self, **params: Any) -> Self:
         """Set arguments. A name such as ``prior__coef_scale`` sets a field of the prior record."""
@@ -147,34 +139,43 @@ class TwinEstimator(BaseEstimator, ABC):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     @property
-    def _solved(self) -> Solution[Any]:
+    def solution_(self) -> Solution[Any]:
+        """The exact fit: its posterior, the prior in force, the log evidence and notes."""
         self._require_fit()
         if isinstance(self._solution, ImproperPosteriorError):
             raise ImproperPosteriorError(*self._solution.args)
         return self._solution
 
-    def _rows(self, X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
+    def fitted_table(self, X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
         """View new rows as a table with the fitted columns, in the fitted order."""
         self._require_fit()
         return as_table(X, flat=flat, sparse=sparse).aligned(self._schema, type(self).__name__)
 
-    def _counted(self, X: Any, y: Any, sample_weight: Any, *, flat: bool = False) -> Counted:
+    def counted_rows(self, X: Any, y: Any, sample_weight: Any, *, flat: bool = False) -> Counted:
         """Return the rows that count, for a model that needs them complete."""
-        return Counted.of(self._rows(X, flat=flat), y, sample_weight, self._missing)
+        return Counted.of(self.fitted_table(X, flat=flat), y, sample_weight, self._missing)
 
-    def _row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+    def row_weights(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
         """Return how many times a fit counts each row: 0 if it drops it for a missing cell."""
-        table, y = as_table(X, flat=True, sparse=True), y if self._has_target else None
+        table = as_table(X, flat=True, sparse=True)
+        y = y if self.__sklearn_tags__().target_tags.required else None
         weights, _ = weights_after_dropping(
             table, y, sample_weight, self._missing, only_target=self._skips_cells
         )
         return np.ones(table.n_rows) if weights is None else weights
 
+    def _given_per_row(self, per_row: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments of `per_row` that have a value, and refuse any other keyword."""
+        if strange := [name for name in per_row if name not in self.per_row]:
+            known = f"; for each row it takes {listing(self.per_row)}" if self.per_row else ""
+            raise TypeError(f"{type(self).__name__} takes no argument {listing(strange)}{known}")
+        return {name: value for name, value in per_row.items() if value is not None}
+
     def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """Leave out of a score the rows that ``missing`` drops."""
         if self._missing != "drop" or any(map(is_partitioned, (X, y, sample_weight))):
             return X, y, sample_weight
-        if (complete := self._row_weights(X, y) > 0).all():
+        if (complete := self.row_weights(X, y) > 0).all():
             return X, y, sample_weight
         if not complete.any():
             raise InputError("every row has a missing cell, so none is left to score")
@@ -188,20 +189,20 @@ class TwinEstimator(BaseEstimator, ABC):
     @property
     def posterior_(self) -> Any:
         """The exact posterior: a `bayestwin.posterior.Posterior`, or at least a `Density`."""
-        if self._solved.posterior is None:
-            raise ImproperPosteriorError(self._solved.notes[-1])
-        return self._solved.posterior
+        if self.solution_.posterior is None:
+            raise ImproperPosteriorError(self.solution_.notes[-1])
+        return self.solution_.posterior
 
     @property
     def prior_(self) -> Any:
         """The prior record in force, with ``"auto"`` and ``"reference"`` worked out."""
-        prior = self._solved.prior
+        prior = self.solution_.prior
         return dict(prior) if isinstance(prior, dict) else prior
 
     @property
     def notes_(self) -> list[str]:
         """Sentences on anything that the fit assumed, left out or could not give."""
-        return list(self._solved.notes)
+        return list(self.solution_.notes)
 
     @property
     def n_features_in_(self) -> int:
@@ -224,14 +225,12 @@ class TwinEstimator(BaseEstimator, ABC):
 
         A quantity that does not exist is NaN, and ``.attrs["notes"]`` says why.
         """
-        posterior, mle = self._solved.posterior, self._mle()
-        table = summaries.summarise(self._layout(), posterior, mle.point, level)
-        table.attrs["notes"] = [*self.notes_, *mle.notes, *table.attrs["notes"]]
-        return table
+        return self.twin_pair().summary(level)
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Tabulate equal-tailed and highest-density credible intervals beside classical ones."""
-        return summaries.intervals(self._exact(), self._confidence_distribution(), level)
+        confidence = self.twin_pair().confidence_distribution()
+        return summaries.intervals(self._exact(), confidence, level)
 
     def bayes_estimate(
         self,
@@ -257,9 +256,12 @@ class TwinEstimator(BaseEstimator, ABC):
 
         ``parameters`` holds values by name, or is a column of `summary`, such as its ``mle``.
         """
-        points = self._layout().flatten(parameters)
+        pair = self.twin_pair()
+        if pair.log_likelihood is None:
+            raise InputError(f"{type(self).__name__} does not keep what its likelihood needs")
+        points = pair.layout.flatten(parameters)
         with np.errstate(all="ignore"):
-            values = -self._log_likelihood(points)
+            values = -pair.log_likelihood(points)
         if np.isnan(values).any():
             raise InputError(
                 "the parameters are NaN or out of range, as a variance of 0 or less is"
@@ -276,15 +278,17 @@ class TwinEstimator(BaseEstimator, ABC):
 
     # The PyMC twin.
 
-    def pymc_model(self, X: Any, y: Any = None, sample_weight: Any = None) -> "pm.Model":
+    def pymc_model(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **per_row: Any
+    ) -> "pm.Model":
         """Return the textbook PyMC model on these rows, for you to sample or extend.
 
         A fitted estimator lends its prior, classes and levels; otherwise they come from the rows.
         """
-        if self.__sklearn_is_fitted__():
-            return self._textbook(X, y, sample_weight).model
-        fitted = self.__sklearn_clone__().fit(X, y, sample_weight)
-        return fitted._textbook(X, y, sample_weight).model
+        per_row, fitted = self._given_per_row(per_row), self
+        if not self.__sklearn_is_fitted__():
+            fitted = self.__sklearn_clone__().fit(X, y, sample_weight, **per_row)
+        return fitted.twin_pair().textbook(X, y, sample_weight, **per_row).model
 
     def sample(
         self,
@@ -296,14 +300,17 @@ class TwinEstimator(BaseEstimator, ABC):
         tune: int | None = None,
         sampler: Sampler = "nutpie",
         seed: Seed = None,
+        sample_weight: Any = None,
+        **per_row: Any,
     ) -> "DataTree":
         """Sample the PyMC twin. Nothing from the exact twin goes into the draws.
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight, **per_row
             The fitted rows, if the result is to carry the groups ``observed_data``,
-            ``log_likelihood``, ``posterior_predictive`` and (for a proper prior) ``prior``.
+            ``log_likelihood``, ``posterior_predictive`` and (for a proper prior) ``prior``. A
+            model without a collapsed form needs them.
         draws, chains, tune
             Draws to keep in each chain, chains, and draws to discard first.
         sampler
@@ -322,17 +329,23 @@ class TwinEstimator(BaseEstimator, ABC):
 
         settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
         seed = fixed_seed(seed)
-        layout = self.posterior_.layout
+        pair, per_row = self.twin_pair(), self._given_per_row(per_row)
+        layout = pair.reference.layout
         limits.SAMPLED_PARAMETERS.check(layout.size)
-        textbook = None if X is None else self._textbook(X, y, None)
-        engine = Engine(self._collapsed())
+        textbook = None if X is None else pair.textbook(X, y, None, **per_row)
+        if pair.collapsed is not None:
+            engine = Engine(pair.collapsed())
+        elif X is not None:
+            engine = Engine(pair.textbook(X, y, sample_weight, **per_row))
+        else:
+            raise InputError(f"{type(self).__name__} samples from its rows; pass them to sample")
         if problem := engine.precision_problem():
             warn(problem)
         tree = engine.sample(settings, seed)
         points = layout.flatten(tree["posterior"].to_dataset())
         if problems := convergence_problems(points, layout.labels):
             warn(" ".join(problems))
-        self._keep(tree)
+        self.keep_draws(tree)
         if textbook is not None:
             add_row_groups(tree, textbook, seed)
         return tree

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import special
 from sklearn.base import ClassifierMixin
 
-from bayestwin._typing import Floats, Integers, Seed
+from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, listing
-from bayestwin.summaries import tail_probabilities
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.tables.labels import plain
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.targets import as_classes, as_weights
@@ -41,7 +41,7 @@ def _possible(blocks: Iterable[Floats]) -> Iterator[Floats]:
 class BayesClassifierMixin(ClassifierMixin, ABC):
     """Predictions, decisions and risks, from a subclass's `predict_log_proba` and ``classes_``."""
 
-    _assumes_independence: ClassVar[bool] = False
+    assumes_independence: ClassVar[bool] = False
     """Whether the model takes columns to be independent given the class, so copies count twice."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         For a generative model, that is the joint density of the class and the row.
         """
 
-    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers] | None:
+    def simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers] | None:
         """Draw independent rows, and their positions in ``classes_``, from the fitted model.
 
         `predict_log_proba` must be the class's distribution given such a row. A discriminative
@@ -169,7 +169,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
             weights = as_weights(sample_weight, len(risks))
             results.setdefault("bayes_risk", average(risks.min(axis=1), weights))
             if y is not None:
-                paid = costs.to_numpy()[risks.argmin(axis=1), self._class_codes(y, len(risks))]
+                paid = costs.to_numpy()[risks.argmin(axis=1), self.class_codes(y, len(risks))]
                 results["realised_loss"] = average(paid, weights)
         if not results:
             raise InputError(
@@ -193,12 +193,12 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         block = max(_SIMULATED_CELLS // (self.n_features_in_ + len(self.classes_)), 100)
         least = []
         for start in range(0, n_rows, block):
-            if (rows := self._simulate(min(block, n_rows - start), rng)) is None:
+            if (rows := self.simulate(min(block, n_rows - start), rng)) is None:
                 return None
             least.append(self._risks(rows[0], costs).min(axis=1))
         return np.concatenate(least)
 
-    def _class_codes(self, y: Any, n_rows: int) -> Integers:
+    def class_codes(self, y: Any, n_rows: int) -> Integers:
         """Return the position in ``classes_`` of each row's class."""
         labels, classes = as_classes(y, n_rows), [plain(label) for label in self.classes_]
         codes = labels.recode(classes)
@@ -210,9 +210,9 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
             )
         return codes
 
-    def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
+    def diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
         """Cross-validate clones on the fitted rows, and look for columns that count twice."""
         from bayestwin.decision.diagnostics import diagnose
 
-        weights = self._row_weights(X, y, sample_weight)
-        return diagnose(self, X, y, weights, seed, duplicates=self._assumes_independence)
+        weights = self.row_weights(X, y, sample_weight)
+        return diagnose(self, X, y, weights, seed, duplicates=self.assumes_independence)

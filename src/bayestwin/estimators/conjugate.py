@@ -36,14 +36,15 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
     _statistics: S
 
     @abstractmethod
-    def _summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
+    def summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
         """Validate a batch, which may be empty, and return its statistics alone.
 
-        ``earlier`` holds the batches before it, which settle how its columns are read.
+        ``earlier`` holds the batches before it, which settle how its columns are read. A subclass
+        takes the arguments that it lists in ``per_row`` as keywords.
         """
 
     @abstractmethod
-    def _solve(self, statistics: S) -> Solution[Any]:
+    def solve(self, statistics: S) -> Solution[Any]:
         """Work out the prior and return the exact fit. There is at least one row."""
 
     def _with_classes(self, statistics: S, classes: Any) -> S:
@@ -54,11 +55,13 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         """Say whether the prior can stand as the posterior until the first row comes."""
         return False
 
-    def _batch(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
+    def _batch(
+        self, X: Any, y: Any, sample_weight: Any, earlier: S | None, per_row: dict[str, Any]
+    ) -> S:
+        summarise, per_row = partial(self.summarise, earlier=earlier), self._given_per_row(per_row)
         if is_partitioned(X):
-            summarise = partial(self._summarise, earlier=earlier)
-            return summarise_partitions(summarise, X, y, sample_weight)
-        return self._summarise(X, y, sample_weight, earlier)
+            return summarise_partitions(summarise, X, y, sample_weight, **per_row)
+        return summarise(X, y, sample_weight, **per_row)
 
     def _adopt(self, statistics: S, *, final: bool) -> Self:
         """Become the fit of these statistics, or raise and stay as before.
@@ -71,23 +74,25 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         try:
             if statistics.count == 0 and (final or not self._solvable_without_rows(statistics)):
                 raise ImproperPosteriorError(no_rows(n_dropped))
-            solution = self._solve(statistics)
+            solution = self.solve(statistics)
             solution.notes[:0] = dropped_note(n_dropped)
         except ImproperPosteriorError as error:
             if final:
                 raise
             solution = ImproperPosteriorError(*error.args)
         self._statistics = statistics
-        self._commit(statistics.schema, solution)
+        self.commit(statistics.schema, solution)
         return self
 
-    def _state(self) -> Any:
+    def saved_state(self) -> Any:
+        """Return the statistics."""
         return self._statistics
 
-    def _restore(self, state: Any) -> Self:
+    def restore(self, state: Any) -> Self:
+        """Become the fit of these statistics."""
         return self._adopt(state, final=False)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **per_row: Any) -> Self:
         """Compute the exact posterior. Only statistics are kept, not rows.
 
         Parameters
@@ -98,11 +103,13 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
             The target, for models that have one.
         sample_weight
             How many copies of each row to count. Zero leaves the row out.
+        **per_row
+            Whatever else the model takes for each row, as its ``per_row`` lists.
         """
-        return self._adopt(self._batch(X, y, sample_weight, None), final=True)
+        return self._adopt(self._batch(X, y, sample_weight, None, per_row), final=True)
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, **per_row: Any
     ) -> Self:
         """Learn from more rows, with the result of one `fit` on all of them.
 
@@ -111,7 +118,7 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         estimator stays as it was.
         """
         earlier = vars(self).get("_statistics")
-        batch = self._batch(X, y, sample_weight, earlier)
+        batch = self._batch(X, y, sample_weight, earlier, per_row)
         statistics = batch if earlier is None else earlier.merge(batch)
         if classes is not None:
             statistics = self._with_classes(statistics, classes)
@@ -133,9 +140,15 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         return merged._adopt(self._statistics.merge(other._statistics), final=False)
 
     @property
+    def statistics_(self) -> S:
+        """The sufficient statistics of the rows learnt from."""
+        self._require_fit()
+        return self._statistics
+
+    @property
     def log_evidence_(self) -> float:
         """The log marginal likelihood of the rows. It is NaN under an improper prior."""
-        return self._solved.log_evidence
+        return self.solution_.log_evidence
 
     @property
     def n_samples_seen_(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from sklearn.utils import Tags
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.decision.loss import average
 from bayestwin.estimators.conjugate import ConjugateEstimator, Statistics
 from bayestwin.tables.rows import weights_after_dropping
@@ -17,7 +17,6 @@ from bayestwin.tables.targets import as_weights
 class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
     """A model of one column or of several. It takes one-dimensional input, and ignores ``y``."""
 
-    _has_target = False
     # Under metadata routing, weights that are requested for the fit need not be for the score.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
@@ -31,20 +30,21 @@ class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
         return tags
 
     @abstractmethod
-    def _statistics_of(self, table: Table, weights: Floats | None) -> Any:
+    def statistics_of(self, table: Table, weights: Floats | None) -> Any:
         """Return the statistics of the rows that have a positive weight."""
 
     @abstractmethod
     def score_samples(self, X: Any) -> Floats:
         """Return the log predictive density of each new row."""
 
-    def _summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None) -> S:
-        table = as_table(X, flat=True) if earlier is None else self._rows(X, flat=True)
+    def summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None, **per_row: Any) -> S:
+        """Return the statistics of a batch, without the rows that ``missing`` drops."""
+        table = as_table(X, flat=True) if earlier is None else self.fitted_table(X, flat=True)
         weights, n_dropped = weights_after_dropping(table, None, sample_weight, self.missing)
-        return replace(self._statistics_of(table, weights), n_dropped=n_dropped)
+        return replace(self.statistics_of(table, weights, **per_row), n_dropped=n_dropped)
 
     def _new_rows(self, X: Any) -> Table:
-        return self._rows(X, flat=self.n_features_in_ == 1)
+        return self.fitted_table(X, flat=self.n_features_in_ == 1)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of `score_samples`, without any rows that ``missing`` drops."""

@@ -1,10 +1,10 @@
 """Gaussian estimation, of one column or of several."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form import gaussian, gaussian_mixture, multivariate_gaussian
 from bayestwin.closed_form.solution import (
     DATA_DEPENDENT_EVIDENCE,
@@ -17,6 +17,8 @@ from bayestwin.errors import InputError
 from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.density import DensityEstimator
 from bayestwin.estimators.descriptions.gaussian import describe_column, describe_columns
+from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
 from bayestwin.priors import (
@@ -29,7 +31,6 @@ from bayestwin.priors import (
 from bayestwin.priors.gaussian import default_gaussian_prior
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import GaussianStatistics
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import finite_rows
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table
@@ -60,10 +61,14 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     [2.0, 0.667]
     """
 
-    def _statistics_of(self, table: Table, weights: Floats | None) -> GaussianStatistics:
+    saved_types = (GaussianStatistics,)
+
+    @override
+    def statistics_of(self, table: Table, weights: Floats | None) -> GaussianStatistics:
         return GaussianStatistics.of(table, weights)
 
-    def _solve(self, statistics: GaussianStatistics) -> Solution[Any]:
+    @override
+    def solve(self, statistics: GaussianStatistics) -> Solution[Any]:
         records = (*_FOR_ONE_COLUMN, NormalInverseWishart, Improper)
         prior = checked_prior(self.prior, ("auto", "reference"), *records)
         names = statistics.schema.names
@@ -86,6 +91,20 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     def _known_variance(self) -> float | None:
         record = self.prior_.components[0] if isinstance(self.prior_, Mixture) else self.prior_
         return record.variance if isinstance(record, KnownVariance) else None
+
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+            confidence_distribution=self._confidence_distribution,
+        )
 
     def _mle(self) -> Estimate:
         if self._tabular:
@@ -117,7 +136,7 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models import gaussian, multivariate_gaussian
 
-        counted = self._counted(X, None, sample_weight, flat=True)
+        counted = self.counted_rows(X, None, sample_weight, flat=True)
         rows, weights = finite_rows(counted.table, FILL_OR_DROP), counted.weights
         if self._tabular:
             groups, priors = np.zeros(len(rows), dtype=int), [self.prior_]

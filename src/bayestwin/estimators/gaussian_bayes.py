@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, multivariate_gaussian
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
@@ -17,6 +17,7 @@ from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.gaussian import describe_classes
+from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors import NormalInverseWishart
@@ -72,6 +73,8 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     ['up']
     """
 
+    saved_types = (ClassStatistics,)
+
     def __init__(
         self,
         prior: Any = "auto",
@@ -83,10 +86,11 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         self.concentration = concentration
         self.missing = missing
 
-    def _summarise(
+    @override
+    def summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: ClassStatistics | None
     ) -> ClassStatistics:
-        table = as_table(X) if earlier is None else self._rows(X)
+        table = as_table(X) if earlier is None else self.fitted_table(X)
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
         statistics = ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
         return replace(statistics, n_dropped=n_dropped)
@@ -94,7 +98,8 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:
         return statistics.with_classes(listed_classes(classes))
 
-    def _solve(self, statistics: ClassStatistics) -> Solution[Any]:
+    @override
+    def solve(self, statistics: ClassStatistics) -> Solution[Any]:
         require_positive(concentration=self.concentration)
         automatic = checked_prior(self.prior, ("auto",), NormalInverseWishart) == "auto"
         columns = _modelled(statistics, automatic=automatic)
@@ -139,7 +144,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
 
     @property
     def _concentration(self) -> float:
-        return float(self._arguments["concentration"])
+        return float(self.fitted_params_["concentration"])
 
     @property
     def _columns(self) -> Integers:
@@ -168,7 +173,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         return special.log_softmax(scores, axis=1) if len(rows) else scores
 
     def _new_rows(self, X: Any) -> Floats:
-        return finite_rows(self._rows(X), FILL_OR_REMOVE)[:, self._columns]
+        return finite_rows(self.fitted_table(X), FILL_OR_REMOVE)[:, self._columns]
 
     def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
         rows, layout = self._new_rows(X), self._gaussians.layout
@@ -180,12 +185,26 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         for at in range(0, max(len(rows), 1), step):
             yield log_density(rows[at : at + step]) + log_shares
 
-    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
+    @override
+    def simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:
         shares = self._counts + self._concentration
         codes = rng.choice(len(shares), n_rows, p=shares / shares.sum())
         rows = np.zeros((n_rows, self.n_features_in_))
         rows[:, self._columns] = self._gaussians.sample_predictive(codes, rng)
         return rows, codes
+
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+        )
 
     def _mle(self) -> Estimate:
         layout, counts = self._gaussians.layout, self._counts
@@ -212,9 +231,9 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.multivariate_gaussian import textbook
 
-        counted, priors = self._counted(X, y, sample_weight), list(self.prior_.values())
+        counted, priors = self.counted_rows(X, y, sample_weight), list(self.prior_.values())
         rows = finite_rows(counted.table, FILL_OR_DROP)[:, self._columns]
-        codes, weights = self._class_codes(counted.y, len(rows)), counted.weights
+        codes, weights = self.class_codes(counted.y, len(rows)), counted.weights
         target = textbook(rows, codes, weights, priors, self._layout(), self._concentration)
         return target.for_rows(counted.positions)
 

@@ -1,11 +1,11 @@
 """The Bayesian lasso."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, override
 
 import numpy as np
 
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
 from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.regression_classical import Classical
@@ -15,13 +15,14 @@ from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.descriptions.linear import describe_lasso
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
 from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.priors import Laplace
 from bayestwin.priors._fields import require_positive
 from bayestwin.priors.shrinkage_default import default_lasso_prior, default_noise_variance
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
 from bayestwin.target import Target
 
@@ -66,6 +67,8 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     {'mle': 1.0, 'map': 0.0, 'mean': 0.238}
     """
 
+    saved_types = (LassoState, RegressionStatistics)
+
     def __init__(
         self,
         prior: Any = "auto",
@@ -81,7 +84,8 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
 
     # Fitting.
 
-    def _solve(self, statistics: RegressionStatistics) -> Solution[Any]:
+    @override
+    def solve(self, statistics: RegressionStatistics) -> Solution[Any]:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
         prior = checked_prior(self.prior, ("auto",), Laplace)
         statistics.require_range()
@@ -113,10 +117,12 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         self._draws = None
         return self
 
-    def _state(self) -> LassoState:
+    @override
+    def saved_state(self) -> LassoState:
         return LassoState(draws=self.draws_, statistics=self._statistics)
 
-    def _restore(self, state: LassoState) -> Self:
+    @override
+    def restore(self, state: LassoState) -> Self:
         self._adopt(state.statistics, final=False)
         self._draws = state.draws
         return self
@@ -145,7 +151,7 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     @by_partition
     def predict(self, X: Any) -> Floats:
         """Return the height of the line at the mode, for each row."""
-        return self._heights(X)
+        return self._predictions(X)
 
     @by_partition
     def predict_interval(
@@ -177,6 +183,19 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
 
     # Hooks.
 
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            confidence_distribution=self._confidence_distribution,
+        )
+
     def _mle(self) -> Estimate:
         return self._density.likelihood.mle()
 
@@ -185,7 +204,7 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
 
     def _confidence_distribution(self) -> Marginals | None:
         likelihood = self._density.likelihood
-        if self._arguments["noise_variance"] is not None:
+        if self.fitted_params_["noise_variance"] is not None:
             return likelihood.confidence_distribution()
         pivots = replace(likelihood, noise_variance=None).confidence_distribution()
         return None if pivots is None else pivots.take(np.arange(self._layout().size))
@@ -203,7 +222,8 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
 
         return collapsed(self._moments, self._density.prior, self.noise_variance_, self._layout())
 
-    def _shrinkage_path(self) -> ShrinkagePath:
+    @override
+    def shrinkage_path(self) -> ShrinkagePath:
         multiples, coef = exact.path(self._density)
         return ShrinkagePath(kind="lasso", penalties=multiples, coef=coef, marked=1.0)
 

@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from bayestwin._typing import Floats, Label
+from bayestwin._support.typing import Floats, Label
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.sufficient_statistics.moments import Moments
@@ -35,16 +35,17 @@ class LinearModel(TwinEstimator):
         """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
         return np.array(self._layout().coords["column"], dtype=object)
 
-    def _levels(self) -> dict[int, Sequence[Label]]:
+    @override
+    def fitted_levels(self) -> dict[int, Sequence[Label]]:
         return {at: levels for at, levels in enumerate(self._design.levels) if levels}
 
     def _term_blocks(self, X: Any) -> Iterator[Floats]:
         """Yield the terms that have coefficients, some rows at a time."""
-        table = self._rows(X)
+        table = self.fitted_table(X)
         return self._design.blocks(table, intercept=self._intercept)
 
     def _terms(self, X: Any) -> Floats:
-        table = self._rows(X)
+        table = self.fitted_table(X)
         return self._design.matrix(table, intercept=self._intercept)
 
 
@@ -66,13 +67,14 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
     """A line with Gaussian noise, which needs only the moments of the terms and the target."""
 
     @abstractmethod
-    def _shrinkage_path(self) -> ShrinkagePath | None:
+    def shrinkage_path(self) -> ShrinkagePath | None:
         """Return the path from next to no penalty to a crushing one, if anything can shrink."""
 
-    def _summarise(
+    @override
+    def summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
     ) -> RegressionStatistics:
-        table = as_table(X) if earlier is None else self._rows(X)
+        table = as_table(X) if earlier is None else self.fitted_table(X)
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
         targets = as_measurements(y, table.n_rows, weights)
         design = None if earlier is None else earlier.design
@@ -93,7 +95,7 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Each term's root mean square, about its mean if there is an intercept."""
         return self._moments.spreads(centred=self._intercept)[:-1]
 
-    def _heights(self, X: Any) -> Floats:
+    def _predictions(self, X: Any) -> Floats:
         """Return the height of the fitted line at each row."""
         blocks, coef = self._term_blocks(X), self.coef_
         return np.concatenate([block @ coef for block in blocks]) + self.intercept_
@@ -104,5 +106,5 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
 
     def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
         """Return the terms and targets of the rows that count, and which those are."""
-        counted = self._counted(X, y, sample_weight)
+        counted = self.counted_rows(X, y, sample_weight)
         return self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows), counted

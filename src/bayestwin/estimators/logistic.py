@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, override
 
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Label, Seed
+from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
 from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
@@ -17,6 +17,7 @@ from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.descriptions.linear import describe_logistic
 from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.shrinkage_default import default_logistic_prior
@@ -91,6 +92,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     [[0.5, 0.5]]
     """
 
+    saved_types = (LogisticState,)
+
     _fit: LogisticState
 
     def __init__(
@@ -150,7 +153,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             curvature_root=curvature_root,
             notes=(*notes, *remarks),
         )
-        return self._restore(state, rows)
+        return self.restore(state, rows)
 
     def _expanded_prior(
         self, rows: exact.Rows, labels: tuple[str, ...]
@@ -164,11 +167,13 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             return None, notes
         return prior.expanded(labels, intercept=rows.intercept), notes
 
-    def _state(self) -> LogisticState:
+    @override
+    def saved_state(self) -> LogisticState:
         mle = self._mle()
         return replace(self._fit, mle=mle.point, mle_notes=tuple(mle.notes), draws=self.draws_)
 
-    def _restore(self, state: LogisticState, rows: exact.Rows | None = None) -> Self:
+    @override
+    def restore(self, state: LogisticState, rows: exact.Rows | None = None) -> Self:
         labels = state.design.labels(intercept=state.intercept)
         density = exact.LogisticDensity(
             layout=_parameters(state.classes, labels, intercept=state.intercept),
@@ -191,7 +196,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         if not isinstance(prior, Normal):
             prior = state.prior or Improper(variance_power=0)
         solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
-        self._commit(state.design.schema, solution)
+        self.commit(state.design.schema, solution)
         self._fit, self._draws = state, state.draws
         return self
 
@@ -255,6 +260,18 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
     # Hooks.
 
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+        )
+
     def _mle(self) -> Estimate:
         rows = self._density.rows
         if self._fit.mle is None:
@@ -269,10 +286,10 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.logistic import textbook
 
-        counted = self._counted(X, y, sample_weight)
+        counted = self.counted_rows(X, y, sample_weight)
         terms, codes = (
             self._terms(counted.table),
-            self._class_codes(counted.y, counted.table.n_rows),
+            self.class_codes(counted.y, counted.table.n_rows),
         )
         target = textbook(terms, codes, counted.weights, self._fit.prior, self._layout())
         return target.for_rows(counted.positions)
@@ -284,17 +301,17 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         rows = self._density.require_rows()
         return cross_entropy(rows.terms, rows.codes, rows.weights, self._fit.prior, self._layout())
 
-    def _diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
+    def diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
         """Cross-validate with the levels declared, so that every fold knows them all."""
-        table = self._rows(X)
+        table = self.fitted_table(X)
         if not self._design.numeric:
-            counted = self._row_weights(table, y, sample_weight) > 0
+            counted = self.row_weights(table, y, sample_weight) > 0
             series = [
                 values.where(counted).astype("category") if kind == "text" else values
                 for values, kind in zip(table.series, table.kinds, strict=True)
             ]
             table = replace(table, series=tuple(series))
-        return super()._diagnose(table, y, sample_weight, seed)
+        return super().diagnose(table, y, sample_weight, seed)
 
     def _describe(self) -> Description:
         prior, classes, design = self._fit.prior, self._fit.classes, self._design

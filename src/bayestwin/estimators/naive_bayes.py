@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, override
 
 import numpy as np
 import pandas as pd
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.closed_form.naive_bayes import posterior as exact
 from bayestwin.closed_form.naive_bayes.columns import Unseen
 from bayestwin.closed_form.naive_bayes.densities import column_densities
@@ -27,13 +27,19 @@ from bayestwin.estimators import naive_bayes_options as options
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.naive_bayes import describe
+from bayestwin.interface.pair import TwinPair
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
 from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     LIKELIHOODS,
     MULTINOMIAL,
+    BernoulliColumns,
+    CategoricalColumn,
+    GaussianColumns,
+    MultinomialBlock,
     NaiveBayesStatistics,
+    PoissonColumns,
 )
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
 from bayestwin.tables.labels import label_array, sorted_levels
@@ -94,7 +100,16 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     ['high']
     """
 
-    _assumes_independence = _skips_cells = True
+    saved_types = (
+        NaiveBayesStatistics,
+        BernoulliColumns,
+        CategoricalColumn,
+        GaussianColumns,
+        MultinomialBlock,
+        PoissonColumns,
+    )
+
+    assumes_independence = _skips_cells = True
     _prediction_options = ("estimate", "class_prior", "variance_ddof")
 
     def __init__(
@@ -135,7 +150,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
             raise InputError(f"variance_ddof must be None or a number such as 0 or 1, not {ddof!r}")
 
-    def _summarise(
+    @override
+    def summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: NaiveBayesStatistics | None
     ) -> NaiveBayesStatistics:
         self._check_options()
@@ -157,7 +173,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             options.class_probability(self.class_prior, statistics)
         return super()._adopt(statistics, final=final)
 
-    def _solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
+    @override
+    def solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
         self._check_options()
         modelled, notes = informative(statistics, self.likelihoods)
         prior, from_data = options.resolve_prior(
@@ -190,6 +207,19 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     # The hooks of a twin estimator.
 
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+        )
+
     def _mle(self) -> Estimate:
         return exact.mle(self._modelled)
 
@@ -199,7 +229,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def _prior_distribution(self) -> Posterior:
         return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
 
-    def _levels(self) -> dict[int, Sequence[Label]]:
+    @override
+    def fitted_levels(self) -> dict[int, Sequence[Label]]:
         return {each.column: each.levels for each in self._statistics.categorical}
 
     def _describe(self) -> Description:
@@ -208,12 +239,12 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.naive_bayes.textbook import textbook
 
-        table, modelled = self._rows(X, sparse=True), self._modelled
-        copies = self._row_weights(table, y, sample_weight)
+        table, modelled = self.fitted_table(X, sparse=True), self._modelled
+        copies = self.row_weights(table, y, sample_weight)
         if not len(kept := np.flatnonzero(copies)):
             raise InputError(no_rows())
         labels = as_classes(y, table.n_rows, copies)
-        groups = choose(table, self._arguments["likelihoods"], self._statistics)
+        groups = choose(table, self.fitted_params_["likelihoods"], self._statistics)
         batch = summarise(table, groups, labels, copies)  # refuses bad cells
         if new := [label for label in batch.classes if label not in modelled.classes]:
             raise InputError(f"y has {listing(new)}, which the model was not fitted on; refit it")
@@ -235,14 +266,15 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
         return collapsed(self._modelled, self.prior_)
 
-    def _simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Table, Integers]:
+    @override
+    def simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Table, Integers]:
         return self._predictive().simulate(self._schema, n_rows, rng)
 
     # Prediction.
 
     def _predictive(self) -> Predictive:
         """Return the distribution that the options now ask for. The last one is remembered."""
-        solution = self._solved
+        solution = self.solution_
         assert isinstance(solution, _Solution)
         self._check_options()
         fixed = options.class_probability(self.class_prior, self._modelled)
@@ -254,7 +286,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         return found
 
     def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
-        table, values = self._rows(X, sparse=True), self.posterior_.layout.unflatten(points)
+        table, values = self.fitted_table(X, sparse=True), self.posterior_.layout.unflatten(points)
         shape = values["class_probability"].shape
         if (fixed := options.class_probability(self.class_prior, self._modelled)) is not None:
             values["class_probability"] = np.broadcast_to(fixed, shape)
@@ -266,7 +298,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             yield scores.mT
 
     def _scores(self, X: Any) -> Floats:
-        table = self._rows(X, sparse=True)
+        table = self.fitted_table(X, sparse=True)
         return _checked_scores(self._predictive(), table)
 
     @by_partition
@@ -305,7 +337,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             odds, are ``(prior)``, those of ``X``, and one for the length of each multinomial
             block that is integrated over. A missing or ignored cell has the term 0.
         """
-        table = self._rows(X, sparse=True)
+        table = self.fitted_table(X, sparse=True)
         limits.EXPLAINED_CELLS.check(table.n_rows * len(table.names))
         scores = normalise(self._scores(table), log=True)
         first, second = options.class_pairs(scores, self._modelled.classes, favoured, against)

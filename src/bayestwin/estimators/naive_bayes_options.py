@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.priors import Gamma, NormalInverseGamma
 from bayestwin.priors.naive_bayes import (

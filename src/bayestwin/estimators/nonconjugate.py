@@ -1,16 +1,16 @@
 """What the lasso and logistic regression share: an exact mode, and kept draws."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Seed
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form.quadrature import Quadrature
 from bayestwin.estimators.arguments import as_points, posterior_points
 from bayestwin.estimators.linear import LinearModel
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.posterior import Posterior
-from bayestwin.summaries import tail_probabilities
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -42,7 +42,8 @@ class NonconjugateEstimator(LinearModel):
         known = isinstance(self.posterior_, Quadrature) and not flat
         return self.posterior_.log_integral if known else np.nan
 
-    def _keep(self, draws: "DataTree") -> None:
+    @override
+    def keep_draws(self, draws: "DataTree") -> None:
         self._draws = as_points(draws, self._layout())
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:

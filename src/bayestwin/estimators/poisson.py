@@ -1,23 +1,24 @@
 """Estimation of Poisson rates, for one column of counts or for several."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from sklearn.utils import Tags
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form import poisson
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.estimators.arguments import checked_prior
 from bayestwin.estimators.density import DensityEstimator
+from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Gamma, Improper
 from bayestwin.priors.poisson import default_poisson_prior
 from bayestwin.sufficient_statistics.poisson import PoissonStatistics, count_rows
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table
 from bayestwin.target import Target
@@ -50,16 +51,20 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     [2.0, 2.25]
     """
 
+    saved_types = (PoissonStatistics,)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # "Categorical" is the only tag by which scikit-learn knows to supply whole numbers.
         tags.input_tags.positive_only = tags.input_tags.categorical = True
         return tags
 
-    def _statistics_of(self, table: Table, weights: Floats | None) -> PoissonStatistics:
+    @override
+    def statistics_of(self, table: Table, weights: Floats | None) -> PoissonStatistics:
         return PoissonStatistics.of(table, weights)
 
-    def _solve(self, statistics: PoissonStatistics) -> Solution[Any]:
+    @override
+    def solve(self, statistics: PoissonStatistics) -> Solution[Any]:
         prior = checked_prior(self.prior, ("auto", "reference"), Gamma, Improper)
         names, notes = statistics.schema.names, []
         layout = Layout((Parameter("rate", {} if statistics.flat else {"column": names}),))
@@ -88,6 +93,20 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
             return list(self.prior_.values())
         return self.prior_ if isinstance(self.prior_, Improper) else [self.prior_]
 
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+            confidence_distribution=self._confidence_distribution,
+        )
+
     def _mle(self) -> Estimate:
         return Estimate(self._statistics.total / self._statistics.count)
 
@@ -105,7 +124,7 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
         from bayestwin.pymc_models.poisson import textbook
 
-        counted = self._counted(X, None, sample_weight, flat=True)
+        counted = self.counted_rows(X, None, sample_weight, flat=True)
         rows = count_rows(counted.table, FILL_OR_DROP)
         target = textbook(rows, counted.weights, self._priors, self._layout())
         return target.for_rows(counted.positions)

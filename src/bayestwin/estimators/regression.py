@@ -1,13 +1,13 @@
 """Bayesian linear regression."""
 
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, override
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form import regression as exact
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.ridge import RidgePath
@@ -17,6 +17,8 @@ from bayestwin.errors import InputError
 from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.descriptions.linear import describe_regression
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
+from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
@@ -24,7 +26,6 @@ from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormal
 from bayestwin.priors.regression_default import default_regression_prior
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.partitions import by_partition
 from bayestwin.target import Target
 
@@ -61,6 +62,8 @@ class BayesianLinearRegression(LinearRegressor):
     [[-0.82, 6.82]]
     """
 
+    saved_types = (RegressionStatistics,)
+
     def __init__(
         self,
         prior: Any = "auto",
@@ -79,7 +82,8 @@ class BayesianLinearRegression(LinearRegressor):
             return False
         return not self.fit_intercept or self.prior.intercept_variance is not None
 
-    def _solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
+    @override
+    def solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
         prior = checked_prior(self.prior, ("auto", "reference"), *_GAUSSIAN_PRIORS, Improper)
         statistics.require_range()
@@ -105,7 +109,7 @@ class BayesianLinearRegression(LinearRegressor):
 
     @property
     def _fit(self) -> exact.RegressionSolution:
-        return cast("exact.RegressionSolution", self._solved)
+        return cast("exact.RegressionSolution", self.solution_)
 
     @property
     def _known_variance(self) -> float | None:
@@ -138,7 +142,7 @@ class BayesianLinearRegression(LinearRegressor):
     @by_partition
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the predictive means and, if asked, the sds of new observations."""
-        means = self._heights(X)
+        means = self._predictions(X)
         if not return_std:
             return means
         return means, np.nan_to_num(self.predictive(X).sd(), nan=np.inf, posinf=np.inf)
@@ -240,7 +244,8 @@ class BayesianLinearRegression(LinearRegressor):
 
     # Hooks.
 
-    def _shrinkage_path(self) -> ShrinkagePath | None:
+    @override
+    def shrinkage_path(self) -> ShrinkagePath | None:
         path = self._ridge()
         if not len(sizes := path.singular_values):
             return None
@@ -252,6 +257,20 @@ class BayesianLinearRegression(LinearRegressor):
 
     def _layout(self) -> Layout:
         return self._fit.layout
+
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+            confidence_distribution=self._confidence_distribution,
+        )
 
     def _mle(self) -> Estimate:
         if not self.n_samples_seen_:

@@ -20,8 +20,8 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from nutpie.compile_pymc import CompiledPyMCModel
 
-from bayestwin._jit import forgiving_cache
-from bayestwin._typing import Floats
+from bayestwin._support.jit import forgiving_cache
+from bayestwin._support.typing import Floats
 
 _DOUBLES = types.CPointer(types.float64)
 _RESULT = types.Tuple((types.Array(types.float64, 0, "C"), types.Array(types.float64, 1, "A")))

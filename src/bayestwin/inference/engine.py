@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayestwin import limits
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError
 from bayestwin.inference import optimiser
 from bayestwin.inference.flat_model import FlatModel

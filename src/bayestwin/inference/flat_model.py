@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import LogTransform
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.inference.compiled import compile_model
 from bayestwin.inference.whitening import Whitening
 from bayestwin.target import Target

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.inference.flat_model import FlatModel, Objective
 
 MAX_ROUNDS = 60

@@ -11,7 +11,7 @@ from pytensor.graph.rewriting.basic import in2out
 from scipy.sparse import csr_array
 
 from bayestwin import limits
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.inference.engine import as_tree
 from bayestwin.inference.samplers import quiet_pymc
 from bayestwin.target import Target

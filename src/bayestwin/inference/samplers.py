@@ -13,8 +13,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
-from bayestwin._threads import thread_count
-from bayestwin._typing import Floats
+from bayestwin._support.threads import thread_count
+from bayestwin._support.typing import Floats
 from bayestwin.inference.compiled import without_c
 from bayestwin.inference.flat_model import FlatModel, Objective
 from bayestwin.inference.whitening import Whitening

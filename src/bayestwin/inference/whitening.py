@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -16,9 +16,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, chop_cells
 
+from bayestwin._support.printable import printable
 from bayestwin.errors import InputError, warn
 from bayestwin.plots import _fonts
-from bayestwin.printable import printable
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness. Wherever colour
 # carries a meaning, so does a marker, a dash or a label.

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import is_classifier
 
-from bayestwin._typing import Integers
+from bayestwin._support.typing import Integers
 from bayestwin.comparison.result import Rows
 from bayestwin.plots._canvas import COLOURS, DASHES, MARKERS, NothingToPlotError, label
 from bayestwin.plots._data import Data, Source, model_and_rows
@@ -37,7 +37,7 @@ class Class:
 
 
 def _codes(data: Data) -> Integers:
-    return data.model._class_codes(data.target, len(data.target))
+    return data.model.class_codes(data.target, len(data.target))
 
 
 def commonest_classes(data: Data) -> tuple[list[Class], str]:

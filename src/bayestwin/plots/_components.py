@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.comparison.ranking import cut_note, notable
 from bayestwin.comparison.result import Comparison
 from bayestwin.errors import InputError, unknown

@@ -49,12 +49,12 @@ class Data:
         """Leave out the rows that the fit left out, and thin the rest at random."""
         if rows.X is None or rows.y is None:
             raise InputError("an estimator keeps no rows; pass X and y to plot them")
-        table, targets = model._rows(rows.X, sparse=True), as_table(rows.y, flat=True)
+        table, targets = model.fitted_table(rows.X, sparse=True), as_table(rows.y, flat=True)
         if table.sparse:
             raise NothingToPlotError("this plot shows columns, which sparse input has too many of")
         if targets.n_rows != table.n_rows:
             raise InputError(f"X has {table.n_rows} rows but y has {targets.n_rows}")
-        kept = np.flatnonzero(model._row_weights(table, rows.y, rows.sample_weight))
+        kept = np.flatnonzero(model.row_weights(table, rows.y, rows.sample_weight))
         total, most = len(kept), min(_MOST_ROWS, _MOST_CELLS // len(table.names))
         if total > most:
             kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))

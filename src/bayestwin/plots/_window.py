@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.marginals import Marginals
 
 _LEVELS = np.array([0.002, 0.05, 0.25, 0.5, 0.75, 0.95, 0.998])

@@ -42,7 +42,7 @@ def _conditionals(data: Data, names: list[str]) -> dict[str, pd.DataFrame]:
     if hasattr(model, "class_conditional"):
         return {name: model.class_conditional(name) for name in names}
     size = min(_SIMULATED_CELLS // data.frame.shape[1], 200_000)
-    if (simulated := model._simulate(size, np.random.default_rng(0))) is None:
+    if (simulated := model.simulate(size, np.random.default_rng(0))) is None:
         return {}
     table, codes = as_table(simulated[0]), simulated[1]
 
@@ -148,7 +148,7 @@ def _held_out(source: Source, X: Any, y: Any) -> HeldOut:
     if diagnostics is None:
         if rows.X is None:
             raise InputError("an estimator keeps no rows; pass X and y to cross-validate on")
-        diagnostics = model._diagnose(rows.X, rows.y, rows.sample_weight, 0)
+        diagnostics = model.diagnose(rows.X, rows.y, rows.sample_weight, 0)
     if diagnostics.held_out is None:
         raise NothingToPlotError(" ".join(diagnostics.notes))
     return diagnostics.held_out

@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, to_rgb
 from matplotlib.lines import Line2D
 from scipy import ndimage
 
-from bayestwin._typing import Floats, Label
+from bayestwin._support.typing import Floats, Label
 from bayestwin.comparison.result import Rows
 from bayestwin.errors import InputError
 from bayestwin.plots._canvas import (
@@ -57,7 +57,7 @@ def _terms(model: Any, rows: Rows, one: Any) -> tuple[pd.Series, Label, Label]:
 
 
 def _cells(model: Any, one: Any) -> dict[str, Any]:
-    table = model._rows(one, sparse=True)
+    table = model.fitted_table(one, sparse=True)
     if table.matrix is None:
         return {name: each.iloc[0] for name, each in zip(table.names, table.series, strict=True)}
     values = table.matrix.toarray() if table.sparse else table.matrix
@@ -67,7 +67,7 @@ def _cells(model: Any, one: Any) -> dict[str, Any]:
 def _closest_call(model: Any, rows: Rows) -> int:
     """Return the position of the row, among the first thousand, whose class is least clear."""
     table = as_table(rows.X, sparse=True)
-    first = np.flatnonzero(model._row_weights(table, None, rows.sample_weight))[:1000]
+    first = np.flatnonzero(model.row_weights(table, None, rows.sample_weight))[:1000]
     return int(first[model.predict_log_proba(take_rows(table, first)).max(axis=1).argmin()])
 
 
@@ -190,7 +190,7 @@ def decision_regions(
     side = int(np.clip(np.sqrt(_MOST_GRID_CELLS / data.frame.shape[1]), 30, 220))
     grids = [_grid(data, name, side) for name in names]
     mesh = dict(zip(names, map(np.ravel, np.meshgrid(*grids)), strict=True))
-    left_out = data.model._assumes_independence
+    left_out = data.model.assumes_independence
     risks = data.model.risk(data.varying(mesh, others_missing=left_out), loss)
     classes, cut = commonest_classes(data)
     colours = _colours(risks.columns, data, classes)

@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import (
     BLUE,

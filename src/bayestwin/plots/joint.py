@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import ndimage
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.comparison.result import Comparison
 from bayestwin.errors import InputError
 from bayestwin.plots._canvas import (

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import special
 from sklearn.base import is_regressor
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.comparison.result import Rows
 from bayestwin.plots._canvas import (
     BLUE,
@@ -151,7 +151,7 @@ def shrinkage(source: Source) -> Plot:
     Each is multiplied by its column's sd, so that they can be compared.
     """
     model, _ = _regression(source, None, None)
-    if (found := model._shrinkage_path()) is None:
+    if (found := model.shrinkage_path()) is None:
         raise NothingToPlotError("no column varies, so there is nothing to shrink")
     penalties, path, marked = found.penalties, found.coef * model._term_spreads, found.marked
     axis, meaning = _PENALTY_WORDS[found.kind]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.priors._fields import Record
 from bayestwin.priors.gaussian import LEAST_SHARE
 

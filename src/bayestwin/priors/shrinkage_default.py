@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import listing
 from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
 from bayestwin.priors.shrinkage import Laplace, Normal

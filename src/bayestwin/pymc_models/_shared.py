@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.sufficient_statistics.moments import Moments
 
 

@@ -11,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.linalg import null_space
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.layout import Layout
 from bayestwin.priors import Normal
 from bayestwin.pymc_models._shared import observe

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCovTransform
 from scipy import special, stats
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.layout import Layout
 from bayestwin.priors import Improper, NormalInverseWishart
 from bayestwin.pymc_models._shared import observe

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.layout import Layout
 from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
 from bayestwin.pymc_models._shared import observe, observe_moments, power_prior

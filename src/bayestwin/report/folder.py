@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayestwin.atomic import atomic_path
+from bayestwin._support.atomic import atomic_path
 from bayestwin.errors import InputError
 from bayestwin.report.pictures import Figures, Picture, draw
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.formatting import fixed, rounded
+from bayestwin._support.printable import printable
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.comparison.ranking import cut_note, notable
-from bayestwin.formatting import fixed, rounded
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.posterior import Posterior
-from bayestwin.printable import printable
-from bayestwin.summaries import tail_probabilities
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison

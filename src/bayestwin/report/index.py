@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
-from bayestwin.printable import printable
 from bayestwin.report import wording
 from bayestwin.report.pages import as_markdown
 

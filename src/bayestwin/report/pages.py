@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
-from bayestwin.printable import printable
 from bayestwin.report import wording
 from bayestwin.report.grids import comparison_grids, loss_grid
 from bayestwin.report.pictures import Picture, font_note

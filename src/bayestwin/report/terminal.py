@@ -11,8 +11,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
-from bayestwin.printable import printable
 from bayestwin.report import wording
 from bayestwin.report.grids import Grid, comparison_grids, summary_grid
 

@@ -29,7 +29,11 @@ def headline(result: "Comparison") -> str:
 def subject(result: "Comparison") -> str:
     """Say which model was fitted on what."""
     model = result.estimator
-    target = as_table(result.rows.y, flat=True).schema if model._has_target else None
+    target = (
+        as_table(result.rows.y, flat=True).schema
+        if model.__sklearn_tags__().target_tags.required
+        else None
+    )
     columns = listing(getattr(model, "feature_names_in_", ()), 4) or (
         f"{model.n_features_in_:,} column{'s' * (model.n_features_in_ > 1)}"
     )

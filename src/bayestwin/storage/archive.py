@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 import bayestwin
-from bayestwin.atomic import atomic_path
-from bayestwin.errors import InputError
+from bayestwin._support.atomic import atomic_path
+from bayestwin.errors import InputError, quote
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.storage.codec import decode, encode
+from bayestwin.interface import registry
+from bayestwin.storage.codec import decode, encode, record_types
 
 FORMAT_VERSION = 2
 _MANIFEST = "bayestwin.json"
 
 
-def _estimator_type(name: str) -> type[TwinEstimator] | None:
-    found = getattr(bayestwin, name) if name in bayestwin.__all__ else None
-    return found if isinstance(found, type) and issubclass(found, TwinEstimator) else None
+def _estimator_type(class_name: Any) -> type[TwinEstimator] | None:
+    name = registry.name_of(class_name)
+    return None if name is None else registry.estimator_type(name)
 
 
 def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
@@ -30,9 +31,14 @@ def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
     any file already at ``path`` stays whole.
     """
     name = type(model).__name__
-    if _estimator_type(name) is not type(model):
+    if not isinstance(model, TwinEstimator):
         raise InputError(f"save takes one of bayestwin's own estimators first, not a {name}")
-    model._require_fit()
+    if _estimator_type(name) is not type(model):
+        raise InputError(
+            f"{name} is not registered, so nothing could load it; call "
+            f"bayestwin.register('a-name', {name}), or give its package an entry point"
+        )
+    records = record_types(model)
     arrays: dict[str, np.ndarray] = {}
 
     def store(array: np.ndarray) -> str:
@@ -43,8 +49,10 @@ def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
         "format_version": FORMAT_VERSION,
         "library_version": bayestwin.__version__,
         "estimator": name,
-        "arguments": {key: encode(each, store) for key, each in model._arguments.items()},
-        "state": encode(model._state(), store),
+        "arguments": {
+            key: encode(each, store, records) for key, each in model.fitted_params_.items()
+        },
+        "state": encode(model.saved_state(), store, records),
     }
     with (
         atomic_path(path) as temporary,
@@ -80,6 +88,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _read(archive: zipfile.ZipFile, shown: str) -> TwinEstimator:
     manifest = json.loads(archive.read(_MANIFEST))
     estimator = _estimator_type(manifest.get("estimator"))
+    if manifest["format_version"] <= FORMAT_VERSION and estimator is None:
+        raise InputError(
+            f"{shown} holds a {quote(manifest['estimator'])}, which is not registered here; "
+            "install or register the package that made it, or a newer bayestwin"
+        )
     if manifest["format_version"] > FORMAT_VERSION or estimator is None:
         raise InputError(
             f"{shown} was saved by a newer bayestwin ({manifest.get('library_version')}, format "
@@ -93,5 +106,8 @@ def _read(archive: zipfile.ZipFile, shown: str) -> TwinEstimator:
             entry.read()  # the checksum is tested only at the end of the entry
         return array
 
-    arguments = {name: decode(value, fetch) for name, value in manifest["arguments"].items()}
-    return estimator(**arguments)._restore(decode(manifest["state"], fetch))
+    records = record_types(estimator)
+    arguments = {
+        name: decode(value, fetch, records) for name, value in manifest["arguments"].items()
+    }
+    return estimator(**arguments).restore(decode(manifest["state"], fetch, records))

@@ -1,9 +1,8 @@
-"""Values to JSON and back. Only the record types named here can ever be built from a file."""
+"""Values to JSON and back. Only the listed record types can ever be built from a file."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,43 +12,30 @@ from bayestwin import priors
 from bayestwin.errors import InputError
 from bayestwin.priors._fields import Record
 from bayestwin.priors._labels import Labelled
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.tables.design import Design
+from bayestwin.tables.table import Schema
 
-# These names, and the fields of their classes, are the file format. The modules are not.
-_HOMES = {
-    "BernoulliColumns": "sufficient_statistics.naive_bayes.records",
-    "CategoricalColumn": "sufficient_statistics.naive_bayes.records",
-    "ClassStatistics": "sufficient_statistics.gaussian",
-    "Design": "tables.design",
-    "GaussianColumns": "sufficient_statistics.naive_bayes.records",
-    "GaussianStatistics": "sufficient_statistics.gaussian",
-    "LassoState": "estimators.lasso",
-    "LogisticState": "estimators.logistic",
-    "Moments": "sufficient_statistics.moments",
-    "MultinomialBlock": "sufficient_statistics.naive_bayes.records",
-    "NaiveBayesStatistics": "sufficient_statistics.naive_bayes.records",
-    "PoissonColumns": "sufficient_statistics.naive_bayes.records",
-    "PoissonStatistics": "sufficient_statistics.poisson",
-    "RegressionStatistics": "sufficient_statistics.regression",
-    "Schema": "tables.table",
-}
+# The names and fields of these classes are the file format. Their modules are not.
+_SHARED = (Design, Moments, Schema)
 
 
-def _record_type(name: str) -> type | None:
-    if name in _HOMES:
-        return getattr(import_module(f"bayestwin.{_HOMES[name]}"), name)
-    prior = getattr(priors, name) if name in priors.__all__ else None
-    return prior if isinstance(prior, type) and issubclass(prior, Record) else None
+def record_types(estimator: Any) -> dict[str, type]:
+    """Return, by name, the only dataclasses that this estimator's files may hold."""
+    public = (getattr(priors, name) for name in priors.__all__)
+    records = [each for each in public if isinstance(each, type) and issubclass(each, Record)]
+    return {each.__name__: each for each in (*_SHARED, *records, *estimator.saved_types)}
 
 
-def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
+def encode(value: Any, store: Callable[[np.ndarray], str], records: Mapping[str, type]) -> Any:
     """Return a value as strict JSON. ``store`` puts an array aside and returns its name."""
 
     def each(items: Any) -> list[Any]:
-        return [encode(item, store) for item in items]
+        return [encode(item, store, records) for item in items]
 
     match value:
         case np.generic():
-            return encode(value.item(), store)
+            return encode(value.item(), store, records)
         case float() if not math.isfinite(value):
             return {"float": repr(value)}
         case None | bool() | int() | float() | str():
@@ -68,17 +54,22 @@ def encode(value: Any, store: Callable[[np.ndarray], str]) -> Any:
                 "series" if isinstance(value, pd.Series) else "dict": each(map(list, value.items()))
             }
     name = type(value).__name__
-    if dataclasses.is_dataclass(value) and _record_type(name) is type(value):
+    if dataclasses.is_dataclass(value) and records.get(name) is type(value):
         fields = [field.name for field in dataclasses.fields(value)]
-        return {"record": name, "fields": {f: encode(getattr(value, f), store) for f in fields}}
+        return {
+            "record": name,
+            "fields": dict(zip(fields, each(getattr(value, f) for f in fields), strict=True)),
+        }
+    if dataclasses.is_dataclass(value):
+        raise InputError(f"a {name} cannot be saved until the estimator lists it in saved_types")
     raise InputError(f"a {name} cannot be saved; use plain numbers, text and lists")
 
 
-def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
+def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str, type]) -> Any:
     """Invert `encode`. ``fetch`` returns the array of a name."""
     match value:
         case list():
-            return [decode(item, fetch) for item in value]
+            return [decode(item, fetch, records) for item in value]
         case {"float": str(text)}:
             return float(text)
         case {"array": str(name), "labels": list(labels), "binding": bool(binding)}:
@@ -86,13 +77,13 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
         case {"array": str(name)}:
             return fetch(name)
         case {"tuple": list(items)}:
-            return tuple(decode(items, fetch))
+            return tuple(decode(items, fetch, records))
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, fetch))
+            return dict(decode(pairs, fetch, records))
         case {"series": list(pairs)}:
-            return pd.Series(dict(decode(pairs, fetch)))
-        case {"record": str(name), "fields": dict(fields)} if record := _record_type(name):
-            return record(**{field: decode(item, fetch) for field, item in fields.items()})
+            return pd.Series(dict(decode(pairs, fetch, records)))
+        case {"record": str(name), "fields": dict(fields)} if record := records.get(name):
+            return record(**{field: decode(item, fetch, records) for field, item in fields.items()})
         case dict():
             raise ValueError(f"unknown entry {str(value)[:60]}")
     return value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 
 _SPLITTER = 2.0**27 + 1
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross
 
 DEPENDENT = 1e-24

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Label
+from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.labels import Labels, merged_levels

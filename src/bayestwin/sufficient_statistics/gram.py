@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayestwin._threads import in_threads
-from bayestwin._typing import Floats
+from bayestwin._support.threads import in_threads
+from bayestwin._support.typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 
 _MOST_ROWS = 2047  # longer blocks would shorten the slices that `cross` multiplies exactly

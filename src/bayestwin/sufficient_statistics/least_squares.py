@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.sufficient_statistics.extended import Extended, exact_sum, rounded_dot
 from bayestwin.sufficient_statistics.factor import (
     DEPENDENT,

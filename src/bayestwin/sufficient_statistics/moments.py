@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 from bayestwin.sufficient_statistics.factor import FEW_COLUMNS, cholesky, float_cholesky
 from bayestwin.sufficient_statistics.gram import Part, exact_gram, float_gram, gather, width

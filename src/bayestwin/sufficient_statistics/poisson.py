@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError
 from bayestwin.tables.rows import finite_rows
 from bayestwin.tables.table import FILL_OR_DROP, Schema, Table

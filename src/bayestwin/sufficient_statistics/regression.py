@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._typing import Floats
+from bayestwin._support.typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.design import Design

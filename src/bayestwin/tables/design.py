@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers, Label, Mask
+from bayestwin._support.typing import Floats, Integers, Label, Mask
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text, sorted_levels
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table

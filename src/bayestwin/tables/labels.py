@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Integers, Label, Mask
+from bayestwin._support.typing import Integers, Label, Mask
 from bayestwin.errors import InputError, listing
 
 IDENTIFIER_LEVELS = 10

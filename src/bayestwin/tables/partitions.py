@@ -54,7 +54,7 @@ def _merged(*statistics: Any) -> Any:
 
 
 def summarise_partitions[S](
-    summarise: Callable[[Any, Any, Any], S], X: Any, y: Any, sample_weight: Any
+    summarise: Callable[..., S], X: Any, y: Any, sample_weight: Any, **per_row: Any
 ) -> S:
     """Summarise each partition where it lies, and merge in a tree: only statistics travel."""
     from dask import delayed
@@ -62,7 +62,11 @@ def summarise_partitions[S](
     X = _whole_rows(X)
     targets, weights = _pieces_beside(X, y, "y"), _pieces_beside(X, sample_weight, "sample_weight")
     task = delayed(summarise, pure=False)
-    level = [task(*piece) for piece in zip(_pieces(X), targets, weights, strict=True)]
+    others = {name: _pieces_beside(X, values, name) for name, values in per_row.items()}
+    level = [
+        task(*piece, **{name: pieces[at] for name, pieces in others.items()})
+        for at, piece in enumerate(zip(_pieces(X), targets, weights, strict=True))
+    ]
     while len(level) > 1:
         level = [delayed(_merged)(*group) for group in batched(level, _FAN_IN)]
     return level[0].compute()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.errors import InputError, unknown
 from bayestwin.tables.table import FILL_OR_DROP, Table, require_finite
 from bayestwin.tables.targets import as_column, as_weights, take_rows

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Label
+from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, warn
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table, as_table, require_finite

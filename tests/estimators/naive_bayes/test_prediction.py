@@ -133,7 +133,7 @@ def test_predictions_are_calibrated_on_simulated_rows(rng, estimate, vocabulary)
         model.fit(X, [0, 0, 0, 1])
     else:
         model, _, _ = fitted("naive-bayes-informative", n=12)
-    rows, classes = model.set_params(estimate=estimate)._simulate(20_000, rng)
+    rows, classes = model.set_params(estimate=estimate).simulate(20_000, rng)
     shares = model.predict_proba(rows)
     surprise = (classes == shares.argmax(axis=1)) - shares.max(axis=1)
     assert abs(surprise.mean()) < 4 * stats.sem(surprise)

@@ -10,12 +10,12 @@ import numpy as np
 from rich.text import Text
 
 import bayestwin
+from bayestwin._support.printable import printable
 from bayestwin.cli import console
 from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
 from bayestwin.cli.transforms import TRANSFORMS
 from bayestwin.errors import InputError, unknown
-from bayestwin.printable import printable
 from bayestwin.report.record import strict_json, table_records
 
 

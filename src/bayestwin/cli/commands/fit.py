@@ -5,16 +5,16 @@ from pathlib import Path
 from rich.text import Text
 
 import bayestwin
+from bayestwin._support.printable import printable
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
 from bayestwin.cli.places import require_writable
 from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
-from bayestwin.printable import printable
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.report import summary_display
 from bayestwin.report.record import strict_json, table_records
-from bayestwin.summaries import tail_probabilities
 
 
 def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -> Status:

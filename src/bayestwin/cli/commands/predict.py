@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
 import bayestwin
-from bayestwin.atomic import atomic_path
+from bayestwin._support.atomic import atomic_path
 from bayestwin.cli import console
 from bayestwin.cli.losses import read_loss
 from bayestwin.cli.new_rows import NewRows
@@ -21,9 +21,9 @@ from bayestwin.cli.sources import chunks, locating
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError, listing
 from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.posterior import Posterior
 from bayestwin.report.record import strict_json
-from bayestwin.summaries import tail_probabilities
 from bayestwin.tables.files import write_csv
 from bayestwin.tables.table import FILL_OR_REMOVE
 
@@ -55,7 +55,7 @@ def predict(
         for chunk in chunks(rows.source):
             with locating(chunk):
                 X = rows.features(chunk)
-            X = X if (complete := model._row_weights(X) > 0).all() else X[complete]
+            X = X if (complete := model.row_weights(X) > 0).all() else X[complete]
             with locating(X), _offering_blanks():
                 answers = pd.DataFrame(answer(X), X.index)
             if clash := [name for name in rows.keep if name in answers]:

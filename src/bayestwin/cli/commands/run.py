@@ -8,13 +8,13 @@ from typing import Any
 from rich.rule import Rule
 from rich.text import Text
 
+from bayestwin._support.printable import printable
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.commands.compare import carry_out, write_report
 from bayestwin.cli.remedies import as_keys
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError
-from bayestwin.printable import printable
 from bayestwin.report.folder import write_files
 from bayestwin.report.index import index_page
 from bayestwin.report.pictures import check_figures

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin._numerics import log_gamma_ratio
-from bayestwin._typing import Floats, Integers, Label, Mask
+from bayestwin._support.numerics import log_gamma_ratio
+from bayestwin._support.typing import Floats, Integers, Label, Mask
 from bayestwin.sufficient_statistics.naive_bayes.cells import (
     SMALL_LEVELS,
     Cells,

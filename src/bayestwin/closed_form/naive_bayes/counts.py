@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 from scipy.sparse import csr_array
 
-from bayestwin._numerics import log_gamma_ratio
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.numerics import log_gamma_ratio
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.naive_bayes.columns import Conditional, Unseen, choose
 from bayestwin.errors import listing
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, Entries, in_jobs, row_blocks

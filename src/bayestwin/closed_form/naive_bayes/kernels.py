@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayestwin._jit import kernel
-from bayestwin._typing import Floats, Integers, Mask
+from bayestwin._support.jit import kernel
+from bayestwin._support.typing import Floats, Integers, Mask
 
 _TILE = 128  # rows transposed at a time, so that the inner loops run over adjacent numbers
 _RUN = 64  # factors multiplied before one logarithm is taken

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayestwin._numerics import ratio
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.numerics import ratio
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, gamma
 from bayestwin.closed_form.dirichlet import BetaPosterior, DirichletPosterior
 from bayestwin.closed_form.gamma import GammaPosterior

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack, issparse
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.naive_bayes import counts
 from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, Gaussian, Unseen
 from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior, mle, sample_moments

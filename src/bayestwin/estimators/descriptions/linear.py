@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._typing import Label
+from bayestwin._support.typing import Label
 from bayestwin.description import Description
 from bayestwin.priors import (
     Improper,

@@ -16,7 +16,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import gammaln
 
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
 from bayestwin.target import LOG_JACOBIAN, Target

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from scipy.special import gammaln
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.pymc_models._shared import observe
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells

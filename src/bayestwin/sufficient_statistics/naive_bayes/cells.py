@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._threads import in_threads
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.threads import in_threads
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.errors import InputError
 from bayestwin.tables.table import Table
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bayestwin._jit import kernel
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.jit import kernel
+from bayestwin._support.typing import Floats, Integers
 
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin._typing import Integers
+from bayestwin._support.typing import Integers
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.errors import InputError
 from bayestwin.layout import Layout, Parameter
 from bayestwin.tables.labels import merged_levels, positions

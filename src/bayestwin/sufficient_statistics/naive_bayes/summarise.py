@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayestwin import limits
-from bayestwin._typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.sufficient_statistics.naive_bayes.cells import (
     SMALL_LEVELS,
     Cells,

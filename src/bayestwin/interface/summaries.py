@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayestwin._numerics import bisect
-from bayestwin._typing import Floats
+from bayestwin._support.numerics import bisect
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout
 from bayestwin.marginals import Marginals

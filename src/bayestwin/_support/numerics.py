@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayestwin._typing import Floats, Mask
+from bayestwin._support.typing import Floats, Mask
 
 
 def ratio(top: Any, bottom: Floats) -> Floats:
