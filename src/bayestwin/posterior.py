@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayestwin import limits
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import unknown
 from bayestwin.layout import Layout
@@ -77,6 +79,7 @@ class Posterior(Density):
     def sample(self, size: int | tuple[int, ...], seed: Seed = None) -> Floats:
         """Return independent exact draws, as points. ``layout.unflatten`` names them."""
         shape = size if isinstance(size, tuple) else (int(size),)
+        limits.SAMPLED_VALUES.check(prod(shape) * self.layout.size)
         return self._sample(shape, np.random.default_rng(seed))
 
     @abstractmethod

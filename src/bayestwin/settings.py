@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from bayestwin import limits
 from bayestwin._support.typing import Seed
 from bayestwin.errors import InputError, unknown
 
@@ -38,6 +39,7 @@ class SamplerSettings:
                 continue
             if not isinstance(value, Integral) or int(value) < least:
                 raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+        limits.SAMPLER_STEPS.check(int(self.chains) * (int(self.draws) + int(self.tune or 0)))
 
 
 def fixed_seed(seed: Seed) -> int:

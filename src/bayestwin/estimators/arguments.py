@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin import limits
 from bayestwin._support.typing import Floats, Seed
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Row, listing, unknown
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Posterior
 from bayestwin.priors._fields import Record
+from bayestwin.tables.targets import as_column
 
 
 def checked_prior(prior: Any, names: tuple[str, ...], *records: type) -> Any:
@@ -72,5 +72,25 @@ def posterior_points(posterior: Density, draws: Any, seed: Seed) -> Floats:
         )
     if draws < 1:
         raise InputError(f"draws must be a positive number or a tree of draws, not {draws!r}")
-    limits.SAMPLED_VALUES.check(int(draws) * layout.size)
     return posterior.sample(int(draws), seed)
+
+
+def positive_per_row(name: str, values: Any, n_rows: int, weights: Floats | None = None) -> Floats:
+    """Return an argument that holds a positive number for each row, or one for all.
+
+    None stands for 1, and so does whatever a row of weight zero holds.
+    """
+    if values is None or np.isscalar(values):
+        values = np.full(n_rows, 1.0 if values is None else values)
+    table, what = as_column(values, name, n_rows)
+    numbers = table.numbers(0).astype(float)
+    if weights is not None:
+        numbers[weights == 0] = 1.0
+    if (faulty := ~((numbers > 0) & (numbers < np.inf))).any():
+        row = int(faulty.argmax())
+        raise InputError(
+            f"{what} must be positive and finite, but is {numbers[row]:g} ",
+            Row(row),
+            "; correct it, or drop that row",
+        )
+    return numbers
