@@ -17,7 +17,7 @@ from bayestwin.tables.digest import digest
 from tests.families import fitted
 
 
-def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, diverged=0):
+def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, diverged=0, **per_row):
     """Return a comparison for a fitted model. ``spoil`` changes the points in place."""
     posterior, rng = model.posterior_, np.random.default_rng(5)
     points = posterior.probes(chains * draws, rng).reshape(chains, draws, -1).copy()
@@ -31,15 +31,15 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
     model.keep_draws(tree)
     audited = bt.audit(tree, posterior)
     audited = replace(audited, checks=(check_mode(posterior.mode(), posterior), *audited.checks))
-    classifier = isinstance(model, BayesClassifierMixin)
+    classifier = isinstance(model, BayesClassifierMixin) and not per_row
     return Comparison(
         estimator=model,
         table=_table(model, posterior.mode(), audited, []),
         draws=tree,
         audit=audited,
         diagnostics=model.diagnose(X, y, weights, 1) if classifier else None,
-        description=model._describe(),
-        rows=Rows(X, y, weights),
+        description=model.twin_pair().describe(),
+        rows=Rows(X, y, weights, per_row=per_row),
         data_hash=digest(X, y, weights),
         settings=SamplerSettings(draws=draws, chains=chains, tune=None, sampler="nutpie"),
         form="collapsed",

@@ -1,10 +1,16 @@
+import json
+
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.linear_model import Ridge
 
 import bayestwin as bt
 from bayestwin.comparison import twins
+from bayestwin.comparison.rows import Rows
 from bayestwin.priors import Mixture, NormalInverseGamma
+from tests.comparison.outside import FixedEffect
 from tests.families import fitted
 
 COLUMNS = "mle exact_map pymc_map exact_mean sampled_mean mcse exact_sd sampled_sd ess r_hat"
@@ -73,3 +79,37 @@ def test_many_rows_check_the_textbook_model_on_a_subsample(monkeypatch):
 def test_bad_arguments_are_refused(estimator, options, message):
     with pytest.raises(bt.InputError, match=message):
         bt.compare(estimator, [1.0, 2.0, 4.0], **options)
+
+
+def test_a_model_from_outside_needs_only_a_posterior_and_a_textbook_form():
+    rng = np.random.default_rng(0)
+    errors = np.geomspace(0.01, 5, 60)
+    effects = rng.normal(2, errors)
+    result = bt.compare(FixedEffect(), effects, standard_error=errors, seed=1)
+    assert [check.verdict for check in result.audit.checks] == ["pass", *["skipped"] * 2, "pass"]
+    assert result.form == "textbook"
+    assert result.table[["mle", "exact_map", "pymc_map"]].isna().all(axis=None)
+    assert result.predictive_check.variables
+    assert not result.predictive_check.warnings
+    assert "A fixed effect" in repr(result)
+    assert "A fixed effect" in result.to_html(figures="brief")
+    assert json.loads(result.to_json())["verdict"] == "pass"
+    assert result.data_hash != Rows(effects, per_row={"standard_error": 2 * errors}).digest()
+    with pytest.raises(TypeError, match="no argument 'trials'"):
+        bt.compare(FixedEffect(), effects, trials=errors)
+
+
+@pytest.mark.parametrize(
+    ("X", "place"),
+    [
+        (np.zeros(4), "at position 3"),
+        (pd.DataFrame({"x": np.zeros(4)}), "at position 3"),
+        (pa.table({"x": np.zeros(4), "z": list("abcd")}), "at position 3"),
+        (pd.Series(0.0, index=list("abcd")), "at index 'd'"),
+        (pd.Series(0.0, index=[3, 2, 0, 1]), "at index 1"),
+    ],
+)
+def test_a_subsample_keeps_each_rows_name_and_values(X, place):
+    some = Rows(X, per_row={"trials": [5, 6, 7, 8], "exposure": 2.0}).take(np.array([1, 3]))
+    assert some.place(1) == place
+    assert (list(some.per_row["trials"]), some.per_row["exposure"]) == ([6, 8], 2.0)

@@ -7,7 +7,7 @@ chance of a false warning does not grow with the number of columns or statistics
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,13 +84,12 @@ def _bounded_textbook(
 
     A row of weight k counts as k rows.
     """
-    ends = np.cumsum(weights.astype(np.int64))
+    pair, ends = estimator.twin_pair(), np.cumsum(weights.astype(np.int64))
 
     def build(most: int) -> tuple[Target, Integers]:
         copies = rng.choice(ends[-1], min(most, ends[-1]), replace=False)
         chosen = np.searchsorted(ends, np.sort(copies), side="right")
-        some = rows.take(chosen)
-        return estimator._textbook(some.X, some.y, None), chosen
+        return replace(rows.take(chosen), sample_weight=None).textbook(pair), chosen
 
     # The first try is small enough for a sparse table to be made dense.
     textbook, chosen = build(min(_MOST_CELLS, max(500_000 // estimator.n_features_in_, 20)))
@@ -164,7 +163,7 @@ def check_predictions(
     def unchecked(reason: str) -> PredictiveCheck:
         return PredictiveCheck(notes=[f"There is no predictive check: {reason}."])
 
-    rng, posterior = np.random.default_rng(seed), estimator.posterior_
+    rng, posterior = np.random.default_rng(seed), estimator.twin_pair().reference
     weights = estimator.row_weights(rows.X, rows.y, rows.sample_weight)
     if (weights % 1).any() or weights.sum() >= 2**62:
         return unchecked("these weights are not counts of rows, so no data can be simulated")

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 import pandas as pd
 
-from bayestwin._support.typing import Floats, Integers
+from bayestwin._support.typing import Floats
 from bayestwin.auditing import Audit
+from bayestwin.comparison.rows import Rows as Rows
 from bayestwin.description import Description
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.settings import SamplerSettings
-from bayestwin.tables.targets import take_rows
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -28,39 +28,6 @@ if TYPE_CHECKING:
     from bayestwin.report.pictures import Figures
 
 type Place = str | PathLike[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Rows as the user gave them.
-
-    Attributes
-    ----------
-    subsample
-        Whether the model was fitted on more.
-    positions
-        Where each lies among all the rows, if not at its own position.
-    from_file
-        Whether they are a file's, whose data rows count from 1.
-    """
-
-    X: Any
-    y: Any = None
-    sample_weight: Any = None
-    subsample: bool = False
-    positions: Integers | None = None
-    from_file: bool = False
-
-    def take(self, chosen: Integers) -> "Rows":
-        """Return a subsample, which still knows where its rows lie."""
-        X, y, weights = (take_rows(each, chosen) for each in (self.X, self.y, self.sample_weight))
-        positions = chosen if self.positions is None else self.positions[chosen]
-        return Rows(X, y, weights, subsample=True, positions=positions, from_file=self.from_file)
-
-    def place(self, row: int) -> str:
-        """Say where the user finds one of these rows."""
-        at = row if self.positions is None else self.positions[row]
-        return f"in data row {at + 1:,}" if self.from_file else f"at position {at}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -125,7 +92,7 @@ class Comparison:
     @property
     def _points(self) -> Floats:
         """The draws as (chain, draw, row of `table`)."""
-        return self.estimator.posterior_.layout.flatten(self.draws["posterior"].to_dataset())
+        return self.estimator.twin_pair().layout.flatten(self.draws["posterior"].to_dataset())
 
     @cached_property
     def predictive_check(self) -> "PredictiveCheck":

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.auditing import Audit, Check, audit, check_density, check_mode
-from bayestwin.comparison.result import Comparison, Rows
+from bayestwin.comparison.result import Comparison
+from bayestwin.comparison.rows import Rows
 from bayestwin.decision.assessment import assess, require_classifier
 from bayestwin.decision.loss import loss_table
-from bayestwin.errors import ImproperPosteriorError, InputError
+from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.inference.engine import Engine
+from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.presentable import Diagnoses
 from bayestwin.settings import (
     FALSE_ALARM_RATE,
     Form,
@@ -27,7 +28,6 @@ from bayestwin.settings import (
     check_false_alarm_rate,
     fixed_seed,
 )
-from bayestwin.tables.digest import digest
 from bayestwin.tables.table import as_table
 
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
@@ -49,6 +49,7 @@ def compare(
     loss: Any = None,
     seed: Seed = None,
     progress: Callable[[str], object] | None = None,
+    **per_row: Any,
 ) -> Comparison:
     """Fit a clone of the estimator exactly and with PyMC, and say whether the twins agree.
 
@@ -59,12 +60,13 @@ def compare(
     ----------
     estimator
         Any bayestwin estimator. It is left as it is.
-    X, y, sample_weight
+    X, y, sample_weight, **per_row
         As for its ``fit``.
     draws, chains, tune, sampler
         As for its ``sample``.
     form
-        Which PyMC model to sample: the one on sufficient statistics, or the one on raw rows.
+        Which PyMC model to sample: the one on sufficient statistics, or the one on raw rows. A
+        model that has only the latter samples that.
     false_alarm_rate
         The chance of the verdict ``"fail"`` when everything is right.
     loss
@@ -85,10 +87,13 @@ def compare(
             f"compare takes a bayestwin estimator, such as BayesianGaussian(), not {estimator!r}"
         )
     settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
-    fitted = clone(estimator).fit(X, y, sample_weight=sample_weight)
+    if strange := [name for name in per_row if name not in estimator.per_row]:
+        raise TypeError(f"compare takes no argument {listing(strange)} for {estimator!r}")
+    given = {name: values for name, values in per_row.items() if values is not None}
+    rows = Rows(X, y, sample_weight, per_row=given)
     return compare_fitted(
-        fitted,
-        Rows(X, y, sample_weight),
+        rows.fit(estimator),
+        rows,
         settings,
         form=form,
         false_alarm_rate=false_alarm_rate,
@@ -120,28 +125,36 @@ def compare_fitted(
     if loss is not None:
         require_classifier(fitted)
         loss = loss_table(loss, fitted.classes_)
-    seed, announce, posterior = fixed_seed(seed), progress or (lambda _: None), fitted.posterior_
-    limits.SAMPLED_PARAMETERS.check(posterior.layout.size)
-    data_hash = data_hash or digest(rows.X, rows.y, rows.sample_weight)
+    seed, announce, pair = fixed_seed(seed), progress or (lambda _: None), fitted.twin_pair()
+    posterior = pair.reference
+    limits.SAMPLED_PARAMETERS.check(pair.layout.size)
+    data_hash = data_hash or rows.digest()
 
     announce("Building the PyMC models")
+    form = "textbook" if pair.collapsed is None else form
     if form == "textbook" and rows.subsample:
         raise InputError("the textbook model needs every row in memory; use fewer rows")
     if form == "collapsed":
         rows = _thinned(rows, seed)
-    engine = Engine(fitted._collapsed())
+    engine = Engine(rows.textbook(pair) if pair.collapsed is None else pair.collapsed())
 
     announce("Compiling, and finding the MAP")
-    found = engine.find_map()
+    found = engine.find_map() if posterior.mode_is_joint else np.full(pair.layout.size, np.nan)
     announce("Checking the densities")
-    checks = [
-        _check_textbook(fitted, rows, seed),
-        _check_density(engine, fitted, "collapsed density", seed),
-    ]
+    if pair.collapsed is None:
+        checks = [
+            _check_density(engine, pair, "textbook density", seed),
+            Check("collapsed density", "skipped", ["This model has no collapsed form."]),
+        ]
+    else:
+        checks = [
+            _check_textbook(fitted, rows, seed),
+            _check_density(engine, pair, "collapsed density", seed),
+        ]
+        if form == "textbook":
+            engine = Engine(rows.textbook(pair))
     mode_check = check_mode(found, posterior)
 
-    if form == "textbook":
-        engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight))
     problem = engine.precision_problem()
     announce(f"Sampling. {problem}" if problem else "Sampling")
     draws = engine.sample(settings, seed)
@@ -151,7 +164,7 @@ def compare_fitted(
     audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))
 
     diagnostics = decisions = None
-    if isinstance(fitted, BayesClassifierMixin):
+    if isinstance(fitted, Diagnoses) and not rows.per_row:
         announce("Cross-validating")
         diagnostics = fitted.diagnose(rows.X, rows.y, rows.sample_weight, seed)
         if loss is not None:
@@ -167,7 +180,7 @@ def compare_fitted(
         audit=audited,
         diagnostics=diagnostics,
         decisions=decisions,
-        description=fitted._describe(),
+        description=pair.describe(),
         rows=rows,
         data_hash=data_hash,
         settings=settings,
@@ -186,30 +199,30 @@ def _thinned(rows: Rows, seed: int) -> Rows:
     return rows.take(chosen)
 
 
-def _check_density(engine: Engine, fitted: TwinEstimator, name: str, seed: int) -> Check:
+def _check_density(engine: Engine, pair: TwinPair, name: str, seed: int) -> Check:
     return check_density(
         engine.model.log_joint,
-        fitted.posterior_,
+        pair.reference,
         name=name,
-        log_evidence=fitted.solution_.log_evidence,
+        log_evidence=pair.solution.log_evidence,
         seed=seed,
     )
 
 
 def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
     """Check the model on raw rows, the only one that does not trust the shared statistics."""
-    name, remarks = "textbook density", []
+    name, pair, remarks = "textbook density", fitted.twin_pair(), []
     if rows.subsample:
         size = as_table(rows.X, flat=True, sparse=True).n_rows
         remarks = [f"The textbook model was checked on a subsample of {size:,} rows."]
         try:
-            fitted = clone(fitted).fit(rows.X, rows.y, sample_weight=rows.sample_weight)
-            fitted.posterior_  # noqa: B018
+            pair = rows.fit(fitted).twin_pair()
+            pair.reference  # noqa: B018
         except ImproperPosteriorError as error:
             reason = f"A subsample of {size:,} rows has no posterior to check against: {error}."
             return Check(name=name, verdict="inconclusive", reasons=[reason])
-    engine = Engine(fitted._textbook(rows.X, rows.y, rows.sample_weight), machine_code=False)
-    check = _check_density(engine, fitted, name, seed)
+    engine = Engine(rows.textbook(pair), machine_code=False)
+    check = _check_density(engine, pair, name, seed)
     return replace(check, reasons=[*check.reasons, *remarks])
 
 

@@ -38,7 +38,8 @@ def subject(result: "Comparison") -> str:
         f"{model.n_features_in_:,} column{'s' * (model.n_features_in_ > 1)}"
     )
     about = f"{target.names[0]!r} on {columns}" if target and target.named else columns
-    count = f"{model.n_samples_seen_:,.10g} row{'s' * (model.n_samples_seen_ != 1)}"
+    n_rows = getattr(model, "n_samples_seen_", None) or as_table(result.rows.X, flat=True).n_rows
+    count = "1 row" if n_rows == 1 else f"{n_rows:,.10g} rows"
     return f"{result.description.title} of {about}, from {count}"
 
 
