@@ -12,6 +12,7 @@ from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
 from bayestwin.priors import Laplace
+from bayestwin.priors.shrinkage_default import Unshrunk
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 
 _SLACK = 1e-10  # in the optimality conditions, and in deciding that a column depends on others
@@ -169,6 +170,23 @@ def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity
         likelihood=likelihood,
         prior=prior,
         undetermined=undetermined,
+    )
+
+
+def unshrunk(density: LassoDensity) -> Unshrunk:
+    """Return what least squares would make of the rows, beside this mode."""
+    likelihood, coef = density.likelihood, density.peak[density.layout.slices["coef"]]
+    moments, intercept = likelihood.moments, likelihood.intercept
+    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    misfit = fit.root @ (fit.coef.high - coef)
+    spreads = moments.spreads(centred=intercept)[:-1]
+    spreads = np.where(spreads > 0, spreads, 1)
+    return Unshrunk(
+        sizes=np.abs(fit.shortest_coef(spreads)) / spreads,
+        gain=misfit @ misfit / (2 * likelihood.noise_variance),
+        extra_dof=fit.rank - np.count_nonzero(coef),
+        n_rows=moments.count,
+        rank=fit.rank + intercept,
     )
 
 

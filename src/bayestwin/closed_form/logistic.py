@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
-from scipy.linalg import cho_solve, helmert, lapack, solve_triangular
+from scipy.linalg import block_diag, cho_solve, helmert, lapack, solve_triangular
 
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.quadrature import LogConcave
@@ -18,6 +18,7 @@ from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
 from bayestwin.layout import Layout
 from bayestwin.priors import Normal
+from bayestwin.priors.shrinkage_default import Unshrunk
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
 
@@ -111,16 +112,16 @@ class Rows:
         return totals.reshape(matrices.shape[:-2])
 
 
-def _curvature(design: Floats, weights: Floats, chances: Floats, basis: Floats) -> Floats:
+def _curvature(design: Floats, weights: Floats, probabilities: Floats, basis: Floats) -> Floats:
     """Return the Hessian of the cross-entropy, as a sum of squares so that nothing cancels."""
     n_terms, (width, n_classes) = design.shape[1], basis.shape
     if n_classes == 2:
-        scaled = design * np.sqrt(weights * chances.prod(axis=1))[:, None]
+        scaled = design * np.sqrt(weights * probabilities.prod(axis=1))[:, None]
         return scaled.T @ scaled
     hessian = np.zeros((n_terms, width, n_terms, width))
-    gaps = chances @ basis.T
+    gaps = probabilities @ basis.T
     for one in range(width):
-        spread = weights[:, None] * chances * (basis[one] - gaps[:, [one]])
+        spread = weights[:, None] * probabilities * (basis[one] - gaps[:, [one]])
         for other in range(one + 1):
             covariance = (spread * (basis[other] - gaps[:, [other]])).sum(axis=1)
             block = design.T @ (covariance[:, None] * design)
@@ -128,35 +129,73 @@ def _curvature(design: Floats, weights: Floats, chances: Floats, basis: Floats) 
     return hessian.reshape(n_terms * width, -1)
 
 
+def _slope(design: Floats, rows: Rows, probabilities: Floats, basis: Floats) -> Floats:
+    """Return the gradient of the cross-entropy."""
+    own, errors = (np.arange(len(design)), rows.codes), probabilities.copy()
+    errors[own] = 0
+    errors[own] = -errors.sum(axis=1)  # unlike p - 1, this keeps its digits where p is near 1
+    return design.T @ (rows.weights[:, None] * errors @ basis.T)
+
+
+def _basis(rows: Rows, contrasts: Floats) -> Floats:
+    """Return what each of the solver's columns adds to the score of each class."""
+    return np.array([[0.0, 1.0]]) if rows.n_classes == 2 else contrasts
+
+
+def _spread(rows: Rows) -> Floats:
+    """Return the triangular root of the cross products of `Rows.centred`."""
+    return block_diag(np.sqrt(rows.moments.count) * np.eye(int(rows.intercept)), rows.span.root)
+
+
+def _penalty(rows: Rows, prior: Normal | None) -> Floats:
+    """Return the root of the prior's precision, for the coefficients of `Rows.centred`."""
+    penalty, start = np.zeros_like(rows.centring), int(rows.intercept)
+    if prior is not None:
+        penalty[start:, start:] = np.diag(1 / prior.coef_sd)
+        if prior.intercept_variance is not None:
+            run = prior.origin - rows.moments.mean[:-1]
+            penalty[0] = np.append(1, run) / np.sqrt(prior.intercept_variance)
+    return penalty
+
+
+def _prior_scores(rows: Rows, prior: Normal | None) -> Floats:
+    """Return, as a column, the prior's means in prior sds. A flat prior has zero."""
+    scores, start = np.zeros((len(rows.centring), 1)), int(rows.intercept)
+    if prior is not None:
+        scores[start:, 0] = prior.coef_mean / prior.coef_sd
+        if prior.intercept_variance is not None:
+            scores[0] = prior.intercept_mean / np.sqrt(prior.intercept_variance)
+    return scores
+
+
 def _newton(
-    design: Floats, penalty: Floats, rows: Rows, contrasts: Floats
+    design: Floats, penalty: Floats, centre: Floats, rows: Rows, contrasts: Floats
 ) -> tuple[Floats, Floats] | None:
-    """Minimise cross-entropy plus ``|penalty @ solution|**2 / 2``, on a whitened design.
+    """Minimise cross-entropy plus ``|penalty @ solution - centre|**2 / 2``, on a whitened design.
 
     Return the solution and the Cholesky factor of the Hessian there, or None if the objective goes
     on falling until it is flat. That is what separation looks like: Newton's steps then keep
     moving some row's log odds by 1 or more, where otherwise they shrink to nothing.
     """
-    basis = np.array([[0.0, 1.0]]) if rows.n_classes == 2 else contrasts
+    basis = _basis(rows, contrasts)
     own = np.arange(len(design)), rows.codes
     precision = np.kron(penalty.T @ penalty, np.eye(len(basis)))
     flat = 0 if penalty.any() else _FLAT
 
     def objective(at: Floats) -> tuple[float, Floats]:
         logs = log_probabilities(design @ at @ contrasts)
-        return float(np.sum((penalty @ at) ** 2) / 2 - rows.weights @ logs[own]), logs
+        return float(np.sum((penalty @ at - centre) ** 2) / 2 - rows.weights @ logs[own]), logs
 
     solution = np.zeros((design.shape[1], len(basis)))
     (height, logs), previous = objective(solution), np.inf
     for _ in range(_MOST_STEPS):
-        chances = np.exp(logs)
-        root, failed = lapack.dpotrf(_curvature(design, rows.weights, chances, basis) + precision)
+        probabilities = np.exp(logs)
+        hessian = _curvature(design, rows.weights, probabilities, basis)
+        root, failed = lapack.dpotrf(hessian + precision)
         if failed or root.diagonal().min() ** 2 <= flat:
             return None
-        chances[own] = 0
-        chances[own] = -chances.sum(axis=1)  # unlike p - 1, this keeps its digits where p is near 1
-        slope = design.T @ (rows.weights[:, None] * chances @ basis.T)
-        slope += penalty.T @ (penalty @ solution)
+        slope = _slope(design, rows, probabilities, basis)
+        slope += penalty.T @ (penalty @ solution - centre)
         step = -cho_solve((root, False), slope.ravel()).reshape(solution.shape)
         reach = float(np.abs(design @ step).max())
         if reach < 1e-9 or previous / 2 < reach < 1e-3:  # converged, or as near as rounding lets it
@@ -174,16 +213,9 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
 
     With no ``prior``, terms that depend on earlier ones get zero.
     """
-    size, start = len(rows.centring), int(rows.intercept)
-    spread, penalty = np.zeros((2, size, size))
-    spread[:start, :start], spread[start:, start:] = np.sqrt(rows.moments.count), rows.span.root
-    if prior is not None:
-        penalty[start:, start:] = np.diag(1 / prior.coef_sd)
-        if prior.intercept_variance is not None:
-            run = prior.origin - rows.moments.mean[:-1]
-            penalty[0] = np.append(1, run) / np.sqrt(prior.intercept_variance)
+    spread, penalty = _spread(rows), _penalty(rows, prior)
     kept = (spread.diagonal() > 0) | (penalty.diagonal() > 0)
-    matrix = np.zeros((size, contrasts.shape[1]))
+    matrix = np.zeros((len(kept), contrasts.shape[1]))
     if not kept.any():
         return matrix, np.empty((0, 0))
     # Whitening first keeps the condition of the columns from being squared in the Hessian.
@@ -191,7 +223,7 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
     design, penalty = (
         solve_triangular(whitener, each[:, kept].T, trans=1).T for each in (rows.centred, penalty)
     )
-    if (found := _newton(design, penalty, rows, contrasts)) is None:
+    if (found := _newton(design, penalty, _prior_scores(rows, prior), rows, contrasts)) is None:
         return None
     natural = whitener @ rows.centring[kept][:, kept]
     matrix[kept] = solve_triangular(natural, found[0]) @ contrasts
@@ -228,6 +260,35 @@ def find_mode(rows: Rows, prior: Normal | None, layout: Layout) -> tuple[Floats,
     return _points(layout, found[0]), found[1]
 
 
+def unshrunk(density: "LogisticDensity") -> Unshrunk:
+    """Return what one Newton step on the likelihood alone makes of the mode.
+
+    Unlike the MLE, that is finite for separable classes. An intercept's size is that of the log
+    odds at the prior's origin.
+    """
+    rows, prior, layout = density.require_rows(), density.prior, density.layout
+    contrasts, start = _contrasts(layout), int(rows.intercept)
+    basis, spread, penalty = _basis(rows, contrasts), _spread(rows), _penalty(rows, prior)
+    kept, matrix = spread.diagonal() > 0, rows.centring @ weight_matrices(layout, density.peak)
+    whitener = spread[kept][:, kept]
+    design = solve_triangular(whitener, rows.centred[:, kept].T, trans=1).T
+    probabilities = np.exp(log_probabilities(rows.centred @ matrix))
+    n_rows = 2 * rows.weights @ (1 - (probabilities**2).sum(axis=1))  # even odds count as one row
+    rank, gain, extra_dof = int(kept.sum()) * len(basis), 0.0, 0.0
+    if 0 < rank < n_rows:
+        hessian = _curvature(design, rows.weights, probabilities, basis) + _FLAT * np.eye(rank)
+        slope = _slope(design, rows, probabilities, basis)
+        step = -np.linalg.solve(hessian, slope.ravel()).reshape(slope.shape)
+        matrix[kept] += solve_triangular(whitener, step) @ contrasts
+        natural = np.kron(penalty @ rows.centring, np.eye(len(basis)))
+        held = np.sum(solve_triangular(density.curvature_root, natural.T, trans=1) ** 2)
+        gain, extra_dof = -np.sum(slope * step) / 2, held - len(natural) + rank
+    if start:
+        matrix[0] += (prior.origin - rows.moments.mean[:-1]) @ matrix[1:]
+    sizes = np.sqrt((matrix**2).sum(axis=1) / len(basis))
+    return Unshrunk(sizes=sizes, gain=gain, extra_dof=extra_dof, n_rows=n_rows, rank=rank)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LogisticDensity(LogConcave):
     """Prior times likelihood. Without ``rows``, only the mode and the curvature there are known.
@@ -262,10 +323,11 @@ class LogisticDensity(LogConcave):
             return total
         free = weight_matrices(self.layout, points) @ _contrasts(self.layout).T
         coef = free[..., int("intercept" in self.layout.slices) :, :]
-        total = total + _log_normal(coef, prior.coef_sd[:, None] ** 2).sum(axis=(-1, -2))
+        gaps = coef.swapaxes(-1, -2) - prior.coef_mean
+        total = total + _log_normal(gaps, prior.coef_sd**2).sum(axis=(-1, -2))
         if prior.intercept_variance is None:
             return total
-        heights = free[..., 0, :] + prior.origin @ coef
+        heights = free[..., 0, :] + prior.origin @ coef - prior.intercept_mean
         return total + _log_normal(heights, prior.intercept_variance).sum(axis=-1)
 
 

@@ -50,24 +50,28 @@ class Laplace(_Shrinkage):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Normal(_Shrinkage):
-    """Logistic regression's prior.
+    """Independent normal coefficients, for logistic and robust regression.
 
     ::
 
-        coef ~ Normal(0, coef_sd**2)
-        intercept + origin @ coef ~ Normal(0, intercept_variance)
+        coef ~ Normal(coef_mean, coef_sd**2)
+        intercept + origin @ coef ~ Normal(intercept_mean, intercept_variance)
 
-    ``coef_sd`` and ``origin`` are vectors, dicts or series by coefficient, or one number for all.
-    Without an ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
-    ``LogisticRegression``, where ``coef_sd**2`` is ``C``, or ``1 / alpha``.
+    ``coef_mean``, ``coef_sd`` and ``origin`` are vectors, dicts or series by coefficient, or one
+    number for all. Without an ``intercept_variance`` the intercept's prior is flat, as in
+    scikit-learn's ``LogisticRegression``, where ``coef_sd**2`` is ``C``, or ``1 / alpha``.
     """
 
-    _vectors = ("coef_sd", "origin")
+    _vectors = ("coef_sd", "coef_mean", "origin")
     coef_sd: Any
+    coef_mean: Any = 0.0
+    intercept_mean: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._array("coef_sd", (0, 1), positive=True)
+        self._array("coef_mean", (0, 1))
+        self._finite("intercept_mean")
 
 
 def lasso_prior(penalty: float, *, noise_variance: float, n_rows: float) -> Laplace:

@@ -1,4 +1,12 @@
-"""The ``"auto"`` priors of the lasso and of logistic regression."""
+"""The ``"auto"`` priors of the lasso and of logistic regression.
+
+Each starts from a scale for standardised columns. That is too narrow for a steep effect, and for
+columns that matter only by their small differences, as a year and its square do. So where it costs
+the fit more than overfitting could explain, it is widened: see `Unshrunk`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +19,47 @@ from bayestwin.sufficient_statistics.moments import Moments
 
 _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equally likely
 _LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
+_FREE_NATS = 2.0  # what a prior may always cost the fit
+_WIDTH = 10.0  # a widened scale, in sizes of the estimate that outgrew it
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Unshrunk:
+    """What a fit would become without its prior.
+
+    Attributes
+    ----------
+    sizes
+        The magnitude of each parameter that the prior gives a scale.
+    gain
+        The rise in the log likelihood.
+    extra_dof
+        The degrees of freedom that the prior held back.
+    n_rows, rank
+        The rows' effective number, and the number of parameters that they determine.
+    """
+
+    sizes: Floats
+    gain: float
+    extra_dof: float
+    n_rows: float
+    rank: int
+
+    def widened(self, scales: Floats) -> Floats | None:
+        """Return the scales with room for the estimates, or None if the rows do not call for it.
+
+        They do where the gain passes Akaike's penalty, which grows without bound as the spare rows
+        run out. So a wide table, or a few separable rows, keeps its shrinkage.
+        """
+        spare, outgrown = self.n_rows - self.rank - 1, self.sizes > scales
+        if spare <= 0 or self.gain <= max(self.extra_dof * self.n_rows / spare, _FREE_NATS):
+            return None
+        return np.where(outgrown, _WIDTH * self.sizes, scales) if outgrown.any() else None
+
+
+def widening_note(labels: Iterable[str]) -> str:
+    """Say for which parameters the default prior was widened."""
+    return f"The default prior was widened for {listing(labels)}, where it would overrule the rows."
 
 
 def _per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Floats, list[str]]:
