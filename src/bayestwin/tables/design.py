@@ -10,9 +10,9 @@ import numpy as np
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers, Label, Mask
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Row, listing, quote
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text, sorted_levels
-from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table, refuse_cells
 
 _BLOCK_CELLS = 2**17
 
@@ -70,8 +70,9 @@ class Design:
         for column, kind in enumerate(table.kinds):
             if kind in ("text", "category") or (earlier and earlier.levels[column]):
                 labels = table.labels(column)
+                holes = (labels.codes < 0) if weights is None else (labels.codes < 0) & counted
+                refuse_cells(holes, f"column {quote(table.names[column])}", "missing", FILL_OR_DROP)
                 codes = labels.codes[counted]
-                _require_labels(codes, table.names[column], FILL_OR_DROP)
                 seen = tuple(labels.levels[code] for code in np.flatnonzero(np.bincount(codes)))
                 levels[column] = ordered = labels.declared or seen
                 baselines[column] = _first(ordered, set(seen))
@@ -83,7 +84,7 @@ class Design:
     def _checked(self) -> "Design":
         sizes = [1 if levels is None else len(levels) for levels in self.levels]
         widest = self.schema.names[sizes.index(max(sizes))]
-        where = f"column {widest!r} has {max(sizes):,} levels" if max(sizes) > 1 else ""
+        where = f"column {quote(widest)} has {max(sizes):,} levels" if max(sizes) > 1 else ""
         limits.DENSE_COLUMNS.check(sum(sizes), where)
         if not self.numeric:
             counts = Counter(map(_label, self.terms))
@@ -104,8 +105,8 @@ class Design:
                 levels.append(theirs if self.empty else ours)
             else:
                 raise InputError(
-                    f"column {self.schema.names[here]!r} holds numbers in some rows and labels in "
-                    "others; give it one type throughout"
+                    f"column {quote(self.schema.names[here])} holds numbers in some rows and "
+                    "labels in others; give it one type throughout"
                 )
             firsts = {self.baselines[here], other.baselines[there]}
             baselines.append(_first(levels[-1] or (), firsts))
@@ -177,8 +178,8 @@ class Design:
         pairs = zip(self.schema.names, self.levels, strict=True)
         columns = [(name, levels) for name, levels in pairs if levels]
         return note_on_numbers_as_text(columns) + [
-            f"Column {name!r} has {len(levels):,} levels in {count:,.0f} rows, and each gets a "
-            "coefficient; drop it if it is an identifier or a date."
+            f"Column {quote(name)} has {len(levels):,} levels in {count:,.0f} rows, and each gets "
+            "a coefficient; drop it if it is an identifier or a date."
             for name, levels in columns
             if len(levels) >= max(IDENTIFIER_LEVELS, count / 2)
         ]
@@ -225,13 +226,13 @@ class Design:
 
     def _refuse_labels(self, table: Table, column: int) -> None:
         name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
-        _require_labels(labels.codes, name, FILL_OR_REMOVE)
+        refuse_cells(labels.codes < 0, f"column {quote(name)}", "missing", FILL_OR_REMOVE)
         new = labels.recode(known) < 0
         unseen = listing(labels.levels[code] for code in np.unique(labels.codes[new]))
         raise InputError(
-            f"column {name!r} has {unseen}, but was fitted on {listing(known)}. The first is at "
-            f"position {new.argmax()}; correct it, or to allow for levels that have no rows yet, "
-            "declare them in a categorical dtype when fitting"
+            f"column {quote(name)} has {unseen}, but was fitted on {listing(known)}. The first is ",
+            Row(int(new.argmax())),
+            "; correct it, or fit again on rows that have every level",
         )
 
 
@@ -252,8 +253,3 @@ def _stack(pieces: Sequence[np.ndarray]) -> np.ndarray:
 def _label(term: Term) -> str:
     name, level = term
     return name if level is None else f"{name}={level}"
-
-
-def _require_labels(codes: Integers, name: str, remedy: str) -> None:
-    if count := int((codes < 0).sum()):
-        raise InputError(f"column {name!r} has {count} missing cell{'s' * (count > 1)}; {remedy}")

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from bayestwin._support.typing import Floats, Integers
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin._support.typing import Floats, Integers, Mask
+from bayestwin.errors import InputError, Message, Option, Row, listing, quote, unknown
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned
 
 type Kind = Literal["number", "boolean", "text", "category", "empty"]
 
 FILL_OR_REMOVE = "fill them or drop those rows"
-FILL_OR_DROP = "fill them, or pass missing='drop' to leave those rows out"
+FILL_OR_DROP = Message("fill them, or pass ", Option("missing", "drop"), " to leave those rows out")
 
 
 class CellTypeError(InputError, TypeError):
@@ -67,7 +67,7 @@ class Schema:
             else:
                 raise unknown("column", column, self.names)
             if found in taken:
-                raise InputError(f"column {self.names[found]!r} is named twice; name it once")
+                raise InputError(f"column {quote(self.names[found])} is named twice; name it once")
             taken.add(found)
             return found
 
@@ -139,7 +139,7 @@ class Table:
             present = values.dropna()
             if words := [cell for cell in present.unique() if isinstance(cell, str)]:
                 raise InputError(
-                    f"column {self.names[column]!r} must hold numbers, but has the text "
+                    f"column {quote(self.names[column])} must hold numbers, but has the text "
                     f"{listing(words, 3)}; convert or drop the column"
                 )
         return values.astype(object if self.kinds[column] == "category" else values.dtype).to_numpy(
@@ -176,7 +176,7 @@ class Table:
         for column in range(len(self.names)) if columns is None else columns:
             values = self.numbers(column)
             require_finite(
-                values, f"column {self.names[column]!r}", missing=missing, weights=weights
+                values, f"column {quote(self.names[column])}", missing=missing, weights=weights
             )
 
 
@@ -192,11 +192,14 @@ def require_finite(
     if missing is not None:
         faults.append((np.isnan(values), "missing (NaN)", missing))
     for found, fault, remedy in faults:
-        if count := int(found.sum()):
-            raise InputError(
-                f"{what} has {count} {fault} cell{'s' * (count > 1)}, the first at position "
-                f"{found.argmax()}; {remedy}"
-            )
+        refuse_cells(found, what, fault, remedy)
+
+
+def refuse_cells(found: Mask, what: str, fault: str, remedy: str) -> None:
+    """Raise `InputError` if any cell is ``found``, saying how many are and where the first is."""
+    if count := int(found.sum()):
+        cells = f"{count} {fault} cell{'s' if count > 1 else ''}"
+        raise InputError(f"{what} has {cells}, the first ", Row(int(found.argmax())), "; ", remedy)
 
 
 def _kind(values: Any, name: str) -> Kind:
@@ -207,11 +210,11 @@ def _kind(values: Any, name: str) -> Kind:
     if values.dtype.kind in "iuf":
         return "number"
     if values.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: column {name!r} must hold real numbers")
+        raise InputError(f"Complex data not supported: column {quote(name)} must hold real numbers")
     if values.dtype.kind in "mM":
         raise InputError(
-            f"column {name!r} holds dates or times; turn them into numbers, such as days since "
-            "the first, or into a few labels, such as the month, or drop the column"
+            f"column {quote(name)} holds dates or times; turn them into numbers, such as days "
+            "since the first, or into a few labels, such as the month, or drop the column"
         )
     if pd.api.types.infer_dtype(values, skipna=True) == "string":
         return "text"
@@ -224,13 +227,13 @@ def _kind(values: Any, name: str) -> Kind:
             return kind  # type: ignore[return-value]
     if odd := [cell for cell in cells if not isinstance(cell, str | Real | Decimal | np.bool_)]:
         raise CellTypeError(
-            f"column {name!r} holds {odd[0]!r}; each cell of the argument must be a string or a "
-            "number"
+            f"column {quote(name)} holds {quote(odd[0])}; each cell of the argument must be a "
+            "string or a number"
         )
     raise InputError(
-        f"column {name!r} mixes numbers with the text "
+        f"column {quote(name)} mixes numbers with the text "
         f"{listing(dict.fromkeys(cell for cell in cells if isinstance(cell, str)), 3)}; mark "
-        "missing cells with NaN, or make the whole column text with astype(str)"
+        "missing cells with NaN, or make the whole column text"
     )
 
 

@@ -10,9 +10,16 @@ from scipy.sparse import issparse
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Label
-from bayestwin.errors import InputError, warn
+from bayestwin.errors import InputError, Message, Row, quote, warn
 from bayestwin.tables.labels import Labels
-from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table, as_table, require_finite
+from bayestwin.tables.table import (
+    FILL_OR_DROP,
+    FILL_OR_REMOVE,
+    Table,
+    as_table,
+    refuse_cells,
+    require_finite,
+)
 
 _LARGEST_WEIGHT = 1e100  # its sums and squares are still far from overflowing
 
@@ -26,14 +33,15 @@ def as_column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
     try:
         table = as_table(values, flat=True)
     except InputError as error:
-        raise InputError(str(error).replace("X ", f"{what} ", 1)) from None
+        first, *rest = Message(error).parts
+        raise InputError(str(first).replace("X ", f"{what} ", 1), *rest) from None
     if len(table.names) != 1:
         raise InputError(f"{what} must be one column, but has {len(table.names)}")
     if table.n_rows != n_rows:
         raise InputError(
             f"X has {n_rows} rows but {what} has {table.n_rows}; give one value for each row"
         )
-    return table, f"{what} (column {table.names[0]!r})" if table.schema.named else what
+    return table, f"{what} (column {quote(table.names[0])})" if table.schema.named else what
 
 
 def _target(y: Any, n_rows: int) -> tuple[Table, str]:
@@ -75,11 +83,7 @@ def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
     if weights is not None and not weights.all():
         holes &= weights > 0
         labels = labels.among(weights > 0)
-    if holes.any():
-        raise InputError(
-            f"{what} has {holes.sum()} missing cells, the first at position {holes.argmax()}; "
-            + FILL_OR_DROP
-        )
+    refuse_cells(holes, what, "missing", FILL_OR_DROP)
     if labels.declared and (odd := _stringified(table.series[0].cat.categories)):
         warn(
             f"The classes are of type {odd}, so they become text, and predictions will not equal "
@@ -114,13 +118,15 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     weights = _floats(*as_column(sample_weight, "sample_weight", n_rows), FILL_OR_REMOVE)
     if (negative := weights < 0).any():
         raise InputError(
-            f"sample_weight is negative at position {negative.argmax()}; a weight counts copies "
-            "of a row, so it must be 0 or more"
+            "sample_weight is negative ",
+            Row(int(negative.argmax())),
+            "; a weight counts copies of a row, so it must be 0 or more",
         )
     if weights.max(initial=0) > _LARGEST_WEIGHT:
         raise InputError(
-            f"sample_weight is {weights.max():g} at position {weights.argmax()}, which is too many "
-            "copies of a row to count; scale the weights down"
+            f"sample_weight is {weights.max():g} ",
+            Row(int(weights.argmax())),
+            ", which is too many copies of a row to count; scale the weights down",
         )
     return weights
 

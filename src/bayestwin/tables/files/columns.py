@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Option, quote
 from bayestwin.tables.files.cells import Cells, Notes, as_mask, matching, nulled, trimmed
 from bayestwin.tables.files.levels import LevelCleaner
 from bayestwin.tables.files.numbers import (
@@ -57,12 +57,16 @@ class Column:
         if matching(present, "^[0-9]+$").all() and matching(present, _CODE).any():
             self._type, self._codes = "text", True
             code = present[int(matching(present, _CODE).argmax())].as_py()
-            self._notes.add(f"Column {self._name!r} was read as text, to keep codes like {code!r}")
+            self._notes.add(
+                f"Column {quote(self._name)} was read as text, to keep codes like {quote(code)}"
+            )
         else:
             self._type = "number" if is_number(undressed(present)).mean() >= 0.5 else "text"
             if self._type == "text" and (dressed := matching(present, _DRESSED)).mean() > 0.5:
                 cell = present[int(dressed.argmax())].as_py()
-                self._notes.add(f"Column {self._name!r} is text, as {cell!r} is no plain number")
+                self._notes.add(
+                    f"Column {quote(self._name)} is text, as {quote(cell)} is no plain number"
+                )
         return True
 
     def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:
@@ -83,13 +87,13 @@ class Column:
         for word in self._options.missing:  # -999 also stands for -999.0
             with suppress(ValueError):
                 absent = pc.equal(numbers.cast(pa.float64(), safe=False), float(word))
-                sentence = f"In column {self._name!r}, {word!r} was read as missing"
+                sentence = f"In column {quote(self._name)}, {quote(word)} was read as missing"
                 self._notes.count(sentence, absent.true_count, "cell")
                 numbers = nulled(numbers, absent)
         values = numbers.to_numpy(zero_copy_only=False)
         widened = numbers.type == pa.int64() and numbers.null_count
         if widened and (np.abs(values) >= _LARGEST_EXACT).any():
-            self._notes.add(f"In column {self._name!r}, integers were rounded to 16 digits")
+            self._notes.add(f"In column {quote(self._name)}, integers were rounded to 16 digits")
         return values
 
     def _require_no_codes(self, cells: Cells, rows: np.ndarray) -> None:
@@ -99,9 +103,10 @@ class Column:
         if suspects.true_count and (codes := matching(cells, _CODE)).any():
             at = int(codes.argmax())
             raise InputError(
-                f"row {rows[at]}, column {self._name!r}: {cells[at].as_py()!r} looks like a code "
-                f"among numbers; set types={{{self._name!r}: 'text'}} to keep its zeros, or "
-                "'number'"
+                f"row {rows[at]}, column {quote(self._name)}: {quote(cells[at].as_py())} looks like "
+                "a code among numbers; set ",
+                Option("types", {self._name: "text"}),
+                " to keep its zeros, or 'number'",
             )
 
     def _require_mostly_words(self, text: Cells) -> None:
@@ -120,4 +125,6 @@ class Column:
         if words.any() and (self._count_of_numbers >= self._count_of_words or words.mean() <= 0.5):
             word = levels[int(words.argmax())].as_py()
             raise stray_cell(self._name, word, self._levels.first_rows[word], "is not a number")
-        self._notes.add(f"Column {self._name!r} was read as text, though some cells are numbers")
+        self._notes.add(
+            f"Column {quote(self._name)} was read as text, though some cells are numbers"
+        )

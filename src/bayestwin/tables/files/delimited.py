@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, listing
 from bayestwin.tables.files.cells import Block, Notes, Row, length
 from bayestwin.tables.files.dialect import Dialect, detect_dialect
 from bayestwin.tables.files.encoding import detect_encoding
@@ -168,7 +168,9 @@ class DelimitedFile:
         except csv.Error:
             raise InputError(
                 f"row {first_row + len(rows)} has a quote that does not enclose a whole cell; "
-                "correct it, or set quote='none' if quotes are ordinary characters in this file"
+                "correct it, or set ",
+                Option("quote", "none"),
+                " if quotes are ordinary characters in this file",
             ) from None
         return rows
 
@@ -180,15 +182,20 @@ class DelimitedFile:
         if filled > width:
             raise InputError(
                 f"row {row} has {filled} cells ({listing(cells, 6)}), but the header names "
-                f"{width}; quote cells that hold the delimiter, set delimiter or header if "
-                f"they were misjudged, or leave the row out with skip_rows=[{row}]"
+                f"{width}; quote cells that hold the delimiter, set ",
+                Option("delimiter"),
+                " or ",
+                Option("header"),
+                " if they were misjudged, or leave the row out with ",
+                Option("skip_rows", [row]),
             )
         if len(cells) < width:
             if self._options.short_rows == "refuse":
                 raise InputError(
-                    f"row {row} has only {len(cells)} of {width} cells ({listing(cells, 6)}); set "
-                    "short_rows='pad' if its last cells are missing, or leave it out with "
-                    f"skip_rows=[{row}]"
+                    f"row {row} has only {len(cells)} of {width} cells ({listing(cells, 6)}); set ",
+                    Option("short_rows", "pad"),
+                    " if its last cells are missing, or leave it out with ",
+                    Option("skip_rows", [row]),
                 )
             notes.count("Short rows were padded with missing cells", 1, "row")
         return cells[:width] + [""] * (width - len(cells))
@@ -197,6 +204,7 @@ class DelimitedFile:
         for position, cell in enumerate(cells):
             if _UNDECODED.search(cell) and row not in self._options.skip_rows:
                 raise InputError(
-                    f"row {row}, column {position + 1} is not {self._encoding} text; set "
-                    "encoding, or save the whole file as UTF-8"
+                    f"row {row}, column {position + 1} is not {self._encoding} text; set ",
+                    Option("encoding"),
+                    ", or save the whole file as UTF-8",
                 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import mode
 
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, listing
 from bayestwin.tables.files.cells import Row
 from bayestwin.tables.files.spellings import is_word, marks_that_fit
 
@@ -17,18 +17,26 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None)
         raise InputError("there is nothing in it; check that the export finished")
     if given is not None:
         if given and not (given <= len(rows) and any(rows[given - 1])):
-            raise InputError(f"row {given} is empty; set header to the row of column names")
+            raise InputError(
+                f"row {given} is empty; set ", Option("header"), " to the row of column names"
+            )
         return given
     index = likely_header(rows, expected)
     if looks_like_data(rows, index, expected):
         raise InputError(
-            f"row {index + 1} ({listing(rows[index], 4)}) looks like data, not column names; set "
-            f"header=0 if there are no names, or header={index + 1} if these are the names"
+            f"row {index + 1} ({listing(rows[index], 4)}) looks like data, not column names; set ",
+            Option("header", 0),
+            " if there are no names, or ",
+            Option("header", index + 1),
+            " if these are the names",
         )
     if (rival := _rival(rows, index)) is not None and not set(expected) & set(rows[index]):
         raise InputError(
             f"the column names could be row {rival + 1} ({listing(rows[rival], 4)}) or row "
-            f"{index + 1} ({listing(rows[index], 4)}); set header={rival + 1} or header={index + 1}"
+            f"{index + 1} ({listing(rows[index], 4)}); set ",
+            Option("header", rival + 1),
+            " or ",
+            Option("header", index + 1),
         )
     return index + 1
 

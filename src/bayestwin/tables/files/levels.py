@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, listing, quote
 from bayestwin.tables.files.cells import Cells, Notes, among, as_mask, nulled, tidy, trimmed
 from bayestwin.tables.files.options import ReadOptions
 from bayestwin.tables.files.spellings import MISSING_AMONG_NUMBERS, MISSING_AMONG_TEXT
@@ -55,7 +55,7 @@ class LevelCleaner:
         return levels.take(encoded.indices)
 
     def _note_missing(self, word: str, where: np.ndarray, rows: np.ndarray) -> None:
-        sentence = f"In column {self._name!r}, {word!r} was read as missing"
+        sentence = f"In column {quote(self._name)}, {quote(word)} was read as missing"
         self._notes.count(sentence, where.sum(), "cell")
         if word == "NA" and word not in self._options.missing:
             self._row_of_na = self._row_of_na or rows[where.argmax()]
@@ -79,16 +79,21 @@ class LevelCleaner:
         twin = self._by_folded.setdefault(level.lower(), level)
         if twin != level and self._options.letter_case == "refuse":
             raise InputError(
-                f"row {row}, column {self._name!r}: {level!r} differs only in case from "
-                f"{twin!r} in row {self.first_rows[twin]}; set letter_case='lower' if they are "
-                "one level, or 'keep' if they are two"
+                f"row {row}, column {quote(self._name)}: {quote(level)} differs only in case from "
+                f"{quote(twin)} in row {self.first_rows[twin]}; set ",
+                Option("letter_case", "lower"),
+                " if they are one level, or 'keep' if they are two",
             )
         look = " ".join(unicodedata.normalize("NFKC", level).rstrip(".。").split())
         if (twin := self._by_look.setdefault(look, level)) != level and not self._alike:
             self._alike = True  # one example is enough
-            self._notes.add(f"In column {self._name!r}, {level!r} and {twin!r} are two levels")
+            self._notes.add(
+                f"In column {quote(self._name)}, {quote(level)} and {quote(twin)} are two levels"
+            )
         if level.lower() in MISSING_AMONG_NUMBERS and level not in self._options.not_missing:
-            self._notes.add(f"In column {self._name!r}, {level!r} is a level, not missing")
+            self._notes.add(
+                f"In column {quote(self._name)}, {quote(level)} is a level, not missing"
+            )
 
     def _check_na(self) -> None:
         """Among codes such as EU and DE, NA may well be North America or Namibia."""
@@ -98,6 +103,9 @@ class LevelCleaner:
         codes = all(re.fullmatch("[A-Z]{2,5}", level) for level in levels)
         if codes and any(len(level) == 2 for level in levels):
             raise InputError(
-                f"row {self._row_of_na}, column {self._name!r}: 'NA' could be missing, or a "
-                f"code like {listing(levels, 3)}; set missing=['NA'] or not_missing=['NA']"
+                f"row {self._row_of_na}, column {quote(self._name)}: 'NA' could be missing, or a "
+                f"code like {listing(levels, 3)}; set ",
+                Option("missing", ["NA"]),
+                " or ",
+                Option("not_missing", ["NA"]),
             )

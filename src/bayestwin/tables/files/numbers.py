@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Message, Option, quote
 from bayestwin.tables.files import spellings
 from bayestwin.tables.files.cells import (
     Cells,
@@ -82,7 +82,7 @@ class NumberParser:
     def _without(self, cells: Cells, absent: Cells) -> Cells:
         for found in pc.value_counts(cells.filter(absent)).to_pylist():
             self._absent.add(found["values"])
-            sentence = f"In column {self._name!r}, {found['values']!r} was read as missing"
+            sentence = f"In column {quote(self._name)}, {found['values']!r} was read as missing"
             self._notes.count(sentence, found["counts"], "cell")
         return nulled(cells, absent)
 
@@ -119,13 +119,17 @@ class NumberParser:
         self._decimal = self._decimal or self._find_decimal(bare, rows)
         decimal = self._decimal or "."
         fits = matching(bare, spellings.number_pattern(decimal, self._options.thousands))
-        self._require(fits, cells, rows, f"is not a number with decimal={decimal!r}")
+        self._require(
+            fits, cells, rows, Message("is not a number with ", Option("decimal", decimal))
+        )
         marks = f"[{spellings.group_marks(decimal, self._options.thousands)}]"
         if matching(bare, marks).any():
-            self._notes.add(f"In column {self._name!r}, thousands separators were removed")
+            self._notes.add(f"In column {quote(self._name)}, thousands separators were removed")
             bare = pc.replace_substring_regex(bare, marks, "")
         if decimal == "," and pc.match_substring(bare, ",").true_count:
-            self._notes.add(f"In column {self._name!r}, the comma was read as the decimal mark")
+            self._notes.add(
+                f"In column {quote(self._name)}, the comma was read as the decimal mark"
+            )
             bare = pc.replace_substring(bare, ",", ".")
         return self._narrowed(bare, bare.cast(pa.float64()))
 
@@ -144,7 +148,7 @@ class NumberParser:
             self._unit = units.drop_null()[0].as_py()
         same = as_mask(pc.equal(units, self._unit))
         self._require(same, cells, rows, "differs in its unit from the cells above")
-        self._notes.add(f"In column {self._name!r}, the sign {self._unit!r} was removed")
+        self._notes.add(f"In column {quote(self._name)}, the sign {self._unit!r} was removed")
 
     def _find_decimal(self, bare: Cells, rows: np.ndarray) -> str | None:
         """Return the decimal mark: by the column's own cells if they tell, else by the file's."""
@@ -171,8 +175,11 @@ class NumberParser:
         at = int(unclear.argmax())
         cell = bare[at].as_py()
         raise InputError(
-            f"row {rows[at]}, column {self._name!r}: {cell!r} could mean {cell[:-4]}{cell[-3:]} "
-            f"or {cell[:-4]}.{cell[-3:]}; set decimal='.' or decimal=','"
+            f"row {rows[at]}, column {quote(self._name)}: {quote(cell)} could mean "
+            f"{cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}; set ",
+            Option("decimal", "."),
+            " or ",
+            Option("decimal", ","),
         )
 
     def _decimal_by_context(self, dotted: np.ndarray) -> str | None:
@@ -190,16 +197,23 @@ class NumberParser:
             return "," if marks == {","} else None
         if marks:
             return None
-        self._notes.add(f"In column {self._name!r}, the point was read as the decimal mark")
+        self._notes.add(f"In column {quote(self._name)}, the point was read as the decimal mark")
         return "."
 
 
 def stray_cell(name: str, cell: str, row: int, fault: str) -> InputError:
     """Return the error for a cell that does not belong in a column of numbers."""
+    short = quote(cell) == repr(cell)
     return InputError(
-        f"row {row}, column {name!r}: {cell!r} {fault}; correct it, or set missing=[{cell!r}] if "
-        f"it marks a missing value, types={{{name!r}: 'text'}} if the column holds labels, or "
-        f"skip_rows=[{row}] if the row is not data"
+        f"row {row}, column {quote(name)}: {quote(cell)} ",
+        fault,
+        "; correct it, or set ",
+        Option("missing", [cell] if short else ...),
+        " if it marks a missing value, ",
+        Option("types", {name: "text"}),
+        " if the column holds labels, or ",
+        Option("skip_rows", [int(row)]),
+        " if the row is not data",
     )
 
 

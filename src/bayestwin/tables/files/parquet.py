@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, quote
 from bayestwin.tables.files.cells import Block, Cells, Notes, nulled, tidy
 from bayestwin.tables.files.numbers import Context
 from bayestwin.tables.files.options import ReadOptions
@@ -80,6 +80,6 @@ def _plain(cells: Cells, name: str) -> Cells:
         return cells.cast(pa.int64() if pa.types.is_integer(kind) else pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(
-            f"column {name!r} holds {kind} values that fit neither int64, float64 nor text; "
+            f"column {quote(name)} holds {kind} values that fit neither int64, float64 nor text; "
             "convert it, or choose the other columns"
         ) from None

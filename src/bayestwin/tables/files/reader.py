@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.tables.files.cells import Block, Notes, Row, tidy
 from bayestwin.tables.files.columns import Column
 from bayestwin.tables.files.delimited import DelimitedFile
@@ -114,14 +114,14 @@ class TableFile:
             if not waiting:
                 return
         for at in waiting:
-            self._notes.add(f"Column {self.columns[at]!r} has no values")
+            self._notes.add(f"Column {quote(self.columns[at])} has no values")
 
     def _note_names(self) -> None:
         if self._unnamed:
             self._notes.add(f"Columns without a name were left out: {listing(self._unnamed)}")
         for name, at in zip(self.columns, self._positions, strict=True):
             if self._source.header[at] not in ("", name):
-                self._notes.add(f"Column {at + 1} repeats a name and was renamed {name!r}")
+                self._notes.add(f"Column {at + 1} repeats a name and was renamed {quote(name)}")
 
 
 def open_table(
@@ -218,8 +218,9 @@ def _require_distinct(header: Row, positions: Sequence[int]) -> None:
         if name and counts[name] > 1:
             places = [at + 1 for at, cell in enumerate(header) if cell == name]
             raise InputError(
-                f"columns {listing(places)} of the header are all named {name!r}; rename them, "
-                "or set repeated_names='number'"
+                f"columns {listing(places)} of the header are all named {quote(name)}; rename "
+                "them, or set ",
+                Option("repeated_names", "number"),
             )
 
 
@@ -229,8 +230,10 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error.__cause__
+        raise InputError(f"{path}: ", error) from error.__cause__
     except UnicodeError as error:
-        raise InputError(f"{path}: the text does not decode ({error}); set encoding") from error
+        raise InputError(
+            f"{path}: the text does not decode ({error}); set ", Option("encoding")
+        ) from error
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the file") from error

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Option, quote
 from bayestwin.tables.files.cells import Block, Notes, Row, as_mask, tidy, trimmed
 from bayestwin.tables.files.options import ReadOptions
 from bayestwin.tables.files.spellings import is_word, marks_that_fit
@@ -50,7 +50,7 @@ def without_skipped(block: Block, options: ReadOptions, notes: Notes) -> Block:
     if not options.skip_rows:
         return block
     listed = np.isin(block.rows, options.skip_rows)
-    notes.count("Rows listed in skip_rows were left out", listed.sum(), "row")
+    notes.count("The rows to skip were left out", listed.sum(), "row")
     return block.without(listed)
 
 
@@ -95,8 +95,9 @@ def _without_header(block: Block, header: Row, options: ReadOptions, notes: Note
     repeats = _rows_equal_to(block, header)
     if repeats.any() and options.repeated_header == "refuse":
         raise InputError(
-            f"row {block.rows[repeats.argmax()]} repeats the header; set repeated_header='skip' "
-            "if several tables were joined, or 'keep' if the row is data"
+            f"row {block.rows[repeats.argmax()]} repeats the header; set ",
+            Option("repeated_header", "skip"),
+            " if several tables were joined, or 'keep' if the row is data",
         )
     notes.count("Repeats of the header were left out", repeats.sum(), "row")
     return block.without(repeats)
@@ -113,8 +114,9 @@ def _without_totals(block: Block, options: ReadOptions, notes: Notes) -> Block:
     row = block.rows[-1]
     if options.totals == "refuse":
         raise InputError(
-            f"row {row}, the last, has {cells[at]!r} in column {at + 1}; set totals='skip' if it "
-            "sums up the rows above, or 'keep' if it is data"
+            f"row {row}, the last, has {quote(cells[at])} in column {at + 1}; set ",
+            Option("totals", "skip"),
+            " if it sums up the rows above, or 'keep' if it is data",
         )
     notes.add(f"Row {row}, the totals, was left out")
     return block.without(block.rows == row)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Option, listing, unknown
 from bayestwin.tables.files.cells import Block, Notes, Row, tidy
 from bayestwin.tables.files.header import SAMPLE_ROWS, find_header
 from bayestwin.tables.files.numbers import Context
@@ -81,7 +81,8 @@ def _choose_sheet(
         return fitting[0]
     names = [sheet.name for sheet in fitting or filled]
     raise InputError(
-        f"the sheets {listing(names)} could each be meant; choose one, as in sheet={names[0]!r}"
+        f"the sheets {listing(names)} could each be meant; choose one, as in ",
+        Option("sheet", names[0]),
     )
 
 
