@@ -28,6 +28,9 @@ class Moments:
         The weighted sums of products of deviations from the means, of shape (d, d).
     count_low, mean_low, scatter_low
         What rounding to floats left out of each.
+    copies, log_precision
+        Where a row's weight is its copies times its precision weight: the number of copies, and
+        the sum over them of the log precision weights.
     """
 
     count: float
@@ -36,6 +39,8 @@ class Moments:
     count_low: float
     mean_low: Floats
     scatter_low: Floats
+    copies: float | None = None
+    log_precision: float = 0.0
 
     @classmethod
     def of(cls, parts: Sequence[Part], weights: Floats | None = None) -> "Moments":
@@ -88,6 +93,17 @@ class Moments:
         )
 
     @property
+    def n_observations(self) -> float:
+        """The number of rows, copies included. Without precision weights this is ``count``."""
+        return self.count if self.copies is None else self.copies
+
+    def _same_rows(self, count: Extended, mean: Extended, scatter: Extended) -> "Moments":
+        moments = self._rounded(count, mean, scatter)
+        if self.copies is None:
+            return moments
+        return replace(moments, copies=self.copies, log_precision=self.log_precision)
+
+    @property
     def finite(self) -> bool:
         """Whether every cell was finite, and small enough to square."""
         return bool(np.isfinite(self.scatter).all() and np.isfinite(self.mean).all())
@@ -111,10 +127,17 @@ class Moments:
             gap = other_mean - mean
             step = gap * (other_count / total)
             between = (step * count)[:, None] * gap
-            return self._rounded(total, mean + step, scatter + other_scatter + between)
+            merged = self._rounded(total, mean + step, scatter + other_scatter + between)
+        if self.copies is None and other.copies is None:
+            return merged
+        return replace(
+            merged,
+            copies=self.n_observations + other.n_observations,
+            log_precision=self.log_precision + other.log_precision,
+        )
 
     def with_row(self, row: Floats, weight: float) -> "Moments":
-        """Return the moments with one more row."""
+        """Return the count, the means and the scatter with one more row."""
         if not (self.count and (row == self.mean).all()):
             return self.merge(replace(self.empty(len(row)), count=weight, mean=row))
         # A row at the rounded means moves only the low-order parts.
@@ -136,7 +159,7 @@ class Moments:
         columns = np.asarray(positions, dtype=np.intp)
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
-        return self._rounded(count, mean[columns].scaled(real), square)
+        return self._same_rows(count, mean[columns].scaled(real), square)
 
     def with_remainders(self, groups: Sequence[tuple[int, slice]]) -> "Moments":
         """Fill in columns of zeros, each with 1 less the sum of the group of columns it lies in."""
@@ -147,7 +170,7 @@ class Moments:
             mean[column] = cross(minus, mean[group, None])[0, 0] + 1.0
             scatter[column] = cross(minus, scatter[group])[0]
             scatter[:, column] = cross(minus, scatter[:, group].T)[0]
-        return self._rounded(count, mean, scatter)
+        return self._same_rows(count, mean, scatter)
 
     def spreads(self, *, centred: bool) -> Floats:
         """Return each column's root mean square, about its mean or else about zero."""

@@ -1,0 +1,221 @@
+"""Linear combinations of one fit's parameters, and differences and ratios between two fits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import isqrt
+from numbers import Real
+from typing import Any, Literal, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._support.typing import Floats, Seed
+from bayestwin.errors import InputError, Option, listing, quote, unknown
+from bayestwin.interface.derived import Drawn, Multiple, OfTwo, Ratio, Sum
+from bayestwin.interface.protocols import HasTwins
+from bayestwin.interface.summaries import tail_probabilities
+from bayestwin.layout import Layout
+from bayestwin.marginals import Marginal, Marginals
+from bayestwin.posterior import Density, Posterior
+
+_FEWEST_DRAWS, _MOST_DRAWS = 2000, 100_000
+_VALUES_AT_ONCE, _VALUES_IN_ALL = 10**6, 10**7
+
+
+@runtime_checkable
+class Combines(Protocol):
+    """A posterior that knows the distribution of some linear combinations."""
+
+    def combination(self, weights: Floats) -> Marginals | None:
+        """Return the one distribution of ``point @ weights``, or None if it is not known."""
+
+
+@runtime_checkable
+class Factorises(Protocol):
+    """A posterior in which some components are independent."""
+
+    def are_independent(self, first: int, second: int) -> bool:
+        """Say whether the components at these two positions are."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contrast(Marginal):
+    """The posterior of one derived quantity, with ``mean``, ``sd``, ``pdf``, ``cdf``, ``quantile``.
+
+    Attributes
+    ----------
+    method
+        ``"algebra"``, ``"quadrature"`` or ``"Monte Carlo"``.
+    error
+        The estimated numerical error, in sds. For draws it is the standard error of the mean; the
+        ends of a 95% interval err nearly three times as much.
+    """
+
+    method: Literal["algebra", "quadrature", "Monte Carlo"] = "algebra"
+    error: float = 0.0
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """Return the ends of the equal-tailed credible interval, with shape (2,)."""
+        return self.quantile(tail_probabilities(level)[:, 0])
+
+    def probability_above(self, value: float = 0.0) -> float:
+        """Return the probability that the quantity is positive, or above another ``value``."""
+        return float(self._alone.sf(np.array([value], dtype=float))[0])
+
+    def __repr__(self) -> str:
+        lower, median, upper = self.quantile([0.025, 0.5, 0.975])
+        even = 1 if isinstance(self._alone, Ratio) else 0
+        error = f", error {self.error:.1g} sd" if self.error else ""
+        return (
+            f"<Contrast: median {median:.6g}, 95% interval {lower:.6g} to {upper:.6g}, "
+            f"P(> {even}) = {self.probability_above(even):.4g}; by {self.method}{error}>"
+        )
+
+
+def _weight_vector(weights: Any, layout: Layout) -> Floats:
+    if not isinstance(weights, Mapping | pd.Series):
+        raise InputError(
+            "a contrast takes a weight for each of some rows of summary(), as in "
+            f"{{{layout.labels[0]!r}: 1}}, not {quote(weights)}"
+        )
+    vector = np.zeros(layout.size)
+    for label, weight in weights.items():
+        if label not in layout.labels:
+            raise unknown("parameter", label, layout.labels)
+        if not (isinstance(weight, Real) and np.isfinite(float(weight))):
+            raise InputError(
+                f"the weight of {quote(label)} must be a finite number, not {quote(weight)}"
+            )
+        vector[layout.labels.index(label)] += weight
+    if not vector.any():
+        raise InputError("a contrast needs a weight that is not 0")
+    return vector
+
+
+def _by_quadrature(distribution: OfTwo, error: float) -> Contrast:
+    return Contrast(distribution, "quadrature", max(error, distribution.error()))
+
+
+def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
+    used = np.flatnonzero(weights).tolist()
+
+    def term(at: int) -> Multiple:
+        return Multiple(posterior.marginal(posterior.layout.labels[at]), weights[at])
+
+    known = posterior.combination(weights) if isinstance(posterior, Combines) else None
+    if known is None and len(used) == 1:
+        known = term(used[0])
+    if known is not None:
+        return Contrast(known, "quadrature" if posterior.error else "algebra", posterior.error)
+    if len(used) == 2 and isinstance(posterior, Factorises) and posterior.are_independent(*used):
+        return _by_quadrature(Sum(*(Marginal(term(at)) for at in used)), posterior.error)
+    return None
+
+
+def _exact_draws(posterior: Posterior, weights: Floats, seed: Seed) -> Floats:
+    """Draw the combination, holding few points at a time."""
+    rng, size = np.random.default_rng(seed), len(weights)
+    total = min(max(_VALUES_IN_ALL // size, _FEWEST_DRAWS), _MOST_DRAWS)
+    step = max(_VALUES_AT_ONCE // size, 1)
+    batches = (min(step, total - start) for start in range(0, total, step))
+    return np.concatenate([posterior.sample(batch, rng) @ weights for batch in batches])
+
+
+def _monte_carlo_error(values: Floats) -> float:
+    """Return the standard error of the mean, in sds, by batch means: draws may be correlated."""
+    n_batches = isqrt(len(values))
+    means = values[: n_batches**2].reshape(n_batches, -1).mean(axis=1)
+    if n_batches < 2 or not values.std():
+        return float(n_batches < 2)
+    return float(means.std(ddof=1) / values.std() / np.sqrt(n_batches))
+
+
+def contrast(
+    posterior: Density, weights: Mapping[str, float], draws: Floats | None = None, seed: Seed = 0
+) -> Contrast:
+    """Return the posterior of a linear combination of components.
+
+    Parameters
+    ----------
+    weights
+        A weight for each of some labels, as in ``{"coef[a]": 1, "coef[b]": -1}``.
+    draws
+        Points of shape (draws, components), chain after chain, to use in place of the posterior.
+    seed
+        For the posterior's own draws, which are made if it knows no better way.
+    """
+    vector, error, n_moments = _weight_vector(weights, posterior.layout), 0.0, 2
+    if draws is not None:
+        values = draws @ vector
+    elif not isinstance(posterior, Posterior):
+        raise InputError("this needs the posterior, but fit found only its mode; call sample()")
+    elif (known := _without_draws(posterior, vector)) is not None:
+        return known
+    else:
+        values, error = _exact_draws(posterior, vector, seed), posterior.error
+    if isinstance(posterior, Posterior):
+        used = posterior.marginals.take(np.flatnonzero(vector))
+        n_moments = sum(bool(np.isfinite(moment).all()) for moment in (used.mean(), used.sd()))
+    error = float(np.hypot(error, _monte_carlo_error(values)))
+    return Contrast(Drawn(np.sort(values), n_moments), "Monte Carlo", error)
+
+
+def _quantity(fit: Any, parameter: str | None) -> Marginal:
+    if isinstance(fit, Marginal):
+        return fit
+    if not isinstance(fit, HasTwins):
+        raise InputError(f"give a fitted model, a marginal or a contrast, not {type(fit).__name__}")
+    posterior = fit.twin_pair().reference
+    if parameter is None:
+        labels = [label for label in posterior.layout.labels if not label.endswith("variance")]
+        if len(labels) != 1:
+            raise InputError("set ", Option("parameter"), f" to one of {listing(labels)}")
+        parameter = labels[0]
+    if not isinstance(posterior, Posterior):
+        raise InputError(
+            f"this fit has no exact marginals; sample it, and give its contrast({{{parameter!r}: 1}})"
+        )
+    return contrast(posterior, {parameter: 1})
+
+
+def _two(first: Any, second: Any, parameter: str | None) -> tuple[Marginal, Marginal, float]:
+    """Return the two quantities, and the greater of their errors."""
+    if first is second:
+        raise InputError("the two must be separate fits; within one fit, use its contrast")
+    one, other = _quantity(first, parameter), _quantity(second, parameter)
+    if 0 in (one.sd(), other.sd()):
+        raise InputError("one of the two is known for certain; compare the other with its value")
+    return one, other, max(getattr(each, "error", 0.0) for each in (one, other))
+
+
+def difference(first: Any, second: Any, parameter: str | None = None) -> Contrast:
+    """Return the posterior of the first fit's parameter less the second's, by quadrature.
+
+    The fits must be independent, as those of two separate groups of rows are.
+
+    Parameters
+    ----------
+    first, second
+        Fitted models. Either may instead be a ``posterior_.marginal`` or a `Contrast`.
+    parameter
+        A row of ``summary()``. It is not needed for one mean, rate or proportion.
+
+    Examples
+    --------
+    >>> from bayestwin import BayesianPoisson
+    >>> before, after = BayesianPoisson().fit([9, 7, 12]), BayesianPoisson().fit([4, 6, 5])
+    >>> round(difference(before, after).probability_above(0), 2)
+    0.98
+    """
+    one, other, error = _two(first, second, parameter)
+    return _by_quadrature(Sum(one, Marginal(Multiple(other, -1.0))), error)
+
+
+def ratio(first: Any, second: Any, parameter: str | None = None) -> Contrast:
+    """Return the posterior of the first fit's parameter over the second's, by quadrature.
+
+    The arguments are those of `difference`. Where the second can be 0, as a Gaussian's mean can,
+    the ratio has quantiles but its mean and sd do not exist, and are NaN.
+    """
+    one, other, error = _two(first, second, parameter)
+    return _by_quadrature(Ratio(one, other), error)
