@@ -133,6 +133,10 @@ FAMILIES = {
     "poisson-columns": Family(
         lambda: bt.BayesianPoisson(), lambda rng, n: (rng.poisson([0.6, 3.4, 41], (n, 3)), None)
     ),
+    "binomial": Family(
+        lambda: bt.BayesianBinomial(bt.priors.Beta(successes=2.6, failures=1.7)),
+        lambda rng, n: (rng.binomial(1, 0.3, n), None),
+    ),
     "regression": Family(
         lambda: bt.BayesianLinearRegression(), correlated_columns, continuous=(0, 1, 2)
     ),

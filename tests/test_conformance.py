@@ -20,6 +20,7 @@ TYPES = sorted({type(family.estimator()) for family in FAMILIES.values()}, key=s
 ONE_COLUMN = "a one-dimensional array is one column here, on purpose"
 EXPECTED_FAILURES = {
     bt.BayesianGaussian: {"check_fit1d": ONE_COLUMN},
+    bt.BayesianBinomial: {},
     bt.BayesianPoisson: {
         "check_sample_weight_equivalence_on_dense_data": "it feeds fractions, which are no counts",
     },

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from bayestwin.decision.loss import risk as risk
     from bayestwin.errors import BayestwinWarning as BayestwinWarning
     from bayestwin.errors import InputError as InputError
+    from bayestwin.estimators.binomial import BayesianBinomial as BayesianBinomial
     from bayestwin.estimators.gaussian import BayesianGaussian as BayesianGaussian
     from bayestwin.estimators.gaussian_bayes import (
         GaussianBayesClassifier as GaussianBayesClassifier,

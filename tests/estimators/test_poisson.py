@@ -119,3 +119,40 @@ def test_misuse_is_named():
         bt.BayesianPoisson().partial_fit([]).summary()
     with pytest.raises(bt.InputError, match="out of range"):
         bt.BayesianPoisson().fit([0, 0]).negative_log_likelihood({"rate": -1})
+
+
+EXPOSURE = np.array([1.5, 0.2, 4.0, 0.9, 2.3])
+
+
+def test_an_exposure_multiplies_the_rate():
+    def joint(rate):
+        likelihood = stats.poisson.pmf(COUNTS, rate * EXPOSURE).prod()
+        return stats.gamma.pdf(rate, 2.6, scale=1 / 0.7) * likelihood
+
+    evidence = integrate.quad(joint, 0, 30, epsabs=0)[0]
+    new = integrate.quad(lambda r: joint(r) * stats.poisson.pmf(5, 3 * r), 0, 30, epsabs=0)[0]
+    model = bt.BayesianPoisson(PRIOR).partial_fit(COUNTS[:2], exposure=EXPOSURE[:2])
+    model.partial_fit(COUNTS[2:], exposure=EXPOSURE[2:])
+    assert_allclose(model.log_evidence_, np.log(evidence))
+    assert_allclose(model.score_samples([5], exposure=3), np.log(new / evidence))
+    assert_allclose(model.summary()["mle"], 14 / 8.9)
+    lower, upper = model.predict_interval(0.8, exposure=[3, 40])[1].astype(int)
+    below = np.exp(model.score_samples(np.arange(200), exposure=40)).cumsum()
+    assert below[lower - 1] < 0.1 <= below[lower]
+    assert below[upper - 1] < 0.9 <= below[upper]
+    result = bt.compare(bt.BayesianPoisson(PRIOR), COUNTS, exposure=EXPOSURE, seed=1)
+    assert result.verdict == "pass", result.reasons
+
+
+def test_the_default_prior_follows_the_units_of_the_exposure():
+    years, days = (bt.BayesianPoisson().fit(COUNTS, exposure=k * EXPOSURE) for k in (1, 365))
+    assert_allclose(years.summary(), 365 * days.summary())
+
+
+def test_large_counts_keep_their_digits():
+    model = bt.BayesianPoisson().pymc_model([3e9, 3e9])
+    assert model.rvs_to_values[model["x"]].eval().tolist() == [3_000_000_000] * 2
+    for n_rows in (1, 2):  # so large a count is normal, with the variance of the noise and the rate
+        density = bt.BayesianPoisson().fit([1e15] * n_rows).score_samples([1e15 + 3e7])
+        sd = np.sqrt(1e15 * (1 + 1 / n_rows))
+        assert_allclose(density, stats.norm.logpdf(3e7, scale=sd), atol=1e-6)

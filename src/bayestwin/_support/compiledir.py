@@ -27,4 +27,4 @@ def ensure_compiledir() -> None:
         return
     temporary = tempfile.mkdtemp(prefix="bayestwin-")
     atexit.register(shutil.rmtree, temporary, ignore_errors=True)
-    os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir={temporary}"
+    os.environ["PYTENSOR_FLAGS"] = f'{flags},base_compiledir="{Path(temporary).as_posix()}"'

@@ -35,6 +35,10 @@ class GammaPosterior(Posterior):
     def marginals(self) -> marginals.Gamma:  # noqa: D102
         return marginals.Gamma(self.shape, self.rate)
 
+    def are_independent(self, first: int, second: int) -> bool:
+        """Return True: no two rates depend on each other."""
+        return True
+
     def mode(self) -> Floats:  # noqa: D102
         return np.where(self.shape < 1, np.nan, (self.shape - 1) / self.rate)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayestwin._support.typing import Floats
 from bayestwin.closed_form import gamma
 from bayestwin.closed_form.solution import Estimate
-from bayestwin.errors import ImproperPosteriorError
+from bayestwin.errors import ImproperPosteriorError, Option
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
 from bayestwin.posterior import Posterior
@@ -148,11 +148,13 @@ def _update_improper(
     if count <= needed:
         raise ImproperPosteriorError(
             f"this improper prior needs more than {needed:g} row{'s' * (needed != 1)}, but there "
-            f"{'is' if count == 1 else 'are'} {count:g}; add rows, or use prior='auto'"
+            f"{'is' if count == 1 else 'are'} {count:g}; add rows, or use ",
+            Option("prior", "auto"),
         )
     if scatter == 0:
         raise ImproperPosteriorError(
-            "the data are constant, so an improper prior gives no posterior; use prior='auto'"
+            "the data are constant, so an improper prior gives no posterior; use ",
+            Option("prior", "auto"),
         )
     return NormalInverseGamma(
         mean=mean, mean_count=count, variance_shape=(count - needed) / 2, variance_scale=scatter / 2

@@ -16,7 +16,7 @@ from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gaussian import LOG_TWO_PI
 from bayestwin.closed_form.numerical_marginals import Covariance
 from bayestwin.closed_form.solution import Estimate
-from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import InverseGamma, Joined, Marginals, StudentT
 from bayestwin.posterior import Posterior
@@ -206,8 +206,8 @@ def update(prior: MultivariatePosterior, groups: Sequence[Moments]) -> Multivari
     """Return the posterior. The scale is updated as a root, so that no digits are squared away."""
     count, mean, roots = _stacked(groups)
     total, gap = prior.mean_count + count, prior.mean - mean
-    surprise = gap * np.sqrt(count * prior.mean_count / total)[:, None]
-    upper = np.linalg.qr(np.concatenate([roots, prior.root.mT, surprise[:, None]], axis=1), "r")
+    shift = gap * np.sqrt(count * prior.mean_count / total)[:, None]
+    upper = np.linalg.qr(np.concatenate([roots, prior.root.mT, shift[:, None]], axis=1), "r")
     return MultivariatePosterior(
         layout=prior.layout,
         mean=mean + gap * (prior.mean_count / total)[:, None],
@@ -225,12 +225,14 @@ def update_improper(prior: Improper, moments: Moments, layout: Layout) -> Multiv
     if moments.count <= needed:
         raise ImproperPosteriorError(
             f"for {size} columns this improper prior needs more than {needed:g} rows, but there "
-            f"are {moments.count:g}; add rows, or use prior='auto'"
+            f"are {moments.count:g}; add rows, or use ",
+            Option("prior", "auto"),
         )
     if dependent := np.array(layout.coords["column"])[_diagonal(roots)[0] == 0].tolist():
         raise ImproperPosteriorError(
             f"an improper prior gives no posterior, because {listing(dependent)} is constant or a "
-            "combination of earlier columns; drop it, or use prior='auto'"
+            "combination of earlier columns; drop it, or use ",
+            Option("prior", "auto"),
         )
     dof = count + 2 * prior.variance_power - size - 2
     return MultivariatePosterior(

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -20,6 +21,7 @@ from bayestwin.marginals import Family, InverseGamma, Marginals, StudentT
 _SCORES = np.linspace(-7.5, 7.5, 51)  # the trapezoid rule converges geometrically on these
 _WEIGHTS = special.softmax(-(_SCORES**2) / 2)
 _KNOTS = 60
+_ANGLES = np.pi / 2 * np.cos(np.linspace(np.pi, 0, 129))
 
 
 class _Inverted(Marginals):
@@ -102,7 +104,8 @@ class Covariance(_Inverted, Family):
     @cached_property
     def _rules(self) -> list[tuple[Any, Marginals, Floats]]:
         """For each way of integrating: its entries, the factor left, and the other's nodes."""
-        over_slope = self.slope_scale * np.sqrt(self.variance_shape) < np.abs(self.slope)
+        # Over the slope, the integrand jumps at 0, so that way waits until 0 is far in the tail.
+        over_slope = 3 * self.slope_scale * np.sqrt(self.variance_shape) < np.abs(self.slope)
         probabilities = special.ndtr(_SCORES)[:, None]
         return [
             (where, left.take(where), integrated.take(where).quantile(probabilities))
@@ -136,6 +139,33 @@ class Covariance(_Inverted, Family):
             return np.where(by > 0, share, 1 - share)
 
         return np.clip(self._integrate(x, below), 0, 1)
+
+    def quantile(self, probability: Any) -> Floats:
+        """Interpolate among many entries: scaled, they differ only by a shape and an angle."""
+        probability = self._checked(probability) + np.zeros(len(self))
+        shapes, common = np.unique(self.variance_shape), probability[..., :1]
+        if len(self) <= 2 * len(_ANGLES) * len(shapes) or (probability != common).any():
+            return super().quantile(probability)
+        found = np.empty_like(probability)
+        for shape in shapes:
+            ours = self.variance_shape == shape
+            found[..., ours] = self.take(ours)._interpolated(shape, common)
+        return found
+
+    def _interpolated(self, shape: float, probability: Floats) -> Floats:
+        """Fit a series to the quantiles at half the angles, and trust it if it gives the rest."""
+        stretch = np.sqrt(shape)
+        unit = Covariance(shape, 1.0, np.sin(_ANGLES), np.cos(_ANGLES) / stretch)
+        known = unit.quantile(probability).reshape(-1, len(_ANGLES))
+        if np.isfinite(known).all():
+            series = [Chebyshev.fit(_ANGLES[::2], row[::2], len(_ANGLES) // 2) for row in known]
+            misfit = np.abs([each(_ANGLES) for each in series] - known).max()
+            if misfit < 1e-6 * np.abs(known).max() / stretch:
+                spread = self.slope_scale * stretch
+                values = np.array([each(np.arctan2(self.slope, spread)) for each in series])
+                values *= self.variance_scale * np.hypot(self.slope, spread)
+                return values.reshape(*probability.shape[:-1], len(self))
+        return super().quantile(probability)
 
     def _bracket(self, probability: Floats) -> tuple[Floats, Floats]:
         # Each factor strays outside these quantiles too rarely to carry the product past its own.

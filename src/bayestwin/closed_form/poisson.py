@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayestwin import marginals
+from bayestwin._support.numerics import log_negative_binomial
 from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gamma import GammaPosterior, log_normaliser
-from bayestwin.errors import ImproperPosteriorError, listing
+from bayestwin.errors import ImproperPosteriorError, Option, listing
 from bayestwin.layout import Layout
 from bayestwin.priors import Gamma, Improper
 from bayestwin.sufficient_statistics.poisson import PoissonStatistics
@@ -23,7 +24,7 @@ def distribution(priors: Sequence[Gamma], layout: Layout) -> GammaPosterior:
 
 def update(prior: GammaPosterior, seen: PoissonStatistics) -> GammaPosterior:
     """Return the posterior, as the prior for further rows."""
-    shape, rate = prior.shape + seen.total, prior.rate + seen.count
+    shape, rate = prior.shape + seen.total, prior.rate + seen.total_exposure
     return GammaPosterior(layout=prior.layout, shape=shape, rate=rate)
 
 
@@ -34,9 +35,10 @@ def update_improper(prior: Improper, seen: PoissonStatistics, layout: Layout) ->
         raise ImproperPosteriorError(
             f"this improper prior needs counts that add up to more than "
             f"{prior.variance_power - 1:g}, but those of {listing(scarce)} do not; add rows, or "
-            "use prior='auto'"
+            "use ",
+            Option("prior", "auto"),
         )
-    return GammaPosterior(layout=layout, shape=shape, rate=np.full(len(shape), seen.count))
+    return GammaPosterior(layout=layout, shape=shape, rate=np.full(len(shape), seen.total_exposure))
 
 
 def log_evidence(prior: GammaPosterior, seen: PoissonStatistics) -> float:
@@ -48,23 +50,24 @@ def log_evidence(prior: GammaPosterior, seen: PoissonStatistics) -> float:
 
 def log_likelihood(seen: PoissonStatistics, rates: Floats) -> Floats:
     """Return the log probability of the rows at the given rates, or NaN if one is negative."""
-    terms = np.where(rates < 0, np.nan, special.xlogy(seen.total, rates) - seen.count * rates)
+    terms = np.where(
+        rates < 0, np.nan, special.xlogy(seen.total, rates) - seen.total_exposure * rates
+    )
     return terms.sum(axis=-1) - seen.log_factorials
 
 
-def log_predictive(posterior: GammaPosterior, rows: Floats) -> Floats:
-    """Return the log probability of each new row."""
-    shape, rate = posterior.shape, posterior.rate
-    # A difference of log-gamma functions would lose its digits once the shape is large.
-    ways = -special.betaln(shape, rows + 1) - np.log(shape + rows)
-    return (ways - shape * np.log1p(1 / rate) - rows * np.log1p(rate)).sum(axis=1)
+def log_predictive(posterior: GammaPosterior, rows: Floats, exposure: Floats) -> Floats:
+    """Return the log probability of each new row, given its exposure."""
+    rate = posterior.rate / exposure[:, None]
+    return log_negative_binomial(rows, posterior.shape, rate).sum(axis=1)
 
 
-def predictive_quantile(posterior: GammaPosterior, probability: Floats) -> Floats:
-    """Return the least count that a new one stays within with the given probability."""
+def predictive_quantile(posterior: GammaPosterior, exposure: Floats, probability: Floats) -> Floats:
+    """Return quantiles of the counts in new exposures, as (rows, columns, probability)."""
     from scipy.stats import nbinom  # slow to import
 
-    return nbinom.ppf(probability, posterior.shape, posterior.rate / (posterior.rate + 1))
+    share = posterior.rate / (posterior.rate + exposure[:, None])
+    return nbinom.ppf(probability, posterior.shape[:, None], share[..., None])
 
 
 class ConfidenceLimits(marginals.Gamma):

@@ -171,16 +171,16 @@ class TwinEstimator(BaseEstimator, ABC):
             raise TypeError(f"{type(self).__name__} takes no argument {listing(strange)}{known}")
         return {name: value for name, value in per_row.items() if value is not None}
 
-    def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    def _scorable(self, X: Any, y: Any, sample_weight: Any, *more: Any) -> tuple[Any, ...]:
         """Leave out of a score the rows that ``missing`` drops."""
         if self._missing != "drop" or any(map(is_partitioned, (X, y, sample_weight))):
-            return X, y, sample_weight
+            return X, y, sample_weight, *more
         if (complete := self.row_weights(X, y) > 0).all():
-            return X, y, sample_weight
+            return X, y, sample_weight, *more
         if not complete.any():
             raise InputError("every row has a missing cell, so none is left to score")
         kept, weights = np.flatnonzero(complete), as_weights(sample_weight, len(complete))
-        return take_rows(X, kept), take_rows(y, kept), take_rows(weights, kept)
+        return tuple(take_rows(each, kept) for each in (X, y, weights, *more))
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
         """Return the draws given, or else exact ones, as rows of points."""
@@ -290,6 +290,25 @@ class TwinEstimator(BaseEstimator, ABC):
             fitted = self.__sklearn_clone__().fit(X, y, sample_weight, **per_row)
         return fitted.twin_pair().textbook(X, y, sample_weight, **per_row).model
 
+    def _was_fitted_on(self, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]) -> bool:
+        """Say whether a fit on these rows has this fit's likelihood or, failing one, its mode."""
+        ours, again = self.twin_pair(), type(self)(**self.fitted_params_)
+        try:
+            theirs = again.fit(
+                self.fitted_table(X, flat=True, sparse=True), y, sample_weight, **per_row
+            ).twin_pair()
+        except InputError:
+            return False
+        if theirs.layout.labels != ours.layout.labels:
+            return False
+        if ours.log_likelihood is None or theirs.log_likelihood is None:
+            modes = ours.reference.mode(), theirs.reference.mode()
+            return bool(np.allclose(*modes, rtol=1e-4, atol=0, equal_nan=True))
+        points = ours.reference.probes(3, 0)
+        return bool(
+            np.allclose(ours.log_likelihood(points), theirs.log_likelihood(points), rtol=1e-7)
+        )
+
     def sample(
         self,
         X: Any = None,
@@ -333,6 +352,11 @@ class TwinEstimator(BaseEstimator, ABC):
         layout = pair.reference.layout
         limits.SAMPLED_PARAMETERS.check(layout.size)
         textbook = None if X is None else pair.textbook(X, y, None, **per_row)
+        if X is not None and not self._was_fitted_on(X, y, sample_weight, per_row):
+            other = "These are not the rows and weights that were fitted"
+            if pair.collapsed is None:
+                raise InputError(f"{other}; pass those, or fit on these")
+            warn(f"{other}. The draws ignore them, so az.loo would mislead; pass those, or refit.")
         if pair.collapsed is not None:
             engine = Engine(pair.collapsed())
         elif X is not None:

@@ -43,11 +43,12 @@ class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
         weights, n_dropped = weights_after_dropping(table, None, sample_weight, self.missing)
         return replace(self.statistics_of(table, weights, **per_row), n_dropped=n_dropped)
 
-    def _new_rows(self, X: Any) -> Table:
+    def new_rows(self, X: Any) -> Table:
+        """View rows to score as a table with the fitted columns."""
         return self.fitted_table(X, flat=self.n_features_in_ == 1)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **per_row: Any) -> float:
         """Return the mean of `score_samples`, without any rows that ``missing`` drops."""
-        X, _, sample_weight = self._scorable(X, None, sample_weight)
-        densities = self.score_samples(X)
+        X, _, sample_weight, *values = self._scorable(X, None, sample_weight, *per_row.values())
+        densities = self.score_samples(X, **dict(zip(per_row, values, strict=True)))
         return average(densities, as_weights(sample_weight, len(densities)))[0]

@@ -168,7 +168,7 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     @by_partition
     def score_samples(self, X: Any) -> Floats:
         """Return the log predictive density of each new row."""
-        rows = finite_rows(self._new_rows(X), FILL_OR_REMOVE)
+        rows = finite_rows(self.new_rows(X), FILL_OR_REMOVE)
         if self._tabular:
             return self.posterior_.log_predictive(rows)[:, 0]
         return self.posterior_.predictive().logpdf(rows)[:, 0]

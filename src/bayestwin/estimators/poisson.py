@@ -9,7 +9,7 @@ from bayestwin._support.typing import Floats
 from bayestwin.closed_form import poisson
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import checked_prior
+from bayestwin.estimators.arguments import checked_prior, positive_per_row
 from bayestwin.estimators.density import DensityEstimator
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
@@ -30,10 +30,11 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     ::
 
         rate ~ Gamma
-        x ~ Poisson(rate)
+        x ~ Poisson(rate * exposure)
 
     One-dimensional input has the parameter ``rate``. A table has an independent ``rate[column]``
-    for each column. The predictive distribution is negative binomial.
+    for each column. The predictive distribution is negative binomial. ``fit`` takes ``exposure``,
+    the time, area or population behind each row's counts, which is 1 by default.
 
     Parameters
     ----------
@@ -43,6 +44,13 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     missing
         As for `BayesianLinearRegression`.
 
+    Attributes
+    ----------
+    posterior_
+        A Gamma distribution for each column.
+    log_evidence_
+        The log marginal likelihood of the rows, or NaN under an improper prior.
+
     Examples
     --------
     >>> from bayestwin.priors import Gamma
@@ -51,6 +59,7 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     [2.0, 2.25]
     """
 
+    per_row = ("exposure",)
     saved_types = (PoissonStatistics,)
 
     def __sklearn_tags__(self) -> Tags:
@@ -60,8 +69,12 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
         return tags
 
     @override
-    def statistics_of(self, table: Table, weights: Floats | None) -> PoissonStatistics:
-        return PoissonStatistics.of(table, weights)
+    def statistics_of(
+        self, table: Table, weights: Floats | None, exposure: Any = None
+    ) -> PoissonStatistics:
+        if exposure is not None:
+            exposure = positive_per_row("exposure", exposure, table.n_rows, weights)
+        return PoissonStatistics.of(table, weights, exposure)
 
     @override
     def solve(self, statistics: PoissonStatistics) -> Solution[Any]:
@@ -76,7 +89,8 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
         records = [prior] * len(names)
         if prior == "auto":
             means = statistics.total / statistics.count
-            records = [default_poisson_prior(mean) for mean in means]
+            exposure = statistics.total_exposure / statistics.count
+            records = [default_poisson_prior(mean, exposure) for mean in means]
             notes.append(DATA_DEPENDENT_EVIDENCE)
         before = poisson.distribution(records, layout)
         return Solution(
@@ -108,25 +122,28 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
         )
 
     def _mle(self) -> Estimate:
-        return Estimate(self._statistics.total / self._statistics.count)
+        return Estimate(self._statistics.total / self._statistics.total_exposure)
 
     def _log_likelihood(self, points: Floats) -> Floats:
         return poisson.log_likelihood(self._statistics, points)
 
     def _confidence_distribution(self) -> Marginals:
-        return poisson.ConfidenceLimits(self._statistics.total, self._statistics.count)
+        return poisson.ConfidenceLimits(self._statistics.total, self._statistics.total_exposure)
 
     def _prior_distribution(self) -> Posterior | None:
         if isinstance(priors := self._priors, Improper):
             return None
         return poisson.distribution(priors, self._layout())
 
-    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Target:
         from bayestwin.pymc_models.poisson import textbook
 
         counted = self.counted_rows(X, None, sample_weight, flat=True)
         rows = count_rows(counted.table, FILL_OR_DROP)
-        target = textbook(rows, counted.weights, self._priors, self._layout())
+        if exposure is not None:
+            weights = self.row_weights(X, None, sample_weight)
+            exposure = positive_per_row("exposure", exposure, len(weights), weights)[weights > 0]
+        target = textbook(rows, counted.weights, self._priors, self._layout(), exposure)
         return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
@@ -141,19 +158,24 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
             pairs = zip(self._layout().labels, priors, strict=True)
             lines = [f"{label} ~ Gamma({each.shape:g}, {each.rate:.4g})" for label, each in pairs]
         details = ["The default prior adds one count, and weighs one row at most."]
-        formulas = ["x ~ Poisson(rate)", *lines]
-        return Description("Poisson estimation", formulas, details * self._automatic)
+        mean = "rate" if self._statistics.exposure is None else "rate · exposure"
+        formulas = [f"x ~ Poisson({mean})", *lines]
+        return Description("Poisson estimation", formulas, details if self._automatic else [])
 
-    def predict_interval(self, level: float = 0.95) -> Floats:
+    def predict_interval(self, level: float = 0.95, *, exposure: Any = None) -> Floats:
         """Return the interval that holds a new count with probability ``level`` or more.
 
-        Its shape is (2,) for one-dimensional input, and (columns, 2) for a table.
+        Its shape is (2,) for one-dimensional input, and (columns, 2) for a table. With an
+        ``exposure`` for each of some rows, it has those rows as a first axis.
         """
-        ends = poisson.predictive_quantile(self.posterior_, tail_probabilities(level)).T
-        return ends[0] if self._statistics.flat else ends
+        sizes = positive_per_row("exposure", exposure, np.size(exposure))
+        ends = poisson.predictive_quantile(self.posterior_, sizes, tail_probabilities(level)[:, 0])
+        ends = ends[:, 0] if self._statistics.flat else ends
+        return ends if np.ndim(exposure) else ends[0]
 
     @by_partition
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, *, exposure: Any = None) -> Floats:
         """Return the log predictive probability of each new row."""
-        rows = count_rows(self._new_rows(X), FILL_OR_REMOVE)
-        return poisson.log_predictive(self.posterior_, rows)
+        rows = count_rows(self.new_rows(X), FILL_OR_REMOVE)
+        sizes = positive_per_row("exposure", exposure, len(rows))
+        return poisson.log_predictive(self.posterior_, rows, sizes)

@@ -15,6 +15,7 @@ ENTRY_POINTS = "bayestwin.models"
 BUILT_IN = {
     "gaussian": "bayestwin.estimators.gaussian:BayesianGaussian",
     "poisson": "bayestwin.estimators.poisson:BayesianPoisson",
+    "binomial": "bayestwin.estimators.binomial:BayesianBinomial",
     "regression": "bayestwin.estimators.regression:BayesianLinearRegression",
     "naive-bayes": "bayestwin.estimators.naive_bayes:NaiveBayes",
     "gaussian-bayes": "bayestwin.estimators.gaussian_bayes:GaussianBayesClassifier",

@@ -1,5 +1,6 @@
 """Frozen, validated records that both twins read."""
 
+from bayestwin.priors.beta import Beta
 from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 from bayestwin.priors.improper import Improper
 from bayestwin.priors.mixture import Mixture
@@ -14,6 +15,7 @@ from bayestwin.priors.regression import (
 from bayestwin.priors.shrinkage import Laplace, Normal, lasso_penalty, lasso_prior
 
 __all__ = [
+    "Beta",
     "Gamma",
     "Improper",
     "KnownVariance",

@@ -16,6 +16,7 @@ from bayestwin.sufficient_statistics.moments import Moments
 # The least residual variance that the default prior assumes, as a share of the column's. Much
 # less, and a covariance matrix of floats could no longer express it.
 _FLOOR = 1e-10
+DEPENDENT = "The columns {} are linearly dependent, so their covariance is singular; drop one."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,6 +77,8 @@ def default_multivariate_priors(
     if spare >= size:
         inverse_root = solve_triangular(np.linalg.cholesky(correlation), np.eye(size), lower=True)
         left = np.minimum(spare / (spare - size + 1) / (inverse_root**2).sum(axis=0), 1)
+    if dependent := [name for name, share in zip(names, left, strict=True) if share < 100 * _FLOOR]:
+        notes.append(DEPENDENT.format(listing(dependent)))
     priors = [
         NormalInverseWishart(
             mean=(group if group.count else everything).mean,

@@ -19,6 +19,9 @@ class Gamma(Record):
         self._positive("shape", "rate")
 
 
-def default_poisson_prior(mean: float) -> Gamma:
-    """Return the ``"auto"`` prior: an exponential worth one count, and under one row."""
-    return Gamma(shape=1, rate=1 / (1 + mean))
+def default_poisson_prior(mean: float, exposure: float = 1.0) -> Gamma:
+    """Return the ``"auto"`` prior: an exponential worth one count, and under one row.
+
+    ``mean`` and ``exposure`` are those of an average row, so the prior follows the exposure's units.
+    """
+    return Gamma(shape=1, rate=exposure / (1 + mean))

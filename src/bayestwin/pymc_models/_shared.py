@@ -16,7 +16,9 @@ def observe(name: str, family: Any, values: Any, weights: Floats | None, **param
     ``family`` is a PyMC distribution class. ``dims`` may be among its ``parameters``.
     """
     if weights is None:
-        family(name, observed=values, **parameters)
+        # PyMC squeezes integers into 32 bits, but casts floats straight to the family's own type.
+        wide = values.astype(float) if isinstance(values, np.ndarray) else values
+        family(name, observed=wide, **parameters)
     else:
         parameters.pop("dims", None)
         pm.Potential(name, (weights * pm.logp(family.dist(**parameters), values)).sum())

@@ -61,7 +61,7 @@ def _target(model: pm.Model, layout: Layout, prior: Prior, mean: float, variance
 
 def textbook(rows: Floats, weights: Floats | None, prior: Prior, layout: Layout) -> Target:
     """Return the model with stock distributions on the raw rows."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         location, variance = _parameters(prior, lambda _, value: pt.constant(value, dtype=float))
         observe("x", pm.Normal, rows, weights, mu=location, sigma=pt.sqrt(variance))
     return _target(model, layout, prior, rows.mean(), rows.var())
@@ -70,7 +70,7 @@ def textbook(rows: Floats, weights: Floats | None, prior: Prior, layout: Layout)
 def collapsed(moments: Moments, prior: Prior, layout: Layout) -> Target:
     """Return the same density from the statistics, at a cost that no number of rows changes."""
     mean, scatter = moments.mean[0], moments.scatter[0, 0]
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         location, variance = _parameters(prior, pm.Data)
         count = pm.Data("count", moments.count)
         squares = pm.Data("scatter", scatter) + count * (pm.Data("mean", mean) - location) ** 2

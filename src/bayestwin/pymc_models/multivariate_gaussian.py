@@ -102,7 +102,7 @@ def textbook(
     classified = "class" in layout.coords
     suffixes = [f"_{group}" for group in range(len(priors))] if classified else [""]
     owners = {}
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         start = {"class_probability": np.full(len(priors), 1 / len(priors))}
         if "class_probability" in layout.slices:
             a = np.full(len(priors), concentration)
@@ -164,7 +164,7 @@ def collapsed(
     counts = np.array([group.count for group in groups])
 
     sizes = {"group": range(n_groups), "split": range(n_groups - 1), "pair": range(len(later))}
-    with pm.Model(coords=layout.coords | sizes) as model:
+    with pm.Model(coords=layout.coords | sizes, model=None) as model:
         count = pm.Data("count", counts)
         probability, odds_jacobian = _class_odds(counts, concentration)
         if "class_probability" in layout.slices:

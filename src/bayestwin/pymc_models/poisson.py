@@ -35,22 +35,30 @@ def _target(model: pm.Model, layout: Layout, total: Floats, count: float) -> Tar
     return Target(model=model, layout=layout, starts=[start], separable=True)
 
 
-def textbook(rows: Floats, weights: Floats | None, prior: Prior, layout: Layout) -> Target:
+def textbook(
+    rows: Floats,
+    weights: Floats | None,
+    prior: Prior,
+    layout: Layout,
+    exposure: Floats | None = None,
+) -> Target:
     """Return the model with stock distributions on the raw rows."""
     counts = rows.astype(np.int64).reshape(-1, *layout.parameters[0].shape)
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         rate = _rate(prior, layout, lambda _, value: pt.constant(value, dtype=float))
-        # Weights run down the rows, whether or not there are columns.
-        copies = weights if weights is None or counts.ndim == 1 else weights[:, None]
-        observe("x", pm.Poisson, counts, copies, mu=rate)
-    return _target(model, layout, counts.sum(axis=0, dtype=float), len(counts))
+        down = (-1, *(1 for _ in counts.shape[1:]))  # whether or not there are columns
+        copies = None if weights is None else weights.reshape(down)
+        mu = rate if exposure is None else rate * pm.Data("exposure", exposure.reshape(down))
+        observe("x", pm.Poisson, counts, copies, mu=mu)
+    total_exposure = len(counts) if exposure is None else exposure.sum()
+    return _target(model, layout, counts.sum(axis=0, dtype=float), total_exposure)
 
 
 def collapsed(seen: PoissonStatistics, prior: Prior, layout: Layout) -> Target:
     """Return the same density from the statistics, at a cost that no number of rows changes."""
-    total = seen.total.reshape(layout.parameters[0].shape)
-    with pm.Model(coords=layout.coords) as model:
+    total, exposure = seen.total.reshape(layout.parameters[0].shape), seen.total_exposure
+    with pm.Model(coords=layout.coords, model=None) as model:
         rate = _rate(prior, layout, pm.Data)
-        terms = pm.Data("total", total) * pt.log(rate) - pm.Data("count", seen.count) * rate
+        terms = pm.Data("total", total) * pt.log(rate) - pm.Data("count", exposure) * rate
         pm.Potential("x", terms.sum() - pm.Data("log_factorials", seen.log_factorials))
-    return _target(model, layout, total, seen.count)
+    return _target(model, layout, total, exposure)

@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,10 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str,
         case {"series": list(pairs)}:
             return pd.Series(dict(decode(pairs, fetch, records)))
         case {"record": str(name), "fields": dict(fields)} if record := records.get(name):
+            for field in dataclasses.fields(record):
+                optional = field.type is Any or NoneType in get_args(field.type)
+                if fields.get(field.name, ...) is None and not optional:
+                    raise ValueError(f"{name}.{field.name} is null")
             return record(**{field: decode(item, fetch, records) for field, item in fields.items()})
         case dict():
             raise ValueError(f"unknown entry {str(value)[:60]}")
