@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from bayestwin._support.threads import thread_count
-from bayestwin.inference.compiled import _machine_code
+from bayestwin.inference.machine_code import compile_graph
 
 KERNEL = "from bayestwin._support.jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"
 
@@ -54,22 +54,18 @@ def test_an_unwritable_kernel_cache_is_done_without(fresh_kernel, tmp_path):
 
 
 def test_a_damaged_model_cache_is_done_without(tmp_path, monkeypatch):
-    import pytensor
     import pytensor.tensor as pt
     from pytensor.link.numba import cache
 
     monkeypatch.setattr(cache, "NUMBA_CACHE_PATH", tmp_path)
     x, point = pt.dvector(), pt.ones(2).eval(mode="FAST_COMPILE")
 
-    def build(mode):
-        return pytensor.function([x], x * 3.25, mode=mode)
-
-    _machine_code(build, (point,))
+    compile_graph([x], [x * 3.25], [point])
     files = list(tmp_path.glob("*.nb?"))
     assert files
     for file in files:
         file.write_bytes(b"damaged")
-    assert _machine_code(build, (point,))(point)[0].tolist() == [3.25, 3.25]
+    assert compile_graph([x], [x * 3.25], [point])(point)[0].tolist() == [3.25, 3.25]
 
 
 def test_pytensor_is_lent_a_cache_where_it_can_write_none(tmp_path):

@@ -39,7 +39,7 @@ def test_one_compiled_function_serves_any_rows_and_columns(rng):
     assert narrow.functions is wide.functions
     assert narrow.functions is not Engine(fitted("gaussian")[0]._collapsed()).model.functions
     for model in (narrow, wide):
-        assert len(model.objective(jacobian=True).func.signatures) == 1
+        assert len(model.objective(jacobian=True).function.signatures) == 1
 
 
 def test_seeds_settle_the_draws_and_threads_do_not(monkeypatch):

@@ -15,8 +15,8 @@ from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.auditing import Audit, check_density, check_mode
 from bayestwin.auditing.reading import check_keys
 from bayestwin.errors import InputError, listing
-from bayestwin.inference.compiled import without_c
 from bayestwin.inference.engine import Engine
+from bayestwin.inference.isolation import isolated
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density
 from bayestwin.target import Target
@@ -64,7 +64,7 @@ def audit_model(
             "say which is which with names={parameter: variable}"
         )
 
-    with without_c():
+    with isolated():
         start = _initial_values(model)
         model = _copy(model)
         places = _places(model, theirs, start, layout)

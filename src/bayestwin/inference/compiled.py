@@ -1,7 +1,7 @@
 """PyTensor functions of a PyMC model, compiled once for all models of the same structure."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,11 @@ from pytensor.graph import Constant, clone_replace, vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import TensorType
 
-from bayestwin.inference.whitening import unwhiten
+from bayestwin.inference.isolation import LOCK, isolated
+from bayestwin.inference.machine_code import compile_graph
 from bayestwin.target import LOG_JACOBIAN
 
 _LARGEST_CACHED_CONSTANT = 10_000  # beyond this, a cached function would keep the user's rows alive
-
-
-def without_c() -> Any:
-    """Return a context in which NumPy mode does not send composite operations to a C compiler."""
-    return pytensor.config.change_flags(cxx="")
 
 
 def compile_model(model: pm.Model, names: Sequence[str]) -> tuple["Functions", list[Any]]:
@@ -53,7 +49,7 @@ class Functions:
         self.shared: list[Any] = []
         self.reusable = True
         self._structure = self._trace()
-        self._gradients: dict[tuple[bool, bool], Callable[..., Any]] = {}
+        self._gradients: dict[bool, Callable[..., Any]] = {}
 
     def _trace(self) -> Hashable:
         """Describe the graph by its operations and their wiring, and collect its data."""
@@ -89,16 +85,9 @@ class Functions:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Functions) and self._structure == other._structure
 
-    def _with_data(
-        self, inputs: list[Any], outputs: list[Any], replace: dict[Any, Any] | None = None
-    ) -> tuple[list[Any], list[Any]]:
+    def _with_data(self, inputs: list[Any], outputs: list[Any]) -> tuple[list[Any], list[Any]]:
         data = {shared: shared.type() for shared in self.shared}
-        return [*inputs, *data.values()], clone_replace(outputs, data | (replace or {}))
-
-    def _in_numpy(self, inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:
-        inputs, outputs = self._with_data(inputs, outputs)
-        with without_c():
-            return pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        return [*inputs, *data.values()], clone_replace(outputs, data)
 
     def _log_density(self) -> Any:
         model = self.model
@@ -116,6 +105,7 @@ class Functions:
         return sum(term.sum() for term in model.replace_rvs_by_values(terms)) if terms else 0.0
 
     @cached_property
+    @isolated()
     def unconstrain(self) -> Callable[..., list[Any]]:
         """``(*free variables, *data) -> transformed values``."""
         model = self.model
@@ -125,9 +115,10 @@ class Functions:
             for rv, value in natural.items()
             for transform in [model.rvs_to_transforms[rv]]
         ]
-        return self._in_numpy(list(natural.values()), clone_replace(values, natural))
+        return _in_numpy(*self._with_data(list(natural.values()), clone_replace(values, natural)))
 
     @cached_property
+    @isolated()
     def parameters(self) -> Callable[..., list[Any]]:
         """``(*transformed values, *data) -> named variables``, over a leading axis of draws."""
         model = self.model
@@ -136,62 +127,39 @@ class Functions:
             value: pt.tensor(dtype=value.dtype, shape=(None, *value.type.shape))
             for value in model.value_vars
         }
-        return self._in_numpy(list(batches.values()), vectorize_graph(named, batches))
+        return _in_numpy(*self._with_data(list(batches.values()), vectorize_graph(named, batches)))
 
     @cached_property
+    @isolated()
     def log_density(self) -> Callable[..., list[Any]]:
         """``(*transformed values, *data) -> [log density without Jacobians]``."""
-        return self._in_numpy(self.model.value_vars, [self._log_density()])
+        return _in_numpy(*self._with_data(self.model.value_vars, [self._log_density()]))
 
-    def _whitened_graph(self, *, diagonal: bool) -> tuple[list[Any], Any]:
-        """Return inputs ``(*whitening, jacobian weight, sizes, *data, z)`` and the log density.
-
-        ``sizes`` holds, for each free variable, the start and end of its slice and then its shape.
-        No size is built into the graph, so it serves any number of parameters.
-        """
-        z, centre, power = pt.dvectors("z", "centre", "power")
-        matrix = pt.dvector("matrix") if diagonal else pt.dmatrix("matrix")
-        scaled_by, sizes = pt.lvectors("scaled_by", "sizes")
-        weight = pt.dscalar("jacobian")
-        point, log_stretch = unwhiten(pt, z, centre, matrix, scaled_by, power)
-        pieces, at = {}, 0
-        for value in self.model.value_vars:
-            piece = point[sizes[at] : sizes[at + 1]] if value.ndim else point[sizes[at]]
-            if value.ndim > 1:
-                piece = piece.reshape([sizes[at + 2 + axis] for axis in range(value.ndim)])
-            pieces[value] = pt.specify_shape(piece, value.type.shape) if value.ndim else piece
-            at += 2 + value.ndim
-        total = self._log_density() + weight * self._log_jacobian() + log_stretch
-        inputs = [centre, matrix, scaled_by, power, weight, sizes]
-        inputs, (total,) = self._with_data(inputs, [total], pieces)
-        return [*inputs, z], total
+    def _gradient_graph(self) -> tuple[list[Any], list[Any]]:
+        weight, values = pt.dscalar("jacobian"), self.model.value_vars
+        total = self._log_density() + weight * self._log_jacobian()
+        inputs, (total,) = self._with_data([*values, weight], [total])
+        total = rewrite_pregrad(total)
+        return inputs, [total, *pytensor.grad(total, values, disconnected_inputs="ignore")]
 
     def gradient(self, *arguments: Any, machine_code: bool) -> Callable[..., Any]:
-        """Return the value and gradient of `_whitened_graph`, as a function of such arguments."""
-        key = diagonal, _ = arguments[1].ndim == 1, machine_code
-        if key not in self._gradients:
-            inputs, total = self._whitened_graph(diagonal=diagonal)
-            total = rewrite_pregrad(total)
-            build = partial(pm.compile, inputs, [total, pytensor.grad(total, inputs[-1])])
-            build = partial(build, on_unused_input="ignore")
-            if machine_code:
-                self._gradients[key] = _machine_code(build, arguments)
-            else:
-                with without_c():
-                    self._gradients[key] = build(mode="FAST_COMPILE")
-        return self._gradients[key]
+        """``(*transformed values, weight of the Jacobian, *data) -> [log density, *gradients]``.
+
+        No size is built into the graph, so it serves any number of parameters.
+        """
+        with isolated():
+            if machine_code not in self._gradients:
+                graph = self._gradient_graph()
+                function = compile_graph(*graph, arguments) if machine_code else _in_numpy(*graph)
+                self._gradients[machine_code] = function
+            return self._gradients[machine_code]
 
 
-def _machine_code(build: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    """Return the bare Numba function, compiled or loaded from PyTensor's cache on disk."""
+def _in_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:
+    function = pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
-    def attempt() -> Callable[..., Any]:
-        function = build(mode="NUMBA").vm.jit_fn
-        function(*arguments)
-        return function
+    def locked(*arguments: Any) -> list[Any]:
+        with LOCK:
+            return function(*arguments)
 
-    try:
-        return attempt()
-    except Exception:  # a damaged cache can raise anything; a real fault will recur
-        with pytensor.config.change_flags(numba__cache=False):
-            return attempt()
+    return locked

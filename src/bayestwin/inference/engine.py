@@ -1,5 +1,7 @@
 """MAP and posterior draws of a target."""
 
+import zlib
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +9,7 @@ import xarray as xr
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Option, quote, unknown
 from bayestwin.inference import optimiser
 from bayestwin.inference.flat_model import FlatModel
 from bayestwin.inference.samplers import SAMPLERS, Job
@@ -75,12 +77,37 @@ class Engine:
             tune=_TUNE if settings.tune is None else settings.tune,
             # Rounding noise would otherwise drive every tree to its full depth.
             max_depth=5 if self.precision_problem() else 10,
-            seed=seed,
+            seed=_own_seed(seed, best),
         )
         z, statistics = SAMPLERS[settings.sampler](job)
         tree = as_tree(layout, self.model.points(whitening(z)), statistics)
         tree["posterior"].attrs.update(sampler=settings.sampler, tuning_steps=job.tune)
         return tree
+
+
+def _own_seed(seed: int, peak: optimiser.Peak) -> int:
+    """Give each posterior its own stream of random numbers.
+
+    Whitened posteriors look alike, so under one seed the draws of two fits would move together,
+    and their difference would be far too narrow.
+    """
+    marks = " ".join(f"{mark:.6g}" for mark in (peak.height, *peak.position[:64]))
+    return int(np.random.SeedSequence([seed, zlib.crc32(marks.encode())]).generate_state(1)[0] >> 1)
+
+
+def renamed_dims(tree: xr.DataTree, dims: Mapping[str, str]) -> xr.DataTree:
+    """Return the tree with other names for some dimensions, in every group that has them."""
+    known = {str(dim) for group in tree.subtree for dim in group.dims}
+    taken = {str(name) for group in tree.subtree for name in group.variables} | known
+    for old, new in dims.items():
+        if old not in known:
+            raise unknown("dimension", old, sorted(known))
+        if new != old and new in taken:
+            raise InputError(Option("dims"), f" cannot use the name {quote(new)}, which is taken")
+        taken.add(new)
+    return tree.map_over_datasets(
+        lambda group: group.rename({old: new for old, new in dims.items() if old in group.dims})
+    )
 
 
 def as_tree(layout: Layout, points: Floats, statistics: dict[str, np.ndarray]) -> xr.DataTree:

@@ -1,7 +1,8 @@
 """A PyMC model as a function of one unconstrained vector."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -14,7 +15,32 @@ from bayestwin.inference.compiled import compile_model
 from bayestwin.inference.whitening import Whitening
 from bayestwin.target import Target
 
-type Objective = Callable[[Floats], tuple[float, Floats]]
+
+@dataclass(frozen=True, eq=False)
+class LogDensity:
+    """A compiled log density and its gradient, as a function of one vector.
+
+    ``function`` takes each free variable, which is a slice of the vector, and then ``fixed``.
+    """
+
+    function: Callable[..., Any]
+    slices: list[slice]
+    shapes: list[tuple[int, ...]]
+    fixed: list[np.ndarray]
+
+    def split(self, u: Floats) -> list[Floats]:
+        """Return the free variables."""
+        return _split(u, self.slices, self.shapes)
+
+    def __call__(self, u: Floats) -> tuple[float, Floats]:
+        """Return the log density and its gradient."""
+        value, *slopes = self.function(*self.split(u), *self.fixed)
+        return float(value), np.concatenate(slopes, axis=None)
+
+
+def _split(u: Floats, slices: Iterable[slice], shapes: list[tuple[int, ...]]) -> list[Floats]:
+    places = zip(slices, shapes, strict=True)
+    return [u[..., where].reshape(u.shape[:-1] + shape) for where, shape in places]
 
 
 class FlatModel:
@@ -51,10 +77,7 @@ class FlatModel:
         return np.concatenate([value.ravel() for value in self._transformed(free)])
 
     def _split(self, u: Floats) -> list[Floats]:
-        return [
-            u[..., where].reshape((*u.shape[:-1], *shape))
-            for where, shape in zip(self._slices.values(), self._shapes, strict=True)
-        ]
+        return _split(u, self._slices.values(), self._shapes)
 
     def mask(self, chosen: Callable[[str], bool]) -> Mask:
         """Mark the coordinates of the free variables whose names are chosen."""
@@ -86,21 +109,14 @@ class FlatModel:
             within = np.broadcast_to(within, shapes[name]).ravel()
             scaled_by[self._slices[name]] = self._slices[variance].start + within
             power[self._slices[name]] = 0.5
-        matrix = np.ascontiguousarray(matrix)
         return Whitening(centre=centre.copy(), matrix=matrix, scaled_by=scaled_by, power=power)
 
-    def objective(self, whitening: Whitening | None = None, *, jacobian: bool) -> partial[Any]:
-        """Return the log density and its gradient, as a function of ``z``, or else of ``u``."""
-        if whitening is None:
-            identity = np.ones(self.size) if self.target.separable else np.eye(self.size)
-            whitening = self.whitening(np.zeros(self.size), identity, scaled=False)
-        layout = zip(self._slices.values(), self._shapes, strict=True)
-        sizes = [size for where, shape in layout for size in (where.start, where.stop, *shape)]
-        weight = np.array(float(jacobian))
-        arguments = *whitening.arrays, weight, np.array(sizes, dtype=np.int64), *self._data
-        z = np.zeros(self.size)
-        function = self.functions.gradient(*arguments, z, machine_code=self._machine_code)
-        return partial(function, *arguments)
+    def objective(self, *, jacobian: bool) -> LogDensity:
+        """Return the log density and its gradient, as a function of ``u``."""
+        fixed = [np.array(float(jacobian)), *self._data]
+        arguments = *self._split(self.starts[0]), *fixed
+        function = self.functions.gradient(*arguments, machine_code=self._machine_code)
+        return LogDensity(function, list(self._slices.values()), self._shapes, fixed)
 
     def points(self, u: Floats) -> Floats:
         """Map unconstrained vectors, with any leading axes, to points of the target's layout."""

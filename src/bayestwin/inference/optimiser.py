@@ -13,7 +13,8 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from bayestwin._support.typing import Floats, Mask
-from bayestwin.inference.flat_model import FlatModel, Objective
+from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.whitening import Objective
 
 MAX_ROUNDS = 60
 _TOLERANCE = 1e-7  # of a Newton step, in posterior sds

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from pytensor.graph import Op
 
 from bayestwin._support.threads import thread_count
 from bayestwin._support.typing import Floats
-from bayestwin.inference.compiled import without_c
-from bayestwin.inference.flat_model import FlatModel, Objective
-from bayestwin.inference.whitening import Whitening
+from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.isolation import isolated
+from bayestwin.inference.whitening import Objective, Whitening
 
 # nutpie's names for its statistics, and PyMC's, which ArviZ knows best.
 _STATISTICS = {
@@ -54,6 +55,11 @@ class Job:
     max_depth: int
     seed: int
 
+    @property
+    def objective(self) -> Objective:
+        """The log density of ``z``, and its gradient."""
+        return partial(self.whitening.pull_back, self.model.objective(jacobian=True))
+
     def start(self, seed: Any) -> Floats:
         """Return an overdispersed starting point around one of the modes."""
         rng = np.random.default_rng(seed)
@@ -67,8 +73,7 @@ def nutpie_nuts(job: Job) -> Run:
 
     from bayestwin.inference.callback import nutpie_model
 
-    objective = job.model.objective(job.whitening, jacobian=True)
-    compiled = nutpie_model(objective.func, objective.args, job.model.size, job.start)
+    compiled = nutpie_model(job.model.objective(jacobian=True), job.whitening, job.start)
     # A blocking call would answer Ctrl-C with a shortened trace.
     sampler = nutpie.sample(
         compiled,
@@ -122,15 +127,15 @@ class _Compiled(Op):
 
 @contextmanager
 def quiet_pymc() -> Iterator[None]:
-    """Silence PyMC's running commentary; the audit judges the result. Compile no C."""
+    """Run PyMC `isolated`, without its running commentary; the audit judges the result."""
     logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"), without_c():
+    with isolated(), warnings.catch_warnings(action="ignore"):
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
             yield
-    finally:
-        logger.setLevel(level)
+        finally:
+            logger.setLevel(level)
 
 
 def _common(job: Job) -> dict[str, Any]:
@@ -147,8 +152,8 @@ def _common(job: Job) -> dict[str, Any]:
 
 def pymc_nuts(job: Job) -> Run:
     """Run PyMC's own NUTS."""
-    with pm.Model(model=None), quiet_pymc():
-        density = _Compiled(job.model.objective(job.whitening, jacobian=True))
+    with quiet_pymc(), pm.Model():
+        density = _Compiled(job.objective)
         pm.Potential("density", density.at(pm.Flat("z", shape=job.model.size)))
         trace = pm.sample(
             nuts_sampler="pymc",
@@ -167,7 +172,7 @@ def smc(job: Job) -> Run:
 
     It tempers from a wide normal around every mode, since the prior may be vague or improper.
     """
-    objective, sds = job.model.objective(job.whitening, jacobian=True), 1.5 * job.widths
+    objective, sds = job.objective, 1.5 * job.widths
     heights = -np.log(sds).sum(axis=1)
 
     def reference(z: Floats) -> tuple[float, Floats]:
@@ -178,7 +183,7 @@ def smc(job: Job) -> Run:
     populations = [{"z": particles} for particles in rng.normal(job.centres[modes], sds[modes])]
     # SMC asks for no gradients, so z itself stands in for them.
     remainder = _Compiled(lambda z: (objective(z)[0] - reference(z)[0], z))
-    with pm.Model(model=None), quiet_pymc():
+    with quiet_pymc(), pm.Model():
         z = pm.CustomDist(
             "z",
             logp=_Compiled(reference).at,

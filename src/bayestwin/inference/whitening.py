@@ -1,11 +1,14 @@
 """Coordinates in which a posterior looks like a standard normal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayestwin._support.typing import Floats, Integers
+
+type Objective = Callable[[Floats], tuple[float, Floats]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,21 +35,25 @@ class Whitening:
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        """The fields, in the order that `unwhiten` takes them."""
+        """The fields, in order."""
         return self.centre, self.matrix, self.scaled_by, self.power
+
+    def _shift(self, z: Floats) -> tuple[Floats, Floats]:
+        shift = z * self.matrix if self.matrix.ndim == 1 else z @ self.matrix.T
+        return shift, self.power * shift[..., self.scaled_by]
 
     def __call__(self, z: Floats) -> Floats:
         """Map whitened points, along the last axis, to unconstrained ones."""
-        return unwhiten(np, z, *self.arrays)[0]
+        shift, log_stretch = self._shift(z)
+        return self.centre + shift * np.exp(log_stretch)
 
-
-def unwhiten(
-    xp: Any, z: Any, centre: Any, matrix: Any, scaled_by: Any, power: Any
-) -> tuple[Any, Any]:
-    """Return the unconstrained point and the varying part of the map's log Jacobian.
-
-    ``xp`` is `numpy` or `pytensor.tensor`, so that sampler and draws share one definition.
-    """
-    shift = z * matrix if matrix.ndim == 1 else xp.dot(z, matrix.T)
-    log_stretch = power * shift[..., scaled_by]
-    return centre + shift * xp.exp(log_stretch), log_stretch.sum(axis=-1)
+    def pull_back(self, objective: Objective, z: Floats) -> tuple[float, Floats]:
+        """Return the log density of ``z`` and its gradient, given those of ``u``."""
+        with np.errstate(all="ignore"):
+            shift, log_stretch = self._shift(z)
+            stretch = np.exp(log_stretch)
+            value, gradient = objective(self.centre + shift * stretch)
+            slope = gradient * stretch
+            slope += np.bincount(self.scaled_by, self.power * (slope * shift + 1), len(z))
+            gradient = slope * self.matrix if self.matrix.ndim == 1 else slope @ self.matrix
+            return value + log_stretch.sum(), gradient
