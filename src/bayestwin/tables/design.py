@@ -2,37 +2,45 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bayestwin import limits
-from bayestwin._support.typing import Floats, Integers, Label, Mask
-from bayestwin.errors import InputError, Row, listing, quote
+from bayestwin._support.typing import Floats, Integers, Label
+from bayestwin.errors import InputError, Option, Row, listing, quote, warn
+from bayestwin.settings import check_choice
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text, sorted_levels
 from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Schema, Table, refuse_cells
 
 _BLOCK_CELLS = 2**17
 
 type Term = tuple[str, Label | None]
+type Unseen = Literal["raise", "average"]
 
 
 @dataclass(frozen=True, eq=False)
 class Indicators:
-    """A matrix of zeros and ones whose rows are made on demand."""
+    """A matrix of zeros and ones whose rows are made on demand.
+
+    A row of code -1 is all zeros or, if ``averaged``, the average of the rows of all levels.
+    """
 
     codes: Integers
     size: int
+    averaged: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
         """Rows by levels."""
         return len(self.codes), self.size
 
-    def __getitem__(self, rows: Any) -> Mask:
-        return (self.codes[rows] == np.arange(self.size)[:, None]).T
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        codes = self.codes[rows]
+        ones = codes == np.arange(self.size)[:, None]
+        return (np.where(codes < 0, 1 / self.size, ones) if self.averaged else ones).T
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +58,16 @@ class Design:
         Each column's first level that has rows, or None.
     empty
         Whether there were no rows, in which case the columns' types are only provisional.
+    epsilons
+        Each column's machine epsilon if it was stored in less than float64, and else 0. It is
+        empty if none was.
     """
 
     schema: Schema
     levels: tuple[tuple[Label, ...] | None, ...]
     baselines: tuple[Label | None, ...]
     empty: bool = False
+    epsilons: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, table: Table, weights: Floats | None, earlier: "Design | None" = None) -> "Design":
@@ -77,14 +89,21 @@ class Design:
                 levels[column] = ordered = labels.declared or seen
                 baselines[column] = _first(ordered, set(seen))
         empty = not table.n_rows or (weights is not None and not weights.any())
-        return cls(
-            schema=table.schema, levels=tuple(levels), baselines=tuple(baselines), empty=empty
-        )._checked()
+        epsilons = table.epsilons()
+        design = cls(
+            schema=table.schema,
+            levels=tuple(levels),
+            baselines=tuple(baselines),
+            empty=empty,
+            epsilons=epsilons if any(epsilons) else (),
+        )
+        return design.checked()
 
-    def _checked(self) -> "Design":
-        sizes = [1 if levels is None else len(levels) for levels in self.levels]
-        widest = self.schema.names[sizes.index(max(sizes))]
-        where = f"column {quote(widest)} has {max(sizes):,} levels" if max(sizes) > 1 else ""
+    def checked(self) -> "Design":
+        """Return the design, unless it has too many terms or two of one name."""
+        sizes, where = [1 if levels is None else len(levels) for levels in self.levels], ""
+        if (most := max(sizes, default=0)) > 1:
+            where = f"column {quote(self.schema.names[sizes.index(most)])} has {most:,} levels"
         limits.DENSE_COLUMNS.check(sum(sizes), where)
         if not self.numeric:
             counts = Counter(map(_label, self.terms))
@@ -110,12 +129,16 @@ class Design:
                 )
             firsts = {self.baselines[here], other.baselines[there]}
             baselines.append(_first(levels[-1] or (), firsts))
+        epsilons = self.epsilons
+        if other.epsilons:
+            epsilons = tuple(np.maximum(np.take(other.epsilons, order), epsilons or 0).tolist())
         return Design(
             schema=self.schema,
             levels=tuple(levels),
             baselines=tuple(baselines),
             empty=self.empty and other.empty,
-        )._checked()
+            epsilons=epsilons,
+        ).checked()
 
     @property
     def numeric(self) -> bool:
@@ -148,6 +171,13 @@ class Design:
         """Return the positions of the terms that get coefficients."""
         left_out = set(self.left_out(intercept=intercept))
         return [index for index, term in enumerate(self.terms) if term not in left_out]
+
+    def term_epsilons(self, *, intercept: bool) -> Floats:
+        """Return the `epsilons` of the free terms."""
+        by_name = dict(zip(self.schema.names, self.epsilons, strict=False))
+        return np.array(
+            [by_name.get(self.terms[at][0], 0.0) for at in self.free(intercept=intercept)]
+        )
 
     def labels(self, *, intercept: bool) -> tuple[str, ...]:
         """Return the free terms' labels, such as ``height`` or ``colour=red``."""
@@ -199,18 +229,23 @@ class Design:
         numeric = [column for column, levels in enumerate(self.levels) if levels is None]
         table.require_finite(numeric, missing=missing, weights=weights)
 
-    def blocks(self, table: Table, *, intercept: bool) -> Iterator[Floats]:
+    def blocks(
+        self, table: Table, *, intercept: bool, unseen: Unseen = "raise"
+    ) -> Iterator[Floats]:
         """Yield the free terms of a table with the fitted columns, some rows at a time.
 
-        Missing cells, infinite cells and levels that were not fitted are refused.
+        Missing and infinite cells are refused. So is a level that was not fitted, unless ``unseen``
+        is ``"average"``: it then has an equal share in each level of its column.
         """
-        parts = self.parts(table)
+        check_choice("unseen", unseen, Unseen)
+        parts = list(self.parts(table)) or [np.empty((table.n_rows, 0))]
         free: Any = slice(None)
         if not self.numeric:
             free = self.free(intercept=intercept)
             for column, part in enumerate(parts):
                 if isinstance(part, Indicators) and (part.codes < 0).any():
-                    self._refuse_labels(table, column)
+                    self._report_unseen(table, column, unseen)
+                    parts[column] = replace(part, averaged=True)
         step = _BLOCK_CELLS // max(len(self.terms), 1)
         for start in range(0, max(table.n_rows, 1), step):
             pieces = [part[start : start + step] for part in parts]
@@ -220,19 +255,27 @@ class Design:
                 self.require_finite(table, FILL_OR_REMOVE)
             yield block
 
-    def matrix(self, table: Table, *, intercept: bool) -> Floats:
+    def matrix(self, table: Table, *, intercept: bool, unseen: Unseen = "raise") -> Floats:
         """Return the `blocks` as one array."""
-        return np.concatenate(list(self.blocks(table, intercept=intercept)))
+        return np.concatenate(list(self.blocks(table, intercept=intercept, unseen=unseen)))
 
-    def _refuse_labels(self, table: Table, column: int) -> None:
-        name, labels, known = table.names[column], table.labels(column), self.levels[column] or ()
-        refuse_cells(labels.codes < 0, f"column {quote(name)}", "missing", FILL_OR_REMOVE)
+    def _report_unseen(self, table: Table, column: int, unseen: Unseen) -> None:
+        name, labels = quote(table.names[column]), table.labels(column)
+        refuse_cells(labels.codes < 0, f"column {name}", "missing", FILL_OR_REMOVE)
+        known = self.levels[column] or ()
         new = labels.recode(known) < 0
-        unseen = listing(labels.levels[code] for code in np.unique(labels.codes[new]))
-        raise InputError(
-            f"column {quote(name)} has {unseen}, but was fitted on {listing(known)}. The first is ",
-            Row(int(new.argmax())),
-            "; correct it, or fit again on rows that have every level",
+        found = listing(labels.levels[code] for code in np.unique(labels.codes[new]))
+        if unseen == "raise" or not known:
+            raise InputError(
+                f"column {name} has {found}, but was fitted on {listing(known)}. The first is ",
+                Row(int(new.argmax())),
+                "; correct it, or set ",
+                Option("unseen", "average"),
+                " to give such rows the average of the fitted levels",
+            )
+        warn(
+            f"Column {name} has {found}, which the fit never saw. Those rows get the average of "
+            "the fitted levels, and their intervals leave out how much a new level may differ."
         )
 
 

@@ -1,6 +1,7 @@
 """Columns of labels, held as integer codes into sorted levels."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,20 @@ import numpy as np
 import pandas as pd
 
 from bayestwin._support.typing import Integers, Label, Mask
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Message, Option, listing
 
 IDENTIFIER_LEVELS = 10
 """Fewer distinct labels than this may be a small sample, and are never called an identifier."""
 
-_NUMBER = re.compile(r" *[+-]?[0-9][0-9.,]* *")
+DATE = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ](?:\d\d){1,2}"
+    r"|\d{4}-(?:0\d|1[0-2])|[A-Za-z]{3,9} \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+)
+_WRITTEN = {
+    "date": DATE,
+    "number": re.compile(r" *[$€£¥₹]? ?[+-]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)? ?[$€£¥₹%]? *"),
+    "unit": re.compile(r" *[+-]?[0-9][0-9.,]* ?([^0-9 ]{1,6}) *"),
+}
 
 
 def plain(value: Any) -> Label:
@@ -115,14 +124,29 @@ class Labels:
 
 
 def note_on_numbers_as_text(columns: Iterable[tuple[str, Sequence[Label]]]) -> list[str]:
-    """Name the columns whose levels are mostly numbers written as text, given each one's levels."""
-
-    def numeric(levels: Sequence[Label]) -> bool:
+    """Name the columns whose levels are mostly numbers or dates as text, given the levels."""
+    found: dict[str, list[str]] = {kind: [] for kind in _WRITTEN}
+    for name, levels in columns:
         some = levels[:: len(levels) // 50 + 1]
-        return 2 * sum(isinstance(x, str) and bool(_NUMBER.fullmatch(x)) for x in some) > len(some)
-
-    names = listing(name for name, levels in columns if numeric(levels))
-    note = (
-        f"Numbers stored as text count as labels in {names}. If they are quantities, convert them."
-    )
-    return [note] if names else []
+        for kind, pattern in _WRITTEN.items():
+            matches = (pattern.fullmatch(level) for level in some if isinstance(level, str))
+            units = Counter(match.groups() for match in matches if match)
+            if 2 * max(units.values(), default=0) > max(len(some), 2 if kind == "unit" else 0):
+                found[kind].append(name)
+                break
+    notes: list[str] = []
+    for kind, fault, remedy in (
+        ("date", "Dates stored as text", "To make them numbers of days, convert them"),
+        ("number", "Numbers stored as text", "If they are quantities, convert them"),
+        ("unit", "Numbers with a unit", "If they are quantities, take the unit out of the cells"),
+    ):
+        if names := found[kind]:
+            option = (
+                ()
+                if kind == "unit"
+                else (", or read them with ", Option("types", {names[0]: kind}))
+            )
+            notes.append(
+                Message(f"{fault} count as labels in {listing(names)}. {remedy}", *option, ".")
+            )
+    return notes

@@ -1,36 +1,73 @@
 """Which rows count: those of positive weight that were not dropped for a missing cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.errors import InputError, unknown
-from bayestwin.tables.table import FILL_OR_DROP, Table, require_finite
+from bayestwin.errors import InputError, Message, Option, unknown, warn
+from bayestwin.tables.partitions import is_partitioned, map_partitions
+from bayestwin.tables.table import FILL_OR_DROP, Table, check_pairing, require_finite
 from bayestwin.tables.targets import as_column, as_weights, take_rows
+
+# Fractional weights are often meant, as shares of rows. Those whose mean is further than this
+# factor from 1 make the posterior much too narrow or too wide, unless they are counts.
+_MEAN_WEIGHT_FACTOR = 3
+_WEIGHTS_ARE_COUNTS = Message(
+    "a weight counts copies of a row. If the weights are only relative, scale them to a mean of 1; "
+    "if they are inverse variances, a regression takes them as ",
+    Option("precision_weight"),
+    ".",
+)
 
 
 def weights_after_dropping(
     table: Table, y: Any, sample_weight: Any, missing: str, *, only_target: bool = False
 ) -> tuple[Floats | None, int]:
-    """Return weights that are zero for the rows that ``missing`` drops, and how many those are."""
+    """Return weights that are zero for the rows that ``missing`` drops, and how many those are.
+
+    Every fit passes through here, so this also warns of mispaired rows and of unlikely weights.
+    """
     if missing not in ("raise", "drop"):
         raise unknown("value of missing", missing, ("raise", "drop"))
     weights = as_weights(sample_weight, table.n_rows)
+    check_pairing(table, y=y, sample_weight=sample_weight)
+    if weights is not None:
+        _check_counts(weights)
     if missing == "raise":
         return weights, 0
     needed = [] if only_target else [table]
     needed += [] if y is None else [as_column(y, "the target y", table.n_rows)[0]]
     holes = np.zeros(table.n_rows, dtype=bool)
     for source in needed:
-        for values in source.series or source.matrix.T:
+        for values in source.series if source.matrix is None else source.matrix.T:
             holes |= np.asarray(pd.isna(values))
     if not holes.any():
         return weights, 0
     weights = np.ones(table.n_rows) if weights is None else weights
     return np.where(holes, 0.0, weights), int(np.count_nonzero(weights[holes]))
+
+
+def _check_counts(weights: Floats) -> None:
+    n_rows, total = np.count_nonzero(weights), weights.sum()
+    usual = n_rows / _MEAN_WEIGHT_FACTOR <= total <= n_rows * _MEAN_WEIGHT_FACTOR
+    if n_rows > 1 and (not usual or abs(total - 1) < 1e-6) and (weights != np.rint(weights)).any():
+        warn(f"These {n_rows:,} rows count as {_total(total)}, since ", _WEIGHTS_ARE_COUNTS)
+
+
+def _total(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
+
+
+def weights_note(count: float) -> list[str]:
+    """Return the sentence that reports a total weight that is no whole number, if it is none."""
+    if abs(count - round(count)) < 1e-6:
+        return []
+    return [Message(f"The rows count as {_total(count)}, since ", _WEIGHTS_ARE_COUNTS)]
 
 
 def dropped_note(count: int) -> list[str]:
@@ -79,6 +116,51 @@ class Counted:
             table, y = table.take(kept), take_rows(y, kept)
         weights = None if weights is None or sample_weight is None else weights[kept]
         return cls(table, y, weights, kept, n_dropped)
+
+
+def scored_rows(
+    model: Any,
+    answer: Callable[..., np.ndarray],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    **per_row: Any,
+) -> tuple[np.ndarray, pd.Series | None, Floats]:
+    """Return ``answer(X)``, y and the weights, without the rows that the model drops.
+
+    X may be a Dask collection, of which only these three columns come into memory.
+    """
+    task = partial(_scored, model, answer)
+    if is_partitioned(X):
+        from dask import compute
+
+        parts = compute(*map_partitions(task, X, y=y, sample_weight=sample_weight, **per_row))
+    else:
+        parts = (task(X, y, sample_weight, **per_row),)
+    if not (parts := [part for part in parts if part is not None]):
+        raise InputError("there are no rows to score, or every row has a missing cell")
+    answers, targets, weights = zip(*parts, strict=True)
+    return (
+        np.concatenate(answers),
+        None if y is None else pd.concat(targets, ignore_index=True),
+        np.concatenate(weights),
+    )
+
+
+def _scored(model: Any, answer: Any, X: Any, y: Any, sample_weight: Any, **per_row: Any) -> Any:
+    complete = model.row_weights(X, y) > 0
+    check_pairing(X, sample_weight=sample_weight, **per_row)
+    if not complete.any():
+        return None
+    weights = as_weights(1 if sample_weight is None else sample_weight, len(complete))
+    if y is not None:
+        target = as_column(y, "the target y", len(complete))[0]
+        y = (target.series[0] if target.series else pd.Series(target.numbers(0)))[complete]
+    if not complete.all():
+        kept = np.flatnonzero(complete)
+        X, weights = take_rows(X, kept), take_rows(weights, kept)
+        per_row = {name: take_rows(values, kept) for name, values in per_row.items()}
+    return answer(X, **per_row), y, weights
 
 
 def finite_rows(table: Table, missing: str, weights: Floats | None = None) -> Floats:

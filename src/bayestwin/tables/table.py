@@ -13,7 +13,8 @@ import pandas as pd
 from scipy.sparse import csr_array, issparse
 
 from bayestwin._support.typing import Floats, Integers, Mask
-from bayestwin.errors import InputError, Message, Option, Row, listing, quote, unknown
+from bayestwin.errors import InputError, Message, Option, Row, listing, quote, unknown, warn
+from bayestwin.tables.containers import as_array, as_pandas, as_series, index_of, is_reordered
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned
 
@@ -21,6 +22,8 @@ type Kind = Literal["number", "boolean", "text", "category", "empty"]
 
 FILL_OR_REMOVE = "fill them or drop those rows"
 FILL_OR_DROP = Message("fill them, or pass ", Option("missing", "drop"), " to leave those rows out")
+
+_ROWS_FOR_PRECISION = 64
 
 
 class CellTypeError(InputError, TypeError):
@@ -50,7 +53,7 @@ class Schema:
                 f"it has {listing(other.names)}"
             )
         if len(place) > len(self.names):
-            extra = [name for name in other.names if name not in set(self.names)]
+            extra = sorted(place.keys() - self.names, key=place.__getitem__)
             raise InputError(f"{model} was not fitted on {listing(extra)}; drop these columns")
         return [place[name] for name in self.names]
 
@@ -88,6 +91,8 @@ class Table:
         Otherwise, a pandas series for each column.
     flat
         Whether it came as a single one-dimensional column.
+    index
+        The labels of its rows, if it came with any.
     """
 
     schema: Schema
@@ -95,6 +100,7 @@ class Table:
     matrix: Any = None
     series: tuple[Any, ...] = ()
     flat: bool = False
+    index: Any = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -118,8 +124,21 @@ class Table:
         if schema == self.schema:
             return self
         order = schema.order_in(self.schema, model)
+        if schema.named and not self.schema.named and len(order) > 1:
+            warn(
+                f"X has no column names, so its columns are taken to be {listing(schema.names)} in "
+                f"that order, as {model} was fitted; pass a frame to match them by name."
+            )
         series = tuple(self.series[index] for index in order) if self.series else ()
-        return Table(schema, self.n_rows, self.matrix, series, self.flat)
+        return Table(schema, self.n_rows, self.matrix, series, self.flat, self.index)
+
+    def require_columns(self) -> "Table":
+        """Refuse a table without columns, which serves only a model with an intercept."""
+        if not self.names:
+            raise InputError(
+                f"X has 0 feature(s) (shape=({self.n_rows}, 0)) while a minimum of 1 is required."
+            )
+        return self
 
     def take(self, rows: Integers | slice) -> "Table":
         """Return the rows at some positions."""
@@ -142,9 +161,8 @@ class Table:
                     f"column {quote(self.names[column])} must hold numbers, but has the text "
                     f"{listing(words, 3)}; convert or drop the column"
                 )
-        return values.astype(object if self.kinds[column] == "category" else values.dtype).to_numpy(
-            dtype=float, na_value=np.nan
-        )
+            values = values.astype(object)
+        return values.to_numpy(np.float32 if values.dtype == "Float32" else float, na_value=np.nan)
 
     def parts(self, columns: Sequence[int] | None = None) -> list[np.ndarray]:
         """Return numeric columns (by default all) as few arrays as can stand side by side."""
@@ -152,6 +170,20 @@ class Table:
         if self.matrix is not None and (columns is None or list(columns) == list(every)):
             return [self.matrix]
         return [self.numbers(column) for column in (every if columns is None else columns)]
+
+    def epsilons(self) -> tuple[float, ...]:
+        """Return each column's machine epsilon if it was stored in less than float64, and else 0.
+
+        A float32 column that was widened since, as one from a Parquet file is, shows by its values.
+        """
+        if self.matrix is not None:
+            return tuple(_epsilons(self.matrix[:_ROWS_FOR_PRECISION]))
+        return tuple(
+            _epsilons(self.numbers(at)[:_ROWS_FOR_PRECISION, None])[0]
+            if values.dtype.kind == "f"
+            else 0.0
+            for at, values in enumerate(self.series)
+        )
 
     def labels(self, column: int) -> Labels:
         """Return a column of any kind as labels."""
@@ -202,6 +234,16 @@ def refuse_cells(found: Mask, what: str, fault: str, remedy: str) -> None:
         raise InputError(f"{what} has {cells}, the first ", Row(int(found.argmax())), "; ", remedy)
 
 
+def _epsilons(rows: np.ndarray) -> list[float]:
+    if rows.dtype.kind != "f" or rows.itemsize < 8:
+        return [float(np.finfo(rows.dtype).eps) if rows.dtype.kind == "f" else 0.0] * rows.shape[1]
+    with np.errstate(all="ignore"):
+        single = (rows.astype(np.float32) == rows).all(axis=0)
+        if single.any():  # whole numbers and short binary fractions are exact in any type
+            single &= (rows * 256 % 1 > 0).any(axis=0)
+    return np.where(single, float(np.finfo(np.float32).eps), 0.0).tolist()
+
+
 def _kind(values: Any, name: str) -> Kind:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return "category"
@@ -237,73 +279,60 @@ def _kind(values: Any, name: str) -> Kind:
     )
 
 
-def from_narwhals(values: Any) -> Any:
-    """Turn a Polars or Arrow column into a pandas series, or a frame into a dict of them."""
-    import narwhals.stable.v2 as nw
-
-    def convert(series: Any) -> Any:
-        if series.dtype == nw.Categorical:  # unlike an Enum's, these levels are not declared
-            series = series.cast(nw.String)
-        if series.dtype.is_integer() or series.dtype.is_float():
-            return pd.Series(series.to_numpy(), name=series.name or None, copy=False)
-        return series.to_pandas()
-
-    wrapped = nw.from_native(values, allow_series=True, pass_through=True)
-    if isinstance(wrapped, nw.LazyFrame):
-        raise InputError("a lazy frame has no rows yet; call collect() on it")
-    if isinstance(wrapped, nw.DataFrame):
-        return {series.name: convert(series) for series in wrapped.iter_columns()}
-    return convert(wrapped) if isinstance(wrapped, nw.Series) else values
-
-
-def as_array(values: Any, what: str) -> np.ndarray:
-    """Convert to an array, keeping numbers as numbers where they stand beside text."""
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"the rows of {what} differ in length") from error
-    if array.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: {what} must hold real numbers")
-    return np.asarray(values, dtype=object) if array.dtype.kind in "UST" else array
-
-
 @lru_cache(maxsize=8)
 def _unnamed(n_columns: int) -> Schema:
     return Schema(names=tuple(f"x{index}" for index in range(n_columns)), named=False)
 
 
-def _from_series(names: Sequence[Any], series: Sequence[Any], *, flat: bool = False) -> Table:
+def _from_series(
+    names: Sequence[Any], columns: Iterable[Any], index: Any = None, *, flat: bool = False
+) -> Table:
     schema = Schema(names=tuple(map(str, names)), named=True)
-    if list(names) in ([None], list(range(len(names)))):
+    if names and list(names) in ([None], list(range(len(names)))):
         schema = _unnamed(len(names))
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
         raise InputError(f"more than one column is called {listing(repeated)}; rename them")
-    lengths = {len(values) for values in series}
+    series = tuple(map(as_series, columns))
+    lengths = {len(values) for values in series} or {0 if index is None else len(index)}
     if len(lengths) > 1:
         raise InputError(f"the columns of X differ in length: {listing(sorted(lengths))}")
-    return Table(schema, max(lengths, default=0), series=tuple(series), flat=flat)
+    return Table(schema, lengths.pop(), series=series, flat=flat, index=index)
+
+
+def check_pairing(X: Any, **columns: Any) -> None:
+    """Warn where the indexes of X and of the columns beside it show their rows to be mispaired."""
+    first, name = X.index if isinstance(X, Table) else index_of(X), "X"
+    for other, values in columns.items():
+        if first is None:
+            first, name = index_of(values), other
+        elif is_reordered(first, index_of(values)):
+            warn(
+                f"The indexes of {name} and {other} hold the same labels in different orders, and "
+                "rows are paired by position. To pair them by label, reindex one by the other; if "
+                "the positions are right, give one as an array."
+            )
 
 
 def _convert(X: Any) -> Table:
     if is_partitioned(X):
         raise InputError(
-            "only fit and prediction by the estimators that can merge take a Dask collection as X; "
-            "call compute() on it, or on a sample of it"
+            "X is a Dask collection, which only the estimators that can merge take, to fit, "
+            "predict and score; call compute() on it, or on a sample of it"
         )
     if issparse(X):
         if X.ndim != 2 or X.dtype.kind == "c":
             raise InputError("sparse input must be a two-dimensional matrix of real numbers")
         return Table(_unnamed(X.shape[1]), X.shape[0], csr_array(X))
-    if not isinstance(X, np.ndarray | list | tuple | dict | pd.DataFrame | pd.Series):
-        X = from_narwhals(X)
+    index, X = index_of(X), as_pandas(X)
     if isinstance(X, pd.Series):
-        return _from_series([X.name], [X], flat=True)
+        return _from_series([X.name], [X], index, flat=True)
     if isinstance(X, pd.DataFrame):
-        return _from_series(list(X.columns), [values for _, values in X.items()])
+        index = X.index if X.columns.empty else index
+        return _from_series(list(X.columns), [values for _, values in X.items()], index)
     if isinstance(X, dict):
-        return _from_series(list(X), [pd.Series(values, copy=False) for values in X.values()])
+        check_pairing(None, **{f"column {quote(name)}": values for name, values in X.items()})
+        index = next((each.index for each in X.values() if isinstance(each, pd.Series)), None)
+        return _from_series(list(X), X.values(), index).require_columns()
     array = as_array(X, "X")
     if array.ndim not in (1, 2):
         raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}")
@@ -315,7 +344,7 @@ def _convert(X: Any) -> Table:
 
 
 def as_table(X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
-    """View the user's ``X`` as a `Table`, which may have no rows.
+    """View the user's ``X`` as a `Table`, which may have no rows or, from a frame, no columns.
 
     Parameters
     ----------
@@ -325,10 +354,8 @@ def as_table(X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
         Accept a SciPy sparse matrix.
     """
     table = X if isinstance(X, Table) else _convert(X)
-    if not table.names:
-        raise InputError(
-            f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
-        )
+    if not table.schema.named:
+        table.require_columns()
     if table.flat and not flat:
         raise InputError(
             "X must be a table, but is one-dimensional. Reshape your data: X.reshape(-1, 1) for "

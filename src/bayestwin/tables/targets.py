@@ -140,7 +140,7 @@ def take_rows(values: Any, rows: np.ndarray) -> Any:
     table = as_table(values, flat=True, sparse=True).take(rows)
     if table.matrix is not None:
         return table.matrix[:, 0] if table.flat else table.matrix
-    frame = pd.concat(table.series, axis=1)
+    frame = pd.DataFrame(dict(enumerate(table.series)), range(table.n_rows))
     frame.columns = table.names if table.schema.named else range(len(table.names))
     if table.flat:
         return frame.iloc[:, 0].rename(table.names[0] if table.schema.named else None)

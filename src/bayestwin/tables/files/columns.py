@@ -103,8 +103,8 @@ class Column:
         if suspects.true_count and (codes := matching(cells, _CODE)).any():
             at = int(codes.argmax())
             raise InputError(
-                f"row {rows[at]}, column {quote(self._name)}: {quote(cells[at].as_py())} looks like "
-                "a code among numbers; set ",
+                f"row {rows[at]}, column {quote(self._name)}: {quote(cells[at].as_py())} looks "
+                "like a code among numbers; set ",
                 Option("types", {self._name: "text"}),
                 " to keep its zeros, or 'number'",
             )
