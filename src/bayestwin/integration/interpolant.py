@@ -1,0 +1,130 @@
+"""The continuous density behind a lattice's weights, for draws, normal scores and marginals.
+
+The square root of the density is interpolated by sinc functions. Its square is never negative, and
+since the sinc functions are orthonormal, an axis is integrated out by summing squares along it.
+"""
+
+import numpy as np
+
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.integration.marginals import Curve
+from bayestwin.integration.rule import Batched
+
+_CELLS_AT_ONCE = 2**21
+_KNOTS = 161
+
+
+class Interpolant:
+    """A density over the lattice's indices, which here take any real value."""
+
+    def __init__(self, indices: Integers, weights: Floats) -> None:
+        self._low = indices.min(axis=0)
+        self._nodes = tuple((indices - self._low).T)
+        self._root = np.zeros(np.ptp(indices, axis=0) + 1)
+        self._root[self._nodes] = np.sqrt(weights) if self._nodes else 1
+
+    def _cells(self, axis: int, parts: int) -> tuple[Floats, Floats]:
+        """Cut each step of an axis into parts. Return their ends, and the sincs at their middles."""
+        length = self._root.shape[axis]
+        ends = np.arange(parts * (length - 1) + 1) / parts
+        return ends, np.sinc((ends[:-1, None] + ends[1:, None]) / 2 - np.arange(length))
+
+    def transport(self, given: Floats, *, to_uniform: bool) -> Floats:
+        """Apply Rosenblatt's transform to rows of indices, or its inverse to uniform variates."""
+        result = np.empty_like(given)
+        size = given.shape[1]
+        if not size:
+            return result
+        cells = [self._cells(axis, 8 if axis else 32) for axis in range(size)]
+        ends, sincs = cells[0]
+        first = self._root.reshape(len(self._root), -1)
+        masses = np.vecdot(sincs @ (first @ first.T), sincs)
+        cdf = np.append(0, masses.cumsum() / masses.sum())
+        ends = ends + self._low[0]
+        result[:, 0] = np.interp(given[:, 0], *((ends, cdf) if to_uniform else (cdf, ends)))
+        stride = max(1, _CELLS_AT_ONCE // (8 * first.shape[1]))
+        for start in range(0, len(given), stride):
+            rows, root = slice(start, start + stride), first
+            for axis in range(1, size):
+                length = self._root.shape[axis - 1]
+                place = (given if to_uniform else result)[rows, axis - 1] - self._low[axis - 1]
+                at = _sincs(np.clip(place, 0, length - 1), length)
+                root = at @ root if axis == 1 else np.vecmat(at, root)
+                root = root.reshape(len(at), self._root.shape[axis], -1)
+                result[rows, axis] = self._along(
+                    axis, root, cells[axis], given[rows, axis], to_uniform
+                )
+        return result
+
+    def _along(
+        self, axis: int, root: Floats, cells: tuple[Floats, Floats], given: Floats, to_uniform: bool
+    ) -> Floats:
+        """Apply each row's conditional CDF along one axis, or its inverse."""
+        ends, sincs = cells
+        if root.shape[2] == 1:
+            masses = (root[..., 0] @ sincs.T) ** 2
+        else:
+            masses = np.vecdot(sincs @ (root @ root.mT), sincs)
+        cdf, rows = masses.cumsum(axis=1), np.arange(len(given))
+        if to_uniform:
+            place = np.clip(given - self._low[axis], 0, ends[-1]) / ends[1]
+            cell = np.minimum(np.nan_to_num(place).astype(int), len(sincs) - 1)
+            return (cdf[rows, cell] - (cell + 1 - place) * masses[rows, cell]) / cdf[:, -1]
+        wanted = given * cdf[:, -1]
+        cell = (cdf < wanted[:, None]).sum(axis=1)
+        short = (cdf[rows, cell] - wanted) / masses[rows, cell]
+        return self._low[axis] + (cell + 1 - short) * ends[1]
+
+    def curves(self, function: Batched, values: Floats) -> list[Curve]:
+        """Return the distribution of each value of a function of the indices.
+
+        Each is integrated along the lines of the axis on which it changes most. What is left to sum
+        over the other axes is then smooth, although the region below a quantile has a sharp edge.
+        """
+        if not self._nodes:
+            return [Curve(value, np.ones(1)) for value in values.T]
+        box, changes = np.full(self._root.shape, np.nan), []
+        for value in values.T:
+            box[self._nodes] = value
+            changes.append([
+                np.nansum(abs(np.diff(box, axis=axis, prepend=np.nan)) * self._root**2)
+                for axis in range(box.ndim)
+            ])  # fmt: skip
+        axes, curves = np.argmax(changes, axis=1), {}
+        for axis in np.unique(axes):
+            ends, sincs = self._cells(axis, max(64 >> box.ndim, 8))
+            masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
+            *line, cell = np.nonzero(masses > 1e-10 * masses.max())
+            low, high = (
+                function(self._low + np.insert(np.column_stack([*line, at])[:, :-1], axis, at, 1))
+                for at in (ends[cell], ends[cell + 1])
+            )
+            for entry in np.flatnonzero(axes == axis):
+                curves[entry] = _spread(low[:, entry], high[:, entry], masses[*line, cell])
+        return [curves[entry] for entry in range(len(axes))]
+
+
+def _sincs(places: Floats, length: int) -> Floats:
+    """Return ``sinc(place - node)`` for each node, with one sine for each place."""
+    places = np.where(places == np.rint(places), places + 1e-9, places)
+    signs = 1 - 2 * (np.arange(length) % 2)
+    return np.sin(np.pi * places)[:, None] / np.pi * signs / (places[:, None] - np.arange(length))
+
+
+def _spread(one: Floats, other: Floats, masses: Floats) -> Curve:
+    """Return the distribution of masses, each of which is spread evenly between two values."""
+    finite = np.isfinite(one + other)
+    low, high = np.minimum(one, other)[finite], np.maximum(one, other)[finite]
+    order = np.argsort(low + high)
+    low, high, masses = low[order], high[order], masses[finite][order] / masses[finite].sum()
+    # Knots even in logit follow the tails, and knots even in value follow a gap between modes.
+    levels = 1 / (1 + np.exp(np.sinh(np.linspace(3.6, -3.6, _KNOTS))))
+    knots = high[np.minimum(np.searchsorted(masses.cumsum(), levels), len(high) - 1)]
+    knots = np.unique([*knots, *np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2)])
+    first, last = np.searchsorted(knots, low, "right"), np.searchsorted(knots, high)
+    cdf = np.bincount(last, masses, len(knots) + 1).cumsum()[:-1]
+    while (cut := first < last).any():
+        low, high, masses, first, last = (each[cut] for each in (low, high, masses, first, last))
+        cdf += np.bincount(first, masses * (knots[first] - low) / (high - low), len(knots))
+        first = first + 1
+    return Curve(knots, cdf)

@@ -1,0 +1,270 @@
+"""Quadrature over a few scalars: the trapezoid rule on a lattice that grows to fit the density.
+
+The scalars are whitened at the greatest peak and each axis is stretched by ``2 sinh(u / 2)``, so
+that tails fall fast in u. There the rule's error falls geometrically with the step (Trefethen and
+Weideman, "The exponentially convergent trapezoidal rule", SIAM Review 56, 2014).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayestwin._support.typing import Floats, Integers, Mask
+from bayestwin.errors import ImproperPosteriorError
+from bayestwin.integration.interpolant import Interpolant
+from bayestwin.integration.marginals import Interpolated
+from bayestwin.integration.peaks import Peak
+from bayestwin.integration.rule import (
+    WORST_ERROR,
+    Batched,
+    Conditional,
+    IntegrationError,
+    Rule,
+    name_of,
+    weighted_moments,
+)
+
+MOST_SCALARS = 4
+# By the number of scalars: the first step, the error to aim for, and the fall in log weight at
+# which the lattice ends.
+_PLANS = {
+    0: (1, 1, 1),
+    1: (0.35, 1e-6, 22),
+    2: (0.6, 1e-4, 18),
+    3: (0.8, 5e-4, 15),
+    4: (1, 3e-3, 13),
+}
+_DEEPEST = 50.0  # the fall to which a moment's tail is followed
+_FARTHEST = 40.0  # in u, which is 5e8 sds
+_LONGEST_AXIS = 800
+_MOST_CELLS = 20_000_000
+_UNBOUNDED = 0.01  # the share of a moment on the lattice's edge at which it is taken not to exist
+_BASE = 2**15  # nodes are keyed by their indices, as digits in this base
+
+
+@dataclass(frozen=True)
+class _Chart:
+    """The map between the scalars and the lattice's indices."""
+
+    peak: Peak
+    step: float
+
+    def points(self, indices: Floats | Integers) -> Floats:
+        return self.peak.point + 2 * np.sinh(indices * self.step / 2) @ self.peak.root.T
+
+    def indices(self, points: Floats) -> Floats:
+        return 2 * np.arcsinh(self.peak.whiten(points) / 2) / self.step
+
+    def log_volumes(self, indices: Integers) -> Floats:
+        widths = np.log(self.step * np.cosh(indices * self.step / 2)).sum(axis=1)
+        return widths + np.linalg.slogdet(self.peak.root)[1]
+
+    def resolves(self, other: Peak) -> bool:
+        """Say whether nodes lie within an sd of each other at another peak."""
+        widths = self.step * np.cosh(self.indices(other.point[None]) * self.step / 2)
+        edges = np.linalg.solve(other.root, self.peak.root * widths)
+        return bool(np.linalg.norm(edges, axis=0).max(initial=0) <= 1.01)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Lattice(Rule):
+    """A density integrated by quadrature. ``edge`` marks the nodes that lack a neighbour."""
+
+    method = "quadrature"
+    chart: _Chart
+    indices: Integers
+    edge: Mask
+
+    @cached_property
+    def _interpolant(self) -> Interpolant:
+        return Interpolant(self.indices, self.weights)
+
+    def tails(self, means: Floats, variances: Floats | float) -> tuple[Floats, Floats]:
+        """Return the shares of each mean absolute deviation and variance that lie on the edge."""
+        squares = weighted_moments(self.weights, means, variances)[2]
+        with np.errstate(invalid="ignore"):
+            first, second = (
+                (self.weights * self.edge) @ power / np.maximum(self.weights @ power, 1e-300)
+                for power in (np.sqrt(squares), squares)
+            )
+        return first, second
+
+    def moments(self, means: Floats, variances: Floats | float = 0.0) -> tuple[Floats, Floats]:  # noqa: D102
+        mean, sd, _ = weighted_moments(self.weights, means, variances)
+        first, second = self.tails(means, variances)
+        return np.where(first < _UNBOUNDED, mean, np.nan), np.where(second < _UNBOUNDED, sd, np.nan)
+
+    def marginals(self, function: Batched) -> Interpolated:  # noqa: D102
+        values = function(self.points)
+        curves = self._interpolant.curves(lambda at: function(self.chart.points(at)), values)
+        return Interpolated(curves, self.moments(values))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:  # noqa: D102
+        uniform = rng.random((size, self.points.shape[1]))
+        return self.chart.points(self._interpolant.transport(uniform, to_uniform=False))
+
+    def normal_scores(self, points: Floats) -> Floats:  # noqa: D102
+        uniform = self._interpolant.transport(self.chart.indices(points), to_uniform=True)
+        return special.ndtri(np.clip(uniform, 1e-10, 1 - 1e-10))
+
+    def scored(self) -> Integers:  # noqa: D102
+        return np.arange(self.points.shape[1])
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def _grow(
+    conditional: Conditional,
+    chart: _Chart,
+    seeds: Floats,
+    most_nodes: int,
+    names: Sequence[str] | None,
+) -> Lattice:
+    """Add the neighbours of each node that matters, to the mass or to a variance, until none does."""
+    size = seeds.shape[1]
+    depth, digits = _PLANS[size][2], _BASE ** np.arange(size)
+    beside = np.concatenate([digits, -digits])
+    moves = np.outer(np.arange(1, 7 if size == 1 else 2), beside).ravel()
+    keys = new = np.unique((np.rint(chart.indices(seeds)).astype(int) + _BASE // 2) @ digits)
+    batches, yardstick = [], None
+    spent, excess = np.zeros(0, dtype=bool), np.zeros(0)
+    while len(new):
+        indices = new[:, None] // digits % _BASE - _BASE // 2
+        if len(keys) > most_nodes:
+            raise _TooLargeError
+        log_density, means, variances = conditional(chart.points(indices))
+        valid = np.isfinite(log_density) & np.isfinite(means + variances).all(axis=1)
+        valid &= (abs(indices) * chart.step < _FARTHEST).all(axis=1)
+        logs = np.where(valid, log_density + chart.log_volumes(indices), -np.inf)
+        batches.append((indices, logs, means, variances))
+        logs = np.concatenate([batch[1] for batch in batches])
+        fall = logs.max() - logs
+        spent = np.pad(spent, (0, len(new)))
+        new = np.setdiff1d((keys[~spent & (fall < depth), None] + moves).ravel(), keys)
+        if yardstick is None and not len(new):
+            means, variances = (np.concatenate([batch[at] for batch in batches]) for at in (2, 3))
+            bulk = fall < 8
+            yardstick = weighted_moments(special.softmax(logs[bulk]), means[bulk], variances[bulk])
+        if yardstick is not None:
+            mean, sd, _ = yardstick
+            squares = ((means - mean) ** 2 + variances)[:, sd > 0] / sd[sd > 0] ** 2
+            excess = np.append(excess, np.log(np.max(squares / 10, axis=1, initial=1)))
+            wanted = fall < np.minimum(depth + excess, _DEEPEST)
+            new = np.setdiff1d((keys[wanted & ~spent, None] + moves).ravel(), keys)
+        spent |= fall < depth
+        keys = np.append(keys, new)
+
+    indices, logs, means, variances = map(np.concatenate, zip(*batches, strict=True))
+    kept = logs > logs.max() - 2 * _DEEPEST
+    weights = special.softmax(logs)
+    walls = np.isin(keys[:, None] + beside, keys[np.isinf(logs)]) * weights[:, None]
+    if not walls.sum() < 1e-4:
+        node, side = np.unravel_index(np.nan_to_num(walls).argmax(), walls.shape)
+        name = name_of(chart.peak.root[:, side % size], names)
+        if abs(indices[node] * chart.step).max() > 6:
+            raise ImproperPosteriorError(
+                f"the posterior seems to be improper: its density does not fall away along {name}; "
+                "give that a proper prior"
+            )
+        raise IntegrationError(f"the density ends abruptly, or cannot be computed, along {name}")
+    extent = np.ptp(indices[kept], axis=0) + 1
+    if extent.max(initial=0) > _LONGEST_AXIS or extent.prod() > _MOST_CELLS:
+        raise _TooLargeError
+    return Lattice(
+        points=chart.points(indices[kept]),
+        weights=weights[kept],
+        means=means[kept],
+        variances=variances[kept],
+        log_integral=float(special.logsumexp(logs)),
+        error=0.0,
+        chart=chart,
+        indices=indices[kept],
+        edge=~np.isin(keys[kept, None] + beside, keys[np.isfinite(logs)]).all(axis=1),
+    )
+
+
+def _change(coarse: Lattice, fine: Lattice) -> float:
+    """Return the greatest change between two lattices, in sds."""
+    mean, sd = fine.moments(fine.means, fine.variances)
+    # Where there is no sd, measure by the bulk.
+    bulk = fine.weights > 1e-3 * fine.weights.max()
+    centre, unit, _ = weighted_moments(
+        fine.weights[bulk] / fine.weights[bulk].sum(), fine.means[bulk], fine.variances[bulk]
+    )
+    unit = np.where(np.isnan(sd), unit, sd)
+    varies = unit > 1e-13 * abs(centre)
+    normal = varies & (fine.variances > 0).all(axis=0) & (coarse.variances > 0).all(axis=0)
+
+    def figures(lattice: Lattice) -> Floats:
+        moments = np.array(weighted_moments(lattice.weights, lattice.means, lattice.variances)[:2])
+        moments = np.where(np.isnan([mean, sd]), 0, moments)[:, varies] / unit[varies]
+        # A mixture of normals that are narrow beside the step has right moments but a bumpy CDF.
+        at = (centre + np.array([[[-1.1]], [[0.9]]]) * unit)[..., normal]
+        scores = (at - lattice.means[:, normal]) / np.sqrt(lattice.variances[:, normal])
+        cdfs = lattice.weights @ special.ndtr(scores)
+        place = lattice.weights @ (lattice.indices * lattice.chart.step)
+        return np.concatenate([moments.ravel(), 4 * cdfs.ravel(), place, [lattice.log_integral]])
+
+    return float(abs(figures(fine) - figures(coarse)).max())
+
+
+def _truncation(lattice: Lattice) -> float:
+    """Return the share of the mass, or of a moment that exists, on the lattice's edge."""
+    shares = np.concatenate(lattice.tails(lattice.means, lattice.variances))
+    return float(shares[shares < _UNBOUNDED].max(initial=lattice.weights @ lattice.edge))
+
+
+def quadrature(
+    conditional: Conditional,
+    peaks: Sequence[Peak],
+    *,
+    names: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    most_nodes: int = 60_000,
+) -> Lattice:
+    """Integrate on ever finer lattices, until two agree to ``tolerance`` or one is too large.
+
+    The error reported is the last change, which is mostly the error of the coarser lattice, plus
+    what lies on the edge. See `integrate` for the arguments.
+    """
+    first, size = peaks[0], len(peaks[0].point)
+    # With a triangular root, each normal score is one scalar's given those before it.
+    upper = np.linalg.qr(first.root.T, mode="r")
+    first = replace(first, root=upper.T * np.sign(upper.diagonal()))
+    step, aim, _ = _PLANS[size]
+    seeds = np.array([peak.point for peak in peaks])
+    last, best = None, None
+    while step > 0.005:
+        chart = _Chart(first, step)
+        step *= 0.6 if size < 3 else 0.75
+        if not all(chart.resolves(peak) for peak in peaks[1:]):
+            continue
+        try:
+            with np.errstate(all="ignore"):
+                lattice = _grow(conditional, chart, seeds, most_nodes, names)
+        except _TooLargeError:
+            break
+        if last is not None:
+            change, truncation = _change(last, lattice), _truncation(lattice)
+            # Past a kink the changes fall slowly and unevenly, so that one may be small by luck.
+            floor = best.error / 10 if best else 1e-12
+            best = replace(lattice, error=max(change, floor) + truncation)
+            if max(change, floor) <= max(tolerance or aim, truncation):
+                break
+        if len(lattice.weights) * (chart.step / step) ** size > most_nodes:
+            break
+        last, seeds = lattice, np.vstack([seeds[: len(peaks)], lattice.points[~lattice.edge]])
+    if best is not None and best.error <= WORST_ERROR:
+        return best
+    if len(peaks) > 1:
+        raise IntegrationError(
+            f"the posterior has {len(peaks)} modes, which differ in "
+            f"{name_of(peaks[1].point - first.point, names)} and lie too far apart to be weighed"
+        )
+    reached = f"is {best.error:.2g} sd" if best else "is unknown"
+    raise IntegrationError(f"the error of quadrature {reached} at {most_nodes:,} nodes")

@@ -1,0 +1,201 @@
+"""The marginals of an integrated density: mixtures over its nodes, and tables of its CDFs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayestwin._support.numerics import bisect
+from bayestwin._support.typing import Floats
+from bayestwin.marginals import Family, Marginals
+
+# The methods below are documented on `Marginals`.
+# ruff: noqa: D102
+
+_CELLS_AT_ONCE = 2**21
+_KNOTS = 64
+
+
+def _monotone(x: Floats, y: Floats) -> Any:
+    from scipy.interpolate import PchipInterpolator
+
+    return PchipInterpolator(x, y)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Marginals):
+    """Mixtures of one family over m nodes.
+
+    Attributes
+    ----------
+    weights
+        Of shape (m,), summing to 1.
+    family, fields
+        A class such as ``StudentT``, and its arguments, each of shape (m, k).
+    moments
+        The k means and sds.
+    """
+
+    weights: Floats
+    family: type[Family]
+    fields: Sequence[Floats]
+    moments: tuple[Floats, Floats]
+
+    def __len__(self) -> int:
+        return len(self.moments[0])
+
+    @cached_property
+    def _components(self) -> Family:
+        return self.family(*self.fields)
+
+    def _average(self, method: Callable[[Floats], Floats], x: Any) -> Floats:
+        x = np.asarray(x, dtype=float) + np.zeros(len(self))
+        nodes, rows = len(self.weights), x.reshape(-1, len(self))
+        total = np.empty_like(rows)
+        stride = max(1, _CELLS_AT_ONCE // (nodes * len(self)))
+        for start in range(0, len(rows), stride):
+            values = method(np.tile(rows[start : start + stride], nodes))
+            total[start : start + stride] = self.weights @ values.reshape(-1, nodes, len(self))
+        return total.reshape(x.shape)
+
+    def take(self, indices: ArrayLike) -> "Mixture":
+        at = np.atleast_1d(np.asarray(indices, dtype=int))
+        fields = [field[:, at] for field in np.broadcast_arrays(*self.fields)]
+        mean, sd = self.moments
+        return Mixture(self.weights, self.family, fields, (mean[at], sd[at]))
+
+    def mean(self) -> Floats:
+        return self.moments[0]
+
+    def sd(self) -> Floats:
+        return self.moments[1]
+
+    def logpdf(self, x: Any) -> Floats:
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.log(self._average(lambda at: np.exp(self._components.logpdf(at)), x))
+
+    def cdf(self, x: Any) -> Floats:
+        return np.minimum(self._average(self._components.cdf, x), 1)
+
+    def sf(self, x: Any) -> Floats:
+        return np.minimum(self._average(self._components.sf, x), 1)
+
+    def quantile(self, probability: Any) -> Floats:
+        probability = self._checked(probability) + np.zeros(len(self))
+        rows = [self._quantile(row) for row in probability.reshape(-1, len(self))]
+        return np.reshape(rows, probability.shape)
+
+    def _quantile(self, probability: Floats) -> Floats:
+        """Use Newton's method on the normal score, within the components' own quantiles."""
+        nodes = len(self.weights)
+        each = self._components.quantile(np.tile(probability, nodes)).reshape(nodes, -1)
+        low, high, x = each.min(axis=0), each.max(axis=0), each[self.weights.argmax()]
+        wanted = special.ndtri(probability)
+        with np.errstate(all="ignore"):
+            for _ in range(100):
+                score = super().normal_scores(x[None])[0]
+                settled = ~(abs(score - wanted) > 1e-9) | np.isinf(wanted)
+                low, high = np.where(score < wanted, x, low), np.where(score < wanted, high, x)
+                slope = np.exp(self.logpdf(x) + score**2 / 2) * np.sqrt(2 * np.pi)
+                newton = x + (wanted - score) / slope
+                new = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
+                if (settled | (new == x)).all():
+                    break
+                x = np.where(settled, x, new)
+        return x
+
+    def normal_scores(self, x: Floats) -> Floats:
+        """Interpolate among many draws, since each exact score is a sum over all the nodes."""
+        rows = x.reshape(-1, len(self))
+        if len(rows) <= 4 * _KNOTS or not np.isfinite(rows).all():
+            return super().normal_scores(x)
+        ranks = special.ndtr(np.linspace(-1, 1, _KNOTS) * special.ndtri(1 - 1 / len(rows)))
+        knots = np.sort(rows, axis=0)[np.unique([0, *(ranks * len(rows)).astype(int)[:-1], -1])]
+        exact, scores = super().normal_scores(knots), np.empty_like(rows)
+        for entry, values in enumerate(rows.T):
+            at, first = np.unique(knots[:, entry], return_index=True)
+            known = exact[first, entry]
+            scores[:, entry] = _monotone(at, known)(values) if len(at) > 1 else known
+        return scores.reshape(x.shape)
+
+
+class Curve:
+    """One distribution, as a monotone curve from values to normal scores through some knots."""
+
+    def __init__(self, knots: Floats, probabilities: Floats) -> None:
+        scores = special.ndtri(np.maximum.accumulate(np.clip(probabilities, 1e-12, 1 - 1e-12)))
+        self.knots, first = np.unique(knots, return_index=True)
+        self.constant = len(self.knots) == 1
+        self._scores = scores[first]
+        self._curve = None if self.constant else _monotone(self.knots, self._scores)
+
+    def score(self, x: Floats) -> Floats:
+        """Return normal scores. Past the knots the tails are unknown, and scores grow slowly."""
+        if self._curve is None:
+            return np.where(x < self.knots[0], -np.inf, np.inf)
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        beyond = (x - inside) / np.ptp(self.knots)
+        return self._curve(inside) + np.arcsinh(np.ptp(self._scores) * beyond)
+
+    def logpdf(self, x: Floats) -> Floats:
+        """Return the log density, which is taken as nil past the knots."""
+        if self._curve is None:
+            return np.where(x == self.knots[0], np.inf, -np.inf)
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        with np.errstate(divide="ignore"):
+            slope = np.log(np.where(inside == x, np.maximum(self._curve(inside, 1), 0), 0))
+        return slope - (self._curve(inside) ** 2 + np.log(2 * np.pi)) / 2
+
+    def quantile(self, probability: Floats) -> Floats:
+        """Return quantiles, which stay within the knots."""
+        wanted = special.ndtri(probability)
+        above = np.searchsorted(self._scores, wanted)
+        low, high = self.knots[np.clip([above - 1, above], 0, len(self.knots) - 1)]
+        return np.mean(bisect(lambda x: self.score(x) < wanted, low, high), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Interpolated(Marginals):
+    """Distributions whose CDFs are known at some knots, and whose moments are known apart."""
+
+    curves: Sequence[Curve]
+    moments: tuple[Floats, Floats]
+
+    def __len__(self) -> int:
+        return len(self.curves)
+
+    def _each(self, method: Callable[[Curve, Floats], Floats], x: Any) -> Floats:
+        x = np.asarray(x, dtype=float) + np.zeros(len(self))
+        for entry, curve in enumerate(self.curves):
+            x[..., entry] = method(curve, x[..., entry])
+        return x
+
+    def take(self, indices: ArrayLike) -> "Interpolated":
+        at = np.atleast_1d(np.asarray(indices, dtype=int))
+        mean, sd = self.moments
+        return Interpolated([self.curves[entry] for entry in at], (mean[at], sd[at]))
+
+    def mean(self) -> Floats:
+        return self.moments[0]
+
+    def sd(self) -> Floats:
+        return self.moments[1]
+
+    def logpdf(self, x: Any) -> Floats:
+        return self._each(Curve.logpdf, x)
+
+    def cdf(self, x: Any) -> Floats:
+        return special.ndtr(self._each(Curve.score, x))
+
+    def sf(self, x: Any) -> Floats:
+        return special.ndtr(-self._each(Curve.score, x))
+
+    def quantile(self, probability: Any) -> Floats:
+        return self._each(Curve.quantile, self._checked(probability))
+
+    def normal_scores(self, x: Floats) -> Floats:
+        return self._each(Curve.score, x)

@@ -1,0 +1,180 @@
+"""The local maxima of a log density, by Newton's method from many starts at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayestwin._support.typing import Floats
+from bayestwin.errors import ImproperPosteriorError
+from bayestwin.integration.rule import Batched, IntegrationError, name_of
+
+_STEP = 0.02  # of finite differences, in sds
+_MULTIPLES = np.array([1 / 256, 1 / 32, 1 / 4, 1, 2.5, 8, 32])
+_ITERATIONS = 100
+NEGLIGIBLE = 16.0  # a fall in log mass past which a peak does not count
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A local maximum, its log density, and a square root of the covariance near it.
+
+    ``root @ root.T`` is roughly the inverse of minus the Hessian.
+    """
+
+    point: Floats
+    root: Floats
+    log_density: float = 0.0
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation to the log integral, less a constant."""
+        return self.log_density + float(np.linalg.slogdet(self.root)[1])
+
+    def whiten(self, points: Floats) -> Floats:
+        """Return the deviations of points (m, d) from the peak, in its sds."""
+        return np.linalg.solve(self.root, (points - self.point).T).T
+
+
+def _at(function: Batched, points: Floats) -> Floats:
+    values = function(points.reshape(-1, points.shape[-1]))
+    return values.reshape(*points.shape[:-1], *values.shape[1:])
+
+
+def _derivatives(
+    log_density: Batched, gradient: Batched | None, x: Floats, value: Floats, basis: Floats
+) -> tuple[Floats, Floats]:
+    """Return slopes and Hessians along the columns of each start's basis."""
+    size = x.shape[1]
+    steps = _STEP * basis.mT
+    if gradient is not None:
+        slopes = _at(gradient, x[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])) @ basis
+        hessian = (slopes[:, 1 : size + 1] - slopes[:, size + 1 :]) / (2 * _STEP)
+        return slopes[:, 0], (hessian + hessian.mT) / 2
+    first, second = np.triu_indices(size, 1)
+    steps = np.hstack([steps, steps[:, first] + steps[:, second]])
+    up, down = _at(log_density, np.stack([x[:, None] + steps, x[:, None] - steps])) - value[:, None]
+    bends = (up + down) / _STEP**2
+    hessian = bends[:, :size, None] * np.eye(size)
+    mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
+    hessian[:, first, second] = hessian[:, second, first] = mixed
+    return (up - down)[:, :size] / (2 * _STEP), hessian
+
+
+def climb(
+    log_density: Batched, starts: Floats, gradient: Batched | None = None
+) -> tuple[list[Peak], list[Peak]]:
+    """Climb from each start. Return the peaks reached, and the ends of climbs that found none.
+
+    Each Hessian is measured in the coordinates that the last one whitened, so units do not matter.
+    """
+    x = np.array(starts, dtype=float, ndmin=2)
+    peaks: list[Peak] = []
+    with np.errstate(all="ignore"):
+        value = log_density(x)
+        x, value = x[np.isfinite(value)], value[np.isfinite(value)]
+        basis = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+        for _ in range(_ITERATIONS):
+            if not len(x):
+                break
+            slope, hessian = _derivatives(log_density, gradient, x, value, basis)
+            lost = ~np.isfinite(hessian).all(axis=(1, 2)) | ~np.isfinite(slope).all(axis=1)
+            slope[lost], hessian[lost] = 0, -100 * np.eye(x.shape[1])
+            curvature, axes = np.linalg.eigh(-hessian)
+            turn = axes / np.sqrt(np.clip(abs(curvature), 1e-2, 1e12))[:, None]
+            basis, slope = basis @ turn, np.vecmat(slope, turn)
+            trials = x[:, None] + _MULTIPLES[:, None] * np.matvec(basis, slope)[:, None]
+            heights = np.nan_to_num(_at(log_density, trials), nan=-np.inf, neginf=-np.inf)
+            # Stop at the first maximum along the line, so that each start keeps to its own hill.
+            falls = np.diff(heights, append=-np.inf) < -1e-9
+            best = np.arange(len(x)), falls.argmax(axis=1)
+            gain = np.nan_to_num(heights[best] - value, posinf=0)
+            x = np.where(gain[:, None] > 0, trials[best], x)
+            value = np.where(gain > 0, heights[best], value)
+            done = (gain < 1e-7) & ((curvature > 0.2) & (curvature < 5)).all(axis=1)
+            for at in np.flatnonzero(done):
+                if not any(_near(peak, x[[at]], 0.5)[0] for peak in peaks):
+                    peaks.append(Peak(x[at], basis[at], float(value[at])))
+            for peak in peaks:
+                done |= _near(peak, x, 0.5)
+            x, value, basis = x[~done], value[~done], basis[~done]
+    return peaks, [Peak(*end) for end in zip(x, basis, value.tolist(), strict=True)]
+
+
+def _near(peak: Peak, points: Floats, sds: float) -> np.ndarray:
+    return np.linalg.norm(peak.whiten(points), axis=1) < sds
+
+
+def _widened(peak: Peak, log_density: Batched) -> Peak:
+    """Rescale each axis by the fall over a whole sd, which suits a kink or a flat top too."""
+    root = peak.root
+    for _ in range(6):
+        with np.errstate(all="ignore"):
+            ends = _at(log_density, peak.point + np.stack([root.T, -root.T]))
+        fall = np.clip(np.nan_to_num(2 * peak.log_density - ends.sum(axis=0), nan=16), 1 / 16, 16)
+        if (abs(np.log(fall)) < 0.5).all():
+            break
+        root = root / np.sqrt(fall)
+    return Peak(peak.point, root, peak.log_density)
+
+
+def find_peaks(
+    log_density: Batched,
+    starts: Floats,
+    *,
+    gradient: Batched | None = None,
+    names: Sequence[str] | None = None,
+) -> list[Peak]:
+    """Return the peaks that hold any mass, the greatest first.
+
+    Parameters
+    ----------
+    log_density
+        Maps points of shape (m, d) to m values. NaN means that it cannot be computed there.
+    starts
+        Of shape (any, d). More are added far out along the axes of the greatest peak, and more
+        again for as long as they lead to new peaks.
+    gradient
+        Maps points to gradients. Without it, an iteration costs d² values.
+    names
+        Of the scalars, for messages.
+    """
+    starts = np.array(starts, dtype=float, ndmin=2)
+    found, ends = climb(log_density, starts, gradient)
+    rng, peaks = np.random.default_rng(0), _distinct(found, log_density)
+    for count in (2, 16, 32, 64):
+        if not peaks:
+            break
+        size = len(peaks[0].point)
+        directions = np.linalg.qr(rng.standard_normal((size, size)))[0][:4] @ peaks[0].root.T
+        reach = np.geomspace(6, 40, count)[:, None, None] * np.vstack([directions, -directions])
+        if count > 2:
+            reach *= rng.uniform(0.1, 2, reach.shape)
+        more, more_ends = climb(log_density, peaks[0].point + reach.reshape(-1, size), gradient)
+        before, peaks, ends = peaks, _distinct(peaks + more, log_density), ends + more_ends
+        if len(peaks) == len(before) and (len(peaks) == 1 or count > 2):
+            break
+    else:
+        raise IntegrationError(
+            "the posterior has more modes than can be found, which differ in "
+            + name_of(peaks[0].point - peaks[-1].point, names)
+        )
+    highest = max(ends, key=lambda end: end.log_density, default=None)
+    if highest and (not peaks or highest.log_density > max(p.log_density for p in peaks) + 0.1):
+        raise ImproperPosteriorError(
+            "the posterior seems to be improper, or to end at a wall: its density has no peak "
+            f"along {name_of(np.abs(highest.root).max(axis=1), names)}; give that a proper prior"
+        )
+    if not peaks:
+        raise IntegrationError("the log density is not finite at any starting point")
+    return peaks
+
+
+def _distinct(found: list[Peak], log_density: Batched) -> list[Peak]:
+    """Drop repeats and peaks of no mass."""
+    peaks: list[Peak] = []
+    for peak in sorted(found, key=lambda peak: -peak.log_density):
+        if not any(_near(other, peak.point[None], 1)[0] for other in peaks):
+            peaks.append(_widened(peak, log_density))
+    peaks.sort(key=lambda peak: -peak.log_mass)
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - NEGLIGIBLE]
