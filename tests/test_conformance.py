@@ -18,17 +18,31 @@ from tests.families import FAMILIES, fitted, overlapping
 
 TYPES = sorted({type(family.estimator()) for family in FAMILIES.values()}, key=str)
 ONE_COLUMN = "a one-dimensional array is one column here, on purpose"
+FRACTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": "it feeds fractions, which are no counts"
+}
+
+
+class OutOfAHundred(bt.BayesianBinomial):
+    """scikit-learn's checks supply whole numbers, and cannot be told to keep to 0 and 1."""
+
+    def statistics_of(self, table, weights):
+        return super().statistics_of(table, weights, 100)
+
+    def score_samples(self, X):
+        return super().score_samples(X, trials=100)
+
+
 EXPECTED_FAILURES = {
     bt.BayesianGaussian: {"check_fit1d": ONE_COLUMN},
-    bt.BayesianBinomial: {},
-    bt.BayesianPoisson: {
-        "check_sample_weight_equivalence_on_dense_data": "it feeds fractions, which are no counts",
-    },
+    bt.BayesianPoisson: FRACTIONS,
+    OutOfAHundred: FRACTIONS,
 }
 
 
 @pytest.mark.parametrize("kind", TYPES, ids=lambda kind: kind.__name__)
 def test_check_estimator(kind):
+    kind = OutOfAHundred if kind is bt.BayesianBinomial else kind
     expected = EXPECTED_FAILURES.get(kind, {})
     results = check_estimator(kind(), expected_failed_checks=expected, on_fail=None, on_skip=None)
     failed = {
@@ -51,7 +65,10 @@ def test_pipelines_and_searches_keep_feature_names(kind, rng):
     X, y = overlapping(2, 2)(rng, 60)
     X = pd.DataFrame(abs(X).round(), columns=["width", "depth"])
     y = y if is_classifier(kind()) else X["width"] + rng.normal(size=60)
-    scaler = "passthrough" if kind is bt.BayesianPoisson else StandardScaler()
+    X = X % 2 if kind is bt.BayesianBinomial else X
+    scaler = (
+        "passthrough" if kind in (bt.BayesianPoisson, bt.BayesianBinomial) else StandardScaler()
+    )
     pipeline = make_pipeline(scaler, kind()).set_output(transform="pandas")
     priors = (
         ["auto"] if is_classifier(kind()) or kind is bt.BayesianLasso else ["auto", "reference"]

@@ -2,17 +2,16 @@
 
 import subprocess
 import sys
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
-from scipy import stats
 
 import bayestwin as bt
+from bayestwin.extend import checks
+from bayestwin.extend.checks import assert_same_fit
 from bayestwin.posterior import Posterior
 from tests.families import FAMILIES, fitted
 
@@ -31,14 +30,10 @@ def some(values, rows):
     return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
 
 
-def assert_same_fit(model, expected):
-    ours, theirs = model.posterior_, expected.posterior_
-    assert ours.layout.labels == theirs.layout.labels
-    points = theirs.probes(6, seed=1)
-    assert_allclose(ours.logpdf(points), theirs.logpdf(points), rtol=1e-8, atol=1e-7)
-    assert_allclose(ours.mode(), theirs.mode(), rtol=1e-7, atol=1e-9)
-    if hasattr(model, "log_evidence_"):
-        assert_allclose(model.log_evidence_, expected.log_evidence_, rtol=1e-9)
+def case(name, n=N, seed=0):
+    family = FAMILIES[name]
+    X, y = family.rows(np.random.default_rng(seed), n)
+    return checks.Case(family.estimator(), X, y, continuous=family.continuous, seed=seed)
 
 
 # Rule 1: rows are a multiset.
@@ -46,16 +41,9 @@ def assert_same_fit(model, expected):
 
 @pytest.mark.parametrize("name", MERGEABLE)
 @few
-@given(seeds, st.permutations(range(N)), st.lists(st.integers(0, N), max_size=4))
-def test_any_order_split_or_merge_gives_one_posterior(name, seed, order, cuts):
-    whole, X, y = fitted(name, N, seed)
-    batches = [(some(X, at), some(y, at)) for at in np.split(np.array(order), sorted(cuts))]
-    streamed = FAMILIES[name].estimator()
-    for batch in batches:
-        streamed.partial_fit(*batch)
-    assert_same_fit(streamed, whole)
-    apart = [FAMILIES[name].estimator().partial_fit(*batch) for batch in batches]
-    assert_same_fit(reduce(lambda merged, next_: next_.merge(merged), apart), whole)
+@given(seeds)
+def test_any_order_split_or_merge_gives_one_posterior(name, seed):
+    checks.check_batches(case(name, seed=seed))
 
 
 @pytest.mark.parametrize("name", MERGEABLE)
@@ -71,12 +59,7 @@ def test_rows_may_come_one_at_a_time(name):
 @few
 @given(seeds)
 def test_a_weight_is_a_number_of_copies(name, seed):
-    _, X, y = fitted(name, N, seed)
-    rng = np.random.default_rng(seed)
-    weights = rng.permutation(np.resize([0, 1, 2, 3, 1, 1], N))
-    copies = rng.permutation(np.repeat(np.arange(N), weights))
-    weighted = FAMILIES[name].estimator().fit(X, y, sample_weight=weights)
-    assert_same_fit(weighted, FAMILIES[name].estimator().fit(some(X, copies), some(y, copies)))
+    checks.check_weights(case(name, seed=seed))
 
 
 @pytest.mark.parametrize("name", MERGEABLE)
@@ -101,41 +84,17 @@ def test_no_rows_is_an_error(name):
     _, X, y = fitted(name)
     with pytest.raises(bt.InputError, match="no rows"):
         FAMILIES[name].estimator().fit(some(X, []), some(y, []))
+    checks.check_refusals(case(name))
 
 
 # Rule 2: units and origin.
-
-
-def converted(X, columns, factor, origin):
-    X = X.copy()
-    if X.ndim == 1:
-        return (X + origin) * factor
-    for power, column in enumerate(columns):
-        where = column if hasattr(X, "columns") else (slice(None), column)
-        X[where] = (X[where] + origin) * factor ** (-1) ** power
-    return X
-
-
-def unitless_answers(model, X, y):
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X)
-    if hasattr(model, "predictive"):
-        return model.predictive(X).cdf(y)
-    if hasattr(model, "predict"):
-        return (model.predict(X) - y) / y.std()
-    return np.diff(model.score_samples(X))
 
 
 @pytest.mark.parametrize("name", DEFAULT)
 @few
 @given(seeds, st.integers(-12, 12), st.floats(-1e5, 1e5))
 def test_units_and_origin_change_nothing_else(name, seed, exponent, origin):
-    model, X, y = fitted(name, N, seed)
-    factor = 1.7 * 10.0**exponent
-    X2 = converted(X, FAMILIES[name].continuous, factor, origin)
-    y2 = (y - origin) * factor if y is not None and y.dtype.kind == "f" else y
-    moved = FAMILIES[name].estimator().fit(X2, y2)
-    assert_allclose(unitless_answers(moved, X2, y2), unitless_answers(model, X, y), atol=1e-7)
+    checks.check_units(case(name, seed=seed), 1.7 * 10.0**exponent, origin)
 
 
 # Rule 3: the default prior is proper, and weak however strong the signal.
@@ -183,24 +142,16 @@ def test_the_default_prior_is_proper_on_any_rows(name, seed, rows):
 @given(seeds)
 def test_no_step_from_the_map_gains_density(name, seed):
     posterior = fitted(name, seed=seed)[0].posterior_
-    mode = posterior.mode()
-    towards = posterior.probes(200, seed=1) - mode  # these directions stay inside any simplex
-    gains = posterior.logpdf(mode + 1e-3 * towards) - posterior.logpdf(mode)
-    assert (gains < 0).all()
+    assert np.isfinite(posterior.mode()).all() or not posterior.mode_is_joint
+    checks.check_mode(case(name, 30, seed))
 
 
 # Rule 5, and the twins' agreement.
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_the_twins_agree_and_a_seed_repeats(name, rng):
-    _, X, y = fitted(name)
-    weights = rng.permutation(np.resize([0, 1, 2.5, 0.6, 1], len(X)))
-    result = bt.compare(FAMILIES[name].estimator(), X, y, sample_weight=weights, seed=1)
-    assert result.verdict == "pass", result.reasons
-    assert (result.table.dtypes == np.float64).all()
-    again = result.estimator.sample(seed=1)
-    assert again["posterior"].equals(result.draws["posterior"])
+def test_the_twins_agree_and_a_seed_repeats(name):
+    checks.check_twins(case(name, 30))
 
 
 @pytest.mark.parametrize("name", ["gaussian", "regression"])
@@ -224,19 +175,7 @@ def test_any_seed_repeats_its_draws_and_no_other_seeds(name):
 
 @pytest.mark.parametrize("name", EXACT)
 def test_marginals_and_scores_describe_the_exact_draws(name):
-    posterior = fitted(name)[0].posterior_
-    draws = posterior.sample(4000, seed=1)
-    assert_allclose(draws, posterior.sample(4000, seed=1), rtol=0)
-    marginals, scores = posterior.marginals, posterior.normal_scores(draws)
-    level = 1e-4 / posterior.layout.size
-    assert stats.kstest(marginals.normal_scores(draws), "norm").pvalue.min() > level
-    assert stats.kstest(scores, "norm").pvalue.min() > level
-    cross = np.atleast_2d(np.corrcoef(scores.T)) - np.eye(scores.shape[1])
-    assert np.abs(cross).max() < stats.norm.isf(level / len(cross)) / np.sqrt(4000)
-    assert (abs(draws.mean(0) - marginals.mean()) < 5 * marginals.sd() / np.sqrt(4000)).all()
-    probabilities = np.array([[0.01], [0.4], [0.97]])
-    reached = marginals.cdf(marginals.quantile(probabilities))
-    assert_allclose(reached, np.broadcast_to(probabilities, reached.shape), atol=1e-6)
+    checks.check_marginals(case(name, 30))
 
 
 def test_an_exact_fit_imports_nothing_of_the_other_twin():

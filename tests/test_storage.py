@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,28 @@ def test_any_damage_is_refused_or_harmless(path):
         except bt.InputError:
             refused += 1
     assert refused > len(whole) // 14
+
+
+def nulled(value):
+    """Yield a manifest with each of its parts, in turn, set to null."""
+    for key in value if isinstance(value, dict) else range(len(value)):
+        inner = nulled(value[key]) if isinstance(value[key], dict | list) else ()
+        for changed in (None, *inner):
+            yield (copy := value.copy(), copy.__setitem__(key, changed))[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["gaussian", "poisson", "regression-labels", "naive-bayes", "logistic"]
+)
+def test_a_null_anywhere_is_refused_or_harmless(name, path):
+    model, X, y = fitted(name)
+    bt.save(model, path)
+    with zipfile.ZipFile(path) as archive:
+        manifest = json.loads(archive.read("bayestwin.json"))
+    for changed in nulled(manifest):
+        rewrite(path, **changed)
+        with suppress(bt.InputError):
+            assert np.isfinite(bt.load(path).score(X, y))
 
 
 def test_foreign_files_are_refused(path):

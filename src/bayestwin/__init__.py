@@ -15,23 +15,27 @@ _HOMES = {
     **dict(path.removeprefix("bayestwin.").split(":")[::-1] for path in BUILT_IN.values()),
     "BayestwinWarning": "errors",
     "Comparison": "comparison.result",
+    "Contrast": "interface.contrasts",
     "InputError": "errors",
     "JointTable": "decision.joint",
     "audit": "auditing",
     "audit_model": "comparison.own_model",
     "compare": "comparison.twins",
     "decide": "decision.loss",
+    "difference": "interface.contrasts",
     "load": "storage.archive",
     "load_example": "tables.examples",
     "open_table": "tables.files",
+    "ratio": "interface.contrasts",
     "read_table": "tables.files",
     "register": "interface.registry",
     "risk": "decision.loss",
     "save": "storage.archive",
 }
-__all__ = [*_HOMES, "plots", "priors", "report"]
+__all__ = [*_HOMES, "extend", "plots", "priors", "report"]
 
 if TYPE_CHECKING:
+    from bayestwin import extend as extend
     from bayestwin import plots as plots
     from bayestwin import priors as priors
     from bayestwin import report as report
@@ -56,6 +60,9 @@ if TYPE_CHECKING:
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.poisson import BayesianPoisson as BayesianPoisson
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
+    from bayestwin.interface.contrasts import Contrast as Contrast
+    from bayestwin.interface.contrasts import difference as difference
+    from bayestwin.interface.contrasts import ratio as ratio
     from bayestwin.interface.registry import register as register
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
@@ -67,7 +74,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name in ("plots", "priors", "report") or f"{__name__}.{name}" in MOVED:
+    if name in ("extend", "plots", "priors", "report") or f"{__name__}.{name}" in MOVED:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

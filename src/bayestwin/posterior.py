@@ -58,7 +58,11 @@ class Density(ABC):
 
 
 class Posterior(Density):
-    """A posterior known in full, whose `logpdf` is normalised."""
+    """A posterior known in full, whose `logpdf` is normalised.
+
+    A subclass sets ``layout``, and supplies `marginals` and the three methods that work on points:
+    ``_logpdf``, ``_sample`` and ``_normal_scores``.
+    """
 
     @property
     def error(self) -> float:
@@ -115,6 +119,30 @@ class Posterior(Density):
         return self.sample(size, seed)
 
 
+class IndependentComponents(Posterior):
+    """A posterior that is the product of its marginals, with a joint ``mode`` if one is given."""
+
+    def __init__(self, layout: Layout, marginals: Marginals, mode: ArrayLike = np.nan) -> None:
+        self.layout, self._marginals = layout, marginals
+        self._mode = np.broadcast_to(np.asarray(mode, dtype=float), layout.size)
+
+    @property
+    def marginals(self) -> Marginals:  # noqa: D102
+        return self._marginals
+
+    def mode(self) -> Floats:  # noqa: D102
+        return self._mode.copy()
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return self._marginals.logpdf(points).sum(axis=-1)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        return self._marginals.quantile(rng.random((*shape, self.layout.size)))
+
+    def _normal_scores(self, points: Floats) -> Floats:
+        return self._marginals.normal_scores(points)
+
+
 class Independent(Posterior):
     """The joint distribution of independent posteriors over different parameters."""
 
@@ -135,6 +163,10 @@ class Independent(Posterior):
     def _normal_scores(self, points: Floats) -> Floats:
         scores = [part.normal_scores(piece) for part, piece in self._split(points)]
         return np.concatenate(scores, axis=-1)
+
+    def are_independent(self, first: int, second: int) -> bool:
+        """Say whether two components lie in different parts."""
+        return bool(np.ptp(np.searchsorted(self._starts, [first, second], side="right")))
 
     def scored(self) -> np.ndarray:  # noqa: D102
         shifted = zip(self.parts, self._starts, strict=True)

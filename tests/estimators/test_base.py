@@ -23,7 +23,7 @@ def test_a_users_open_model_is_untouched(name):
 def test_other_rows_are_told_from_the_fitted_ones(name):
     model, X, y = fitted(name)
     assert model._was_fitted_on(X, y, None, {})
-    assert not model._was_fitted_on(*fitted(name, seed=1)[1:], None, {})
+    assert not model._was_fitted_on(*fitted(name, 31, seed=1)[1:], None, {})
     assert not model._was_fitted_on(X, y, 2, {})
 
 

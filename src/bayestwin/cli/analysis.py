@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from bayestwin.cli.estimators import build_estimator
+from bayestwin.cli.estimators import build_estimator, per_row_columns
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
@@ -36,7 +36,7 @@ _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("title", "model", "data", "target", "weights"), (_TEXT,)),
         **dict.fromkeys(("columns", "drop"), (_NAMES,)),
         **dict.fromkeys(("prior", "likelihoods", "loss"), (_TEXT, _TABLE)),
-        **dict.fromkeys(("read", "options", "sampling"), (_TABLE,)),
+        **dict.fromkeys(("read", "options", "per_row", "sampling"), (_TABLE,)),
     },
     "read": {field.name: () for field in fields(ReadOptions)},
     "sampling": {
@@ -94,6 +94,8 @@ class Analysis:
         ``example:NAME``, or the path of a file.
     columns
         Empty for all but the target, the weights and those in ``drop``.
+    per_row
+        The column of each argument that has a value for each row.
     loss
         ``"zero-one"``, the path of a file, costs by action and class, or None.
     """
@@ -105,6 +107,7 @@ class Analysis:
     read: Mapping[str, Any]
     target: str | None
     weights: str | None
+    per_row: Mapping[str, str]
     columns: tuple[str, ...]
     drop: tuple[str, ...]
     loss: Any
@@ -126,14 +129,16 @@ class Analysis:
         read = _checked(keys.get("read", {}), "read")
         ReadOptions.of(read)
         arguments = {key: keys[key] for key in ("prior", "likelihoods") if key in keys}
+        estimator = build_estimator(model, keys.get("options", {}), arguments)
         return cls(
             title=keys.get("title"),
             model=model,
-            estimator=build_estimator(model, keys.get("options", {}), arguments),
+            estimator=estimator,
             data=data if data.startswith(EXAMPLE) else str(folder / data),
             read=read,
             target=keys.get("target"),
             weights=keys.get("weights"),
+            per_row=per_row_columns(estimator, keys.get("per_row", {})),
             columns=tuple(keys.get("columns", ())),
             drop=tuple(keys.get("drop", ())),
             loss=str(folder / loss) if isinstance(loss, str) and loss != "zero-one" else loss,

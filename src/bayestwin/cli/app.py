@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import bayestwin
-from bayestwin.cli.flags import ModelFlags, ReadFlags, SamplingFlags, pairs, with_groups
-from bayestwin.cli.help import HELP_FLAGS, SectionedCommand, examples
+from bayestwin.cli.flags import ModelFlags, PerRow, ReadFlags, SamplingFlags, pairs, with_groups
 from bayestwin.cli.transforms import TRANSFORMS
 from bayestwin.interface import registry
 
@@ -35,11 +34,15 @@ Loss = Annotated[
 ]
 
 
+def _examples(*lines: str) -> str:
+    return "\n\n".join(["Examples:", *(f"bayestwin {line}" for line in lines)])
+
+
 app = typer.Typer(
     add_completion=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": HELP_FLAGS, "max_content_width": 100},
-    epilog=examples(
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["--help", "-h"]},
+    epilog=_examples(
         "compare regression example:diabetes --seed 1",
         "fit naive-bayes birds.csv --target species --save birds.btwin",
         "predict birds.btwin new.csv",
@@ -55,6 +58,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
@@ -63,6 +67,8 @@ def _root(
 
     Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive.
     """
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 def _analysis(keys: dict[str, Any]) -> Any:
@@ -72,9 +78,9 @@ def _analysis(keys: dict[str, Any]) -> Any:
 
 
 @app.command(
-    cls=SectionedCommand,
-    epilog=examples(
+    epilog=_examples(
         "compare regression example:diabetes --seed 1",
+        "compare binomial trial.csv --target cured --per-row trials=treated",
         "compare gaussian heights.csv --target height --prior reference",
         "compare naive-bayes birds.xlsx --target species --drop ring --out report",
     ),
@@ -104,8 +110,7 @@ def compare(
 
 
 @app.command(
-    cls=SectionedCommand,
-    epilog=examples(
+    epilog=_examples(
         "fit regression example:diabetes",
         "fit regression sales.parquet --target price --option missing=drop --json",
         "fit naive-bayes birds.csv --target species --likelihood eggs=poisson --save birds.btwin",
@@ -130,8 +135,7 @@ def fit(
 
 
 @app.command(
-    cls=SectionedCommand,
-    epilog=examples(
+    epilog=_examples(
         "predict prices.btwin new.csv --level 0.9",
         "predict birds.btwin new.csv --loss costs.csv --keep ring --out decisions.csv",
     ),
@@ -147,8 +151,9 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COL", help="Copy this column to the output (repeatable)."),
     ] = None,
+    per_row: PerRow = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")
+        Path | None, typer.Option(metavar="FILE", help="Write here. Default: -, standard output.")
     ] = None,
     as_json: Json = False,
     read: ReadFlags,
@@ -157,13 +162,20 @@ def predict(
     from bayestwin.cli.commands.predict import predict
 
     return predict(
-        file, data, read.keys(), loss=loss, level=level, keep=keep or [], out=out, as_json=as_json
+        file,
+        data,
+        read.keys(),
+        loss=loss,
+        level=level,
+        keep=keep or [],
+        per_row=pairs("--per-row", per_row, "NAME=COL"),
+        out=None if out == Path("-") else out,
+        as_json=as_json,
     )
 
 
 @app.command(
-    cls=SectionedCommand,
-    epilog=examples(
+    epilog=_examples(
         "audit report/model.btwin report/draws.nc",
         "audit heights.btwin mine.nc --name location=mu --name variance=sigma "
         "--transform variance=square",
@@ -203,8 +215,9 @@ def audit(
 
 
 @app.command(
-    cls=SectionedCommand,
-    epilog=examples("run models/*.toml --out reports/demo", "run survey.toml --draws 10000 --json"),
+    epilog=_examples(
+        "run models/*.toml --out reports/demo", "run survey.toml --draws 10000 --json"
+    ),
 )
 @with_groups
 def run(

@@ -4,16 +4,18 @@ Text that may hold a user's names is never read as Rich markup, and its control 
 spelled out before it reaches a terminal.
 """
 
+import errno
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TextIO
 
 from bayestwin._support.printable import printable
 from bayestwin.cli.remedies import as_flags
-from bayestwin.errors import BayestwinWarning
+from bayestwin.errors import BayestwinWarning, InputError, Message
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -38,26 +40,48 @@ def session() -> Iterator[None]:
     seen = set()
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := " ".join(str(message).split())) not in seen:
+        if (text := " ".join(as_flags(message).split())) not in seen:
             seen.add(text)
-            note(as_flags(text))
+            note(text)
 
     with warnings.catch_warnings(action="always", category=BayestwinWarning):
         warnings.showwarning = show_warning
         yield
+    with _writing():
+        sys.stdout.flush()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Tell a reader who has left, which Windows reports as ``EINVAL``, from a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EINVAL):
+            raise BrokenPipeError from error
+        abandon(sys.stdout)
+        raise InputError(f"cannot write the output: {error.strerror}") from error
+
+
+def abandon(stream: TextIO) -> None:
+    """Drop what a stream still holds, or Python complains as it flushes that on its way out."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show(*displays: "RenderableType") -> None:
     """Print results for a reader."""
-    for display in displays:
-        _console(stderr=False).print(display)
+    with _writing():
+        for display in displays:
+            _console(stderr=False).print(display)
 
 
 def write(text: str) -> None:
     """Print results for a program: exactly as they are, unless a terminal would obey them."""
     if sys.stdout.isatty():
         text = "\n".join(map(printable, text.split("\n")))
-    sys.stdout.write(text)
+    with _writing():
+        sys.stdout.write(text)
 
 
 def say(text: str) -> None:
@@ -67,12 +91,12 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     """Print something that deserves a look."""
-    say(f"note: {text}")
+    say(f"note: {as_flags(text)}")
 
 
-def error(text: str, *, reword: Callable[[str], str] = as_flags) -> None:
+def error(*parts: object, reword: Callable[[object], str] = as_flags) -> None:
     """Print the one message about bad input, with its remedy in the user's own terms."""
-    say(f"error: {reword(text)}")
+    say(f"error: {reword(Message(*parts))}")
 
 
 def crash(trace: str) -> None:

@@ -1,13 +1,15 @@
 """Estimators and prior records, from the plain values of a description."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, fields
 from typing import Any
 
-from bayestwin import priors
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, listing, quote, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface import registry
+from bayestwin.priors._fields import Record
+from bayestwin.storage.codec import record_types
+from bayestwin.tables.files.cells import tidy
 
 
 def build_estimator(
@@ -22,7 +24,7 @@ def build_estimator(
         if name not in known:
             raise unknown(f"option of {model}:", name, known)
     if "prior" in arguments:
-        arguments["prior"] = _prior(arguments["prior"])
+        arguments["prior"] = _prior(arguments["prior"], _records(estimator))
     if isinstance(likelihoods := arguments.get("likelihoods"), dict):
         # TOML has no tuples for keys, so a multinomial block is a list under a name of its own.
         arguments["likelihoods"] = dict(
@@ -32,29 +34,42 @@ def build_estimator(
     return estimator.set_params(**arguments)
 
 
-def _records() -> dict[str, Any]:
-    public = {name: getattr(priors, name) for name in priors.__all__}
-    return {name: each for name, each in public.items() if is_dataclass(each)}
+def per_row_columns(estimator: TwinEstimator, given: Mapping[str, Any]) -> dict[str, str]:
+    """Return the column for each of the estimator's arguments that has a value for each row."""
+    columns = {name.replace("-", "_"): tidy(str(column)) for name, column in given.items()}
+    for name in columns:
+        if not estimator.per_row:
+            raise InputError(f"this model takes no {quote(name)}, nor anything else for each row")
+        if name not in estimator.per_row:
+            raise unknown("argument for each row:", name, estimator.per_row)
+    return columns
 
 
-def _prior(value: Any) -> Any:
+def _records(estimator: TwinEstimator) -> dict[str, Any]:
+    types = record_types(estimator).items()
+    return {name: each for name, each in types if issubclass(each, Record)}
+
+
+def _prior(value: Any, records: Mapping[str, Any]) -> Any:
     """Turn each table that names a ``record`` into that record. Other tables are by column."""
     if isinstance(value, list):
-        return [_prior(each) for each in value]
+        return [_prior(each, records) for each in value]
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("record"), str):
-        return _record(value["record"], {key: value[key] for key in value if key != "record"})
+        return _record(
+            value["record"], {key: value[key] for key in value if key != "record"}, records
+        )
     if not value or not all(isinstance(each, dict) or each == "auto" for each in value.values()):
         raise InputError(
             f"a prior with the keys {listing(value)} needs the key 'record' too; choose from "
-            f"{listing(_records(), 20)}"
+            f"{listing(records, 20)}"
         )
-    return {column: _prior(each) for column, each in value.items()}
+    return {column: _prior(each, records) for column, each in value.items()}
 
 
-def _record(name: str, values: Mapping[str, Any]) -> Any:
-    if name not in (records := _records()):
+def _record(name: str, values: Mapping[str, Any], records: Mapping[str, Any]) -> Any:
+    if name not in records:
         raise unknown("prior record", name, records)
     required = {
         field.name: field.default is MISSING and field.default_factory is MISSING
@@ -65,5 +80,7 @@ def _record(name: str, values: Mapping[str, Any]) -> Any:
             raise unknown(f"field of {name}:", key, required)
     if lacking := [key for key in required if required[key] and key not in values]:
         raise InputError(f"the prior {name} also needs {listing(lacking)}")
-    inner = {key: _prior(value) for key, value in values.items() if isinstance(value, list)}
+    inner = {
+        key: _prior(value, records) for key, value in values.items() if isinstance(value, list)
+    }
     return records[name](**{**values, **inner})

@@ -21,6 +21,14 @@ def _option(panel: str) -> Callable[..., Any]:
 
 _model, _read, _sampling = _option("Columns and model"), _option("Reading"), _option("Sampling")
 
+PerRow = Annotated[
+    list[str] | None,
+    _model(
+        "NAME=COL",
+        "The column of trials, exposure, precision_weight or standard_error (repeatable).",
+    ),
+]
+
 
 def _given(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value not in (None, [], {})}
@@ -49,7 +57,7 @@ class ModelFlags:
     """Which columns to use, and the estimator's arguments."""
 
     target: Annotated[
-        str | None, _model("COL", "The column to predict; for gaussian, the one to model.")
+        str | None, _model("COL", "The column to predict or, without predictors, to model.")
     ] = None
     columns: Annotated[
         list[str] | None,
@@ -57,6 +65,7 @@ class ModelFlags:
     ] = None
     drop: Annotated[list[str] | None, _model("COL", "Leave this column out (repeatable).")] = None
     weights: Annotated[str | None, _model("COL", "How many copies of each row to count.")] = None
+    per_row: PerRow = None
     prior: Annotated[
         str | None,
         _model(
@@ -95,7 +104,9 @@ class ModelFlags:
                 raise InputError(f"--option takes KEY=VALUE, not {word!r}")
             options[key.strip().replace("-", "_")] = _value("--option", text)
         prior = None if self.prior is None else _value("--prior", self.prior)
-        return _given(vars(self) | {"likelihoods": likelihoods, "options": options, "prior": prior})
+        per_row = pairs("--per-row", self.per_row, "NAME=COL")
+        parsed = {"likelihoods": likelihoods, "options": options, "prior": prior}
+        return _given(vars(self) | parsed | {"per_row": per_row})
 
 
 @dataclass(frozen=True)

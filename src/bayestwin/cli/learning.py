@@ -1,5 +1,6 @@
 """Fit an analysis in one pass over its data, keeping as many rows as a comparison needs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,8 +12,8 @@ from sklearn.utils import get_tags
 from bayestwin import limits
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
+from bayestwin.cli.booleans import convert_bernoulli
 from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
-from bayestwin.cli.truths import convert_bernoulli
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface.protocols import Streams
@@ -29,17 +30,22 @@ class Roles:
     columns: list[str]
     target: str | None
     weights: str | None
+    per_row: Mapping[str, str]
 
     @property
     def names(self) -> list[str]:
         """Every column that is read."""
-        return [*self.columns, *filter(None, (self.target, self.weights))]
+        return [*self.columns, *filter(None, (self.target, self.weights)), *self.per_row.values()]
 
     def split(self, frame: pd.DataFrame) -> tuple[Any, Any, Any]:
         """Return ``X``, ``y`` and the weights. A lone column with no target is one-dimensional."""
         lone = self.target is None and len(self.columns) == 1
         y, weights = (name and frame[name] for name in (self.target, self.weights))
         return frame[self.columns[0] if lone else self.columns], y, weights
+
+    def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """Return the estimator's other arguments that have a value for each row."""
+        return {name: frame[column] for name, column in self.per_row.items()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,7 +89,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         if columns:
             raise InputError(f"{analysis.model} takes one target or some columns, but not both")
         columns, target = [target], None
-    named = [*columns, *drop, *filter(None, (target, weights))]
+    named = [*columns, *drop, *filter(None, (target, weights)), *analysis.per_row.values()]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(
             f"{listing(sorted(twice))} is named twice among the columns, target, weights and "
@@ -106,16 +112,17 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         for name in named:
             if name not in source.columns:
                 raise unknown("column", name, source.columns)
-        columns = columns or [
-            name for name in source.columns if name not in {*drop, target, weights}
-        ]
+        columns = columns or [name for name in source.columns if name not in {*named, target}]
         if not columns:
             raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
-        notes = [f"Columns left out: {listing(drop, 20)}."] * bool(drop)
-    roles = Roles(columns, target, weights)
+        if drop:
+            notes.append(f"Columns left out: {listing(drop, 20)}.")
+    roles = Roles(columns, target, weights, analysis.per_row)
     if source is None or set(source.columns) != set(roles.names):
         source = open_source(analysis.data, analysis.read, columns=roles.names, expected=named)
-    notes += [f"Each row counts as many times as {weights!r} says."] * bool(weights)
+    if weights:
+        notes.append(f"Each row counts as many times as {weights!r} says.")
+    notes += [f"Each row's {name} is its {column!r}." for name, column in roles.per_row.items()]
     return source, roles, notes
 
 
@@ -133,7 +140,7 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
                 convert_bernoulli(chunk, estimator, roles.columns)
                 if streaming:
                     X, y, weights = roles.split(chunk)
-                    estimator.partial_fit(X, y, sample_weight=weights)
+                    estimator.partial_fit(X, y, sample_weight=weights, **roles.arguments(chunk))
             if not streaming:
                 limits.HELD_CELLS.check(n_rows * len(roles.names), analysis.data)
                 held.append(chunk)
@@ -144,7 +151,7 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
     if not streaming:
         kept = pd.concat(held)
         with locating(kept):
-            estimator.fit(*roles.split(kept))
+            estimator.fit(*roles.split(kept), **roles.arguments(kept))
     estimator.notes_  # noqa: B018 - raises if the rows were too few, which partial_fit allows
     return Learnt(
         estimator=estimator, roles=roles, kept=kept, n_rows=n_rows, notes=[*source.notes, *notes]

@@ -1,29 +1,38 @@
 """Rows to predict for, read with the columns and the types that the model was fitted on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from bayestwin.cli.booleans import BOOLEANS, boolean_values
 from bayestwin.cli.sources import Source, open_source
-from bayestwin.cli.truths import TRUTHS, truth_values
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
 
 
 class NewRows:
-    """The model's columns in a source, and others to ``keep``. The rest are never looked at.
+    """The model's columns in a source, others to ``keep``, and further ``numbers``; no more.
 
     A model that was fitted without names takes the columns in order.
     """
 
-    def __init__(self, model: Any, data: str, read: Mapping[str, Any], keep: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: Any,
+        data: str,
+        read: Mapping[str, Any],
+        keep: Sequence[str],
+        numbers: Collection[str] = (),
+    ) -> None:
         self.keep = list(dict.fromkeys(map(tidy, keep)))
         self._fitted: list[str] = list(getattr(model, "feature_names_in_", ()))
         self._names = [*map(tidy, self._fitted)]
         if not self._fitted:
             found = open_source(data, read, expected=self.keep).columns
-            self._fitted = self._names = [name for name in found if name not in self.keep]
+            self._fitted = self._names = [
+                name for name in found if name not in {*self.keep, *numbers}
+            ]
             if len(self._names) != model.n_features_in_:
                 raise InputError(
                     f"the model was fitted on {model.n_features_in_} unnamed columns, so the data "
@@ -40,13 +49,13 @@ class NewRows:
             self._names[at]: {str(level).lower(): level for level in each}
             for at, each in levels.items()
             if self._names[at] not in numeric
-            and sorted(str(x).lower() for x in each) == sorted(TRUTHS)
+            and sorted(str(x).lower() for x in each) == sorted(BOOLEANS)
         }
-        columns = [*self._names, *self.keep]
+        columns = [*self._names, *self.keep, *numbers]
 
-        def opened(numbers: Sequence[str]) -> Source:
+        def opened(numeric: Sequence[str]) -> Source:
             types = dict.fromkeys(self.keep, "verbatim") | dict.fromkeys(self._names, "text")
-            types |= dict.fromkeys(numbers, "number")
+            types |= dict.fromkeys([*numeric, *numbers], "number")
             return open_source(
                 data, {**read, "types": types | read.get("types", {})}, columns=columns
             )
@@ -61,21 +70,23 @@ class NewRows:
                     f"{listing(found, 20)}"
                 ) from None
             raise
-        self._truths: list[str] = []
+        self._booleans: list[str] = []
         try:
             next(self.source.batches())
         except InputError:
             # A column that was boolean in Python is spelled True and False in a file. Any other
             # fault comes up again when the rows are read.
             start = next(opened([]).batches()).astype("str")
-            self._truths = [name for name in numeric if start[name].str.lower().isin(TRUTHS).any()]
-            self.source = opened([name for name in numeric if name not in self._truths])
+            self._booleans = [
+                name for name in numeric if start[name].str.lower().isin(BOOLEANS).any()
+            ]
+            self.source = opened([name for name in numeric if name not in self._booleans])
 
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a chunk."""
         frame = chunk[self._names]
-        for name in self._truths:
-            frame[name] = truth_values(frame[name])
+        for name in self._booleans:
+            frame[name] = boolean_values(frame[name])
         for name, spelling in self._spellings.items():
             frame[name] = frame[name].str.lower().map(spelling).fillna(frame[name])
         return frame.set_axis(self._fitted, axis=1)

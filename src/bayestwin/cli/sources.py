@@ -1,13 +1,12 @@
 """``DATA``, which is a file or an example, as chunks of rows that fit in memory."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Message, Model, Option, Part, Row, listing, unknown
 from bayestwin.tables.examples import load_example
 from bayestwin.tables.files import ReadOptions, TableFile, open_table
 from bayestwin.tables.labels import plain
@@ -78,12 +77,14 @@ def locating(chunk: pd.DataFrame) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        message, found = re.subn(
-            r"at position (\d+)(?=;| is )",
-            lambda match: f"in data row {chunk.index[int(match[1])] + 1:,}",
-            str(error),
-        )
-        if found and chunk.index[0] > 0:
+
+        def in_the_file(part: Option | Row | Model) -> Part:
+            if isinstance(part, Row):
+                return f"in data row {chunk.index[part.position] + 1:,}"
+            return part
+
+        message = Message(error).worded(in_the_file)
+        if error.row is not None and chunk.index[0] > 0:
             first, last = chunk.index[[0, -1]] + 1
-            message = f"among data rows {first:,} to {last:,}, {message}"
+            message = Message(f"among data rows {first:,} to {last:,}, ", message)
         raise InputError(message) from error

@@ -1,7 +1,7 @@
 """What every estimator offers once it has supplied its two twins."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -15,7 +15,7 @@ from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError, listing, warn
 from bayestwin.estimators.arguments import changed_prior, posterior_points
-from bayestwin.interface import summaries
+from bayestwin.interface import contrasts, summaries
 from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Points, Posterior
@@ -250,6 +250,19 @@ class TwinEstimator(BaseEstimator, ABC):
             For the linear loss, the cost of each unit by which the estimate is too low or too high.
         """
         return summaries.bayes_estimate(self._exact(), loss, under=under, over=over)
+
+    def contrast(
+        self, weights: Mapping[str, float], *, draws: Any = None, seed: Seed = 0
+    ) -> contrasts.Contrast:
+        """Return the posterior of a linear combination, such as ``{"coef[a]": 1, "coef[b]": -1}``.
+
+        The result has ``mean()``, ``sd()``, ``pdf``, ``cdf``, ``quantile``, ``interval(level)`` and
+        ``probability_above(0)``. It is exact where the posterior allows. Otherwise it comes from
+        ``draws`` (what `sample` returned, or a number of exact ones), and states its ``error``.
+        """
+        exact = draws is None and isinstance(self.posterior_, Posterior)
+        points = None if exact else self._points(draws, seed)
+        return contrasts.contrast(self.posterior_, weights, points, seed)
 
     def negative_log_likelihood(self, parameters: Points) -> Floats:
         """Return minus the log density of the fitted rows at any parameter values.

@@ -12,6 +12,7 @@ from bayestwin.priors.regression import (
     ridge_penalty,
     ridge_prior,
 )
+from bayestwin.priors.regression_natural import NormalCoefficients
 from bayestwin.priors.shrinkage import Laplace, Normal, lasso_penalty, lasso_prior
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Laplace",
     "Mixture",
     "Normal",
+    "NormalCoefficients",
     "NormalInverseGamma",
     "NormalInverseWishart",
     "RegressionKnownVariance",

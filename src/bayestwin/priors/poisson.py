@@ -22,6 +22,6 @@ class Gamma(Record):
 def default_poisson_prior(mean: float, exposure: float = 1.0) -> Gamma:
     """Return the ``"auto"`` prior: an exponential worth one count, and under one row.
 
-    ``mean`` and ``exposure`` are those of an average row, so the prior follows the exposure's units.
+    ``mean`` and ``exposure`` are those of an average row, so it follows the exposure's units.
     """
     return Gamma(shape=1, rate=exposure / (1 + mean))

@@ -9,7 +9,7 @@ from bayestwin._support.printable import printable
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
-from bayestwin.cli.places import require_writable
+from bayestwin.cli.paths import require_writable
 from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
 from bayestwin.interface.summaries import tail_probabilities
@@ -36,13 +36,13 @@ def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -
             "target": learnt.roles.target,
             "level": level,
             "table": table_records(summary),
-            "log_evidence": estimator.log_evidence_,
+            "log_evidence": getattr(estimator, "log_evidence_", None),
             "notes": summary.attrs["notes"],
         }
         console.write(strict_json(record) + "\n")
     else:
         console.show(
-            Text(printable(estimator._describe().title), style="bold"),
+            Text(printable(estimator.twin_pair().describe().title), style="bold"),
             Text(f"{learnt.n_rows:,} rows read; {100 * level:g}% intervals\n", style="dim"),
             summary_display(summary),
         )

@@ -14,13 +14,14 @@ from sklearn.base import is_classifier, is_regressor
 import bayestwin
 from bayestwin._support.atomic import atomic_path
 from bayestwin.cli import console
+from bayestwin.cli.estimators import per_row_columns
 from bayestwin.cli.losses import read_loss
 from bayestwin.cli.new_rows import NewRows
-from bayestwin.cli.places import require_writable
+from bayestwin.cli.paths import require_writable
 from bayestwin.cli.sources import chunks, locating
 from bayestwin.cli.status import Status
-from bayestwin.errors import InputError, listing
-from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.errors import InputError, Message, Option, listing
+from bayestwin.interface.protocols import GivesIntervals
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.posterior import Posterior
 from bayestwin.report.record import strict_json
@@ -38,6 +39,7 @@ def predict(
     loss: str | None,
     level: float,
     keep: Sequence[str],
+    per_row: Mapping[str, str],
     out: Path | None,
     as_json: bool,
 ) -> Status:
@@ -46,7 +48,8 @@ def predict(
     require_writable(out, file, data, loss)
     model = bayestwin.load(file)
     answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
-    rows = NewRows(model, data, read, keep)
+    per_row = per_row_columns(model, per_row)
+    rows = NewRows(model, data, read, keep, per_row.values())
 
     n_blank = 0
 
@@ -57,7 +60,8 @@ def predict(
                 X = rows.features(chunk)
             X = X if (complete := model.row_weights(X) > 0).all() else X[complete]
             with locating(X), _offering_blanks():
-                answers = pd.DataFrame(answer(X), X.index)
+                given = {name: chunk.loc[X.index, column] for name, column in per_row.items()}
+                answers = pd.DataFrame(answer(X, given), X.index)
             if clash := [name for name in rows.keep if name in answers]:
                 raise InputError(f"the output has its own {listing(clash)}; rename that column")
             if len(X) < len(chunk):
@@ -89,8 +93,10 @@ def _offering_blanks() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        remedy = "fill them, or fit with missing='drop' to get empty answers for those rows"
-        raise InputError(str(error).replace(FILL_OR_REMOVE, remedy)) from error
+        drop = Option("missing", "drop")
+        remedy = Message("fill them, or fit with ", drop, " to get empty answers for those rows")
+        parts = Message(error).parts
+        raise InputError(*(remedy if part == FILL_OR_REMOVE else part for part in parts)) from error
 
 
 def _with_blanks(answers: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
@@ -99,16 +105,20 @@ def _with_blanks(answers: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     return answers.astype(whole).reindex(index)
 
 
-def _answerer(model: Any, costs: pd.DataFrame | None, level: float) -> Callable[[Any], Columns]:
+def _answerer(
+    model: Any, costs: pd.DataFrame | None, level: float
+) -> Callable[[Any, Columns], Columns]:
+    """Return a function from the model's columns, and its other arguments for each row."""
     if is_classifier(model):
-        return lambda X: _classes(model, X, costs)
+        return lambda X, _: _classes(model, X, costs)
     if not is_regressor(model):
-        return lambda X: _densities(model, X, level)
-    unsampled = isinstance(model, NonconjugateEstimator) and model.draws_ is None
-    if unsampled and not isinstance(model.posterior_, Posterior):
+        return lambda X, given: _densities(model, X, level, given)
+    if not isinstance(model, GivesIntervals):
+        return lambda X, _: {"prediction": model.predict(X)}
+    if not isinstance(model.posterior_, Posterior) and model.draws_ is None:
         console.note("Intervals need draws, which `compare --save` keeps and `fit --save` has not.")
-        return lambda X: {"prediction": model.predict(X)}
-    return lambda X: _measurements(model, X, level)
+        return lambda X, _: {"prediction": model.predict(X)}
+    return lambda X, given: _measurements(model, X, level, given)
 
 
 def _classes(model: Any, X: Any, costs: pd.DataFrame | None) -> Columns:
@@ -122,18 +132,21 @@ def _classes(model: Any, X: Any, costs: pd.DataFrame | None) -> Columns:
     return columns
 
 
-def _measurements(model: Any, X: Any, level: float) -> Columns:
-    lower, upper = model.predict_interval(X, level).T
+def _measurements(model: Any, X: Any, level: float, given: Columns) -> Columns:
+    lower, upper = model.predict_interval(X, level, **given).T
     return {"prediction": model.predict(X), "lower": lower, "upper": upper}
 
 
-def _densities(model: Any, X: Any, level: float) -> Columns:
+def _densities(model: Any, X: Any, level: float, given: Columns) -> Columns:
     """Without a target, say how probable each row is, and where a new row should lie."""
-    ends = model.predict_interval(level=level)
-    columns = {"log_density": model.score_samples(X)}
-    if np.ndim(ends) == 1:
-        return columns | {"lower": ends[0], "upper": ends[1]}
-    for name, (lower, upper) in zip(X.columns, ends, strict=True):
+    columns = {"log_density": model.score_samples(X, **given)}
+    if not isinstance(model, GivesIntervals):
+        return columns
+    ends = np.asarray(model.predict_interval(level=level, **given))
+    ends = ends if given else np.broadcast_to(ends, (len(X), *ends.shape))
+    if ends.ndim == 2:
+        return columns | {"lower": ends[:, 0], "upper": ends[:, 1]}
+    for name, (lower, upper) in zip(X.columns, ends.transpose(1, 2, 0), strict=True):
         columns |= {f"lower[{name}]": lower, f"upper[{name}]": upper}
     return columns
 

@@ -41,7 +41,7 @@ def run(
         try:
             analyses.append(Analysis.load(spec, sampling))
         except InputError as error:
-            console.error(f"{spec}: {error}", reword=as_keys)
+            console.error(f"{spec}: ", error, reword=as_keys)
             return Status.BAD_INPUT
 
     entries, statuses = [], []
@@ -61,13 +61,16 @@ def run(
                     console.show(Rule(Text(printable(entry["title"]))), result, "")
             statuses.append(Status.of(entry["verdict"]))
         except InputError as error:
-            console.error(f"{spec}: {error}", reword=as_keys)
-            entry |= {"verdict": None, "error": as_keys(str(error))}
+            console.error(f"{spec}: ", error, reword=as_keys)
+            entry |= {"verdict": None, "error": as_keys(error)}
             statuses.append(Status.BAD_INPUT)
 
     if out is not None and any(entry["verdict"] for entry in entries):
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in sampling.items()]
-        flags += ["--figures", figures] * (figures != "full") + ["--markdown-only"] * markdown_only
+        if figures != "full":
+            flags += ["--figures", figures]
+        if markdown_only:
+            flags.append("--markdown-only")
         command = shlex.join(["bayestwin", "run", *map(str, specs), "--out", str(out), *flags])
         page = index_page(dict(zip(map(_folder_name, specs), entries, strict=True)), command)
         write_files({out / _INDEX: page})

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Row, quote
 
-TRUTHS = {"true": 1.0, "false": 0.0}
+BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
-def truth_values(words: pd.Series) -> pd.Series:
+def boolean_values(words: pd.Series) -> pd.Series:
     """Return a column of True and False, which files hold as text, as ones and zeros."""
-    values = words.str.lower().map(TRUTHS).astype(float)
+    values = words.str.lower().map(BOOLEANS).astype(float)
     if (odd := words.notna() & values.isna()).any():
         raise InputError(
             f"column {words.name!r} must hold numbers, or True and False, but has "
-            f"{words[odd].iloc[0]!r} at position {odd.argmax()}; correct it"
+            f"{quote(words[odd].iloc[0])} ",
+            Row(int(odd.argmax())),
+            "; correct it",
         )
     return values
 
@@ -26,4 +28,4 @@ def convert_bernoulli(chunk: pd.DataFrame, estimator: object, columns: Sequence[
     for name in columns if told else ():
         likelihood = told.get(name) if isinstance(told, dict) else told
         if likelihood == "bernoulli" and chunk[name].dtype == "str":
-            chunk[name] = truth_values(chunk[name])
+            chunk[name] = boolean_values(chunk[name])

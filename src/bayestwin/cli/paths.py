@@ -17,8 +17,10 @@ def require_writable(path: Path | None, *inputs: object) -> None:
 
 
 def require_apart(outputs: list[Path], *inputs: object) -> None:
-    """Refuse to write over a file that is being read."""
-    read = {os.path.realpath(each) for each in inputs if isinstance(each, str | Path)}
+    """Refuse to write over a file that is being read, under whatever name."""
+    read = [each for each in inputs if isinstance(each, str | Path) and os.path.exists(each)]  # noqa: PTH110 - never raises
     for path in outputs:
-        if os.path.realpath(path) in read:
+        if path == Path("-"):
+            raise InputError("this cannot go to standard output ('-'); name a place, or use --json")
+        if os.path.exists(path) and any(map(path.samefile, read)):  # noqa: PTH110
             raise InputError(f"writing {str(path)!r} would destroy an input; choose another place")
