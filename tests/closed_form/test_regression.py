@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -128,13 +129,29 @@ def test_under_the_flat_prior_the_map_is_the_mle(rng):
 def test_leave_one_out_equals_refitting(rng, prior, weighted):
     X, y = correlated_columns(rng, 9)
     weights = rng.uniform(0.5, 2.5, 9) if weighted else np.ones(9)
+    precisions = rng.uniform(0.2, 7, 9) if weighted else None
     model = bt.BayesianLinearRegression(prior)
     refits = [
-        model.fit(X, y, weights * (np.arange(9) != row)).predictive(X).logpdf(y)[row]
+        model.fit(X, y, np.maximum(weights - (np.arange(9) == row), 0), precision_weight=precisions)
+        .predictive(X, precision_weight=precisions)
+        .logpdf(y)[row]
         for row in range(9)
     ]
     given = weights if weighted else None
-    assert_allclose(model.fit(X, y, given).leave_one_out(X, y, given), refits, rtol=1e-9)
+    model.fit(X, y, given, precision_weight=precisions)
+    assert_allclose(model.leave_one_out(X, y, given, precision_weight=precisions), refits, 1e-9)
+
+
+def test_one_copy_of_a_counted_row_leaves():
+    X, y = np.arange(1.0, 7)[:, None], np.array([2.1, 3.9, 6.2, 7.8, 10.1, 12.2])
+    prior = RegressionKnownVariance(
+        coef_covariance=100, intercept_variance=100, noise_variance=0.04
+    )
+    model, counts = bt.BayesianLinearRegression(prior), [3, 1, 2, 1, 1, 4]
+    expanded = X.repeat(counts, axis=0), y.repeat(counts)
+    found = model.fit(X, y, counts).leave_one_out(X, y, counts)
+    assert found @ counts == pytest.approx(4.83, abs=0.005)
+    assert_allclose(found.repeat(counts), model.fit(*expanded).leave_one_out(*expanded))
 
 
 def test_leave_one_out_refuses_other_rows_and_indispensable_ones(rng):
@@ -178,3 +195,30 @@ def test_an_exact_fit_keeps_its_coefficients_under_an_improper_prior():
     assert model.summary()["mean"].isna().all()
     with pytest.raises(ImproperPosteriorError, match="fit is exact"):
         model.predict_interval([[3]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("n_rows", [40, 40_000])
+@pytest.mark.parametrize("coarse", [["celsius"], ["fahrenheit"], ["celsius", "fahrenheit", "wind"]])
+def test_collinearity_is_judged_at_the_precision_of_the_input(rng, dtype, n_rows, coarse):
+    celsius, wind = rng.normal(15, 8, n_rows), rng.normal(5, 2, n_rows)
+    X = pd.DataFrame({"celsius": celsius, "wind": wind, "fahrenheit": 1.8 * celsius + 32})
+    X, y = X.astype(dict.fromkeys(coarse, dtype)), celsius - wind + rng.normal(size=n_rows)
+    named = "'celsius', 'fahrenheit' are collinear"
+    with pytest.raises(ImproperPosteriorError, match=named):
+        bt.BayesianLinearRegression("reference").fit(X, y)
+    model = bt.BayesianLinearRegression().partial_fit(X[:9], y[:9]).partial_fit(X[9:], y[9:])
+    assert any(named in note for note in model.notes_)
+    assert np.abs(model.coef_).max() < 20
+    assert model.summary()["mle"].isna().tolist() == [True, True, False, True, False]
+    point = model.posterior_.sample(1, rng)[0]
+    rows = stats.norm(point[0] + X.to_numpy(float) @ point[1:-1], point[-1] ** 0.5)
+    assert_allclose(model.negative_log_likelihood(point), -rows.logpdf(y).sum(), rtol=1e-11)
+
+
+def test_coarse_columns_that_are_not_collinear_are_fitted_as_they_are(rng):
+    year = np.arange(1990, 2021, dtype=np.float32)
+    X, y = np.column_stack([year, year**2]), rng.normal(size=31)
+    coarse, fine = (bt.BayesianLinearRegression().fit(each, y) for each in (X, X.astype(float)))
+    assert_allclose(coarse.summary(), fine.summary())
+    assert coarse.notes_ == fine.notes_

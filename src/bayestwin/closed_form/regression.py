@@ -10,13 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression_posterior import Line, RegressionPosterior
 from bayestwin.closed_form.solution import NO_EVIDENCE, Solution
-from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.errors import ImproperPosteriorError, Message, Option, listing
 from bayestwin.layout import Layout
-from bayestwin.marginals import InverseGamma, Normal, StudentT
+from bayestwin.marginals import InverseGamma
 from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
 from bayestwin.sufficient_statistics.extended import Extended, cross, rounded_dot
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
@@ -25,9 +24,12 @@ from bayestwin.sufficient_statistics.moments import Moments
 type GaussianPrior = RegressionNormalInverseGamma | RegressionKnownVariance
 
 _FLAT_INTERCEPT = "The intercept's prior is flat, so there is no evidence; set intercept_variance."
-_EXACT_FIT = (
+_AUTO = Option("prior", "auto")
+_EXACT_FIT = Message(
     "The fit is exact, so an improper prior gives no posterior. The coefficients are those of "
-    "least squares; use prior='auto' for a posterior."
+    "least squares; use ",
+    _AUTO,
+    " for a posterior.",
 )
 
 
@@ -89,7 +91,7 @@ def _coef_prior_products(prior: GaussianPrior, size: int, unit: float) -> tuple[
 def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> RegressionSolution:
     intercept, labels = _terms(layout)
     unit = prior.noise_variance if isinstance(prior, RegressionKnownVariance) else 1.0
-    flat = intercept and prior.intercept_variance is None
+    flat, n = intercept and prior.intercept_variance is None, moments.n_observations
 
     joined = _with_intercept_prior(moments, prior, unit)
     penalty, prior_volume = _coef_prior_products(prior, len(labels), unit)
@@ -97,16 +99,17 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
     if fit.rank < len(labels):
         raise ImproperPosteriorError(
             f"{collinear(fit, labels)}, and the prior is too wide to tell them apart in floating "
-            "point; make coef_covariance smaller, or use prior='auto'"
+            "point; make coef_covariance smaller, or use ",
+            _AUTO,
         )
     line = line_through(joined, fit, intercept=intercept)
 
     noise: InverseGamma | float
     if isinstance(prior, RegressionKnownVariance):
         noise = unit
-        evidence = -(moments.count * np.log(unit) + fit.squares / unit) / 2
+        evidence = -(n * np.log(unit) + fit.squares / unit) / 2
     else:
-        shape = prior.variance_shape + (moments.count - flat) / 2
+        shape = prior.variance_shape + (n - flat) / 2
         if shape <= 0:
             raise ImproperPosteriorError(
                 "a flat intercept needs rows that weigh 1 in all; set intercept_variance"
@@ -117,7 +120,8 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
         evidence -= log_normaliser(prior.variance_shape, prior.variance_scale)
     if prior.intercept_variance is not None:
         prior_volume += np.log(unit / prior.intercept_variance) / 2
-    evidence += prior_volume - line.log_root_determinant - moments.count * np.log(2 * np.pi) / 2
+    evidence += prior_volume - line.log_root_determinant
+    evidence += (moments.log_precision - n * np.log(2 * np.pi)) / 2
     return RegressionSolution(
         posterior=RegressionPosterior(layout=layout, line=line, noise=noise),
         prior=prior,
@@ -139,22 +143,24 @@ def collinear(fit: LeastSquares, labels: tuple[str, ...]) -> str:
 
 def _update_improper(prior: Improper, moments: Moments, layout: Layout) -> RegressionSolution:
     intercept, labels = _terms(layout)
-    size = len(labels) + intercept
-    needed = size + 2 - 2 * prior.variance_power
-    if moments.count <= needed:
+    n, needed = moments.n_observations, len(labels) + intercept + 2 - 2 * prior.variance_power
+    if n <= needed:
+        parts = ["an intercept"] if intercept else []
+        parts += [f"the coefficients of {listing(labels)}"] if labels else []
         raise ImproperPosteriorError(
-            f"for {'an intercept and ' * intercept}the coefficients of {listing(labels)}, this "
-            f"improper prior needs more than {needed:g} rows, but n_samples={moments.count:g}; "
-            "add rows, drop columns, or use prior='auto'"
+            f"for {' and '.join(parts)}, this improper prior needs more than {needed:g} rows, but "
+            f"n_samples={n:g}; add rows, drop columns, or use ",
+            _AUTO,
         )
-    fit = LeastSquares.of(cross_products(moments, centred=intercept), precise_root=True)
+    fit = LeastSquares.resolved(moments, centred=intercept, precise_root=True)
     if fit.rank < len(labels):
         raise ImproperPosteriorError(
             f"{collinear(fit, labels)}, so an improper prior gives no posterior; drop what is "
-            "redundant, or use prior='auto'"
+            "redundant, or use ",
+            _AUTO,
         )
     line = line_through(moments, fit, intercept=intercept)
-    noise = InverseGamma((moments.count - needed) / 2, fit.squares / 2)
+    noise = InverseGamma((n - needed) / 2, fit.squares / 2)
     return RegressionSolution(
         posterior=RegressionPosterior(layout=layout, line=line, noise=noise)
         if fit.squares
@@ -172,27 +178,3 @@ def update(prior: GaussianPrior | Improper, moments: Moments, layout: Layout) ->
     if isinstance(prior, Improper):
         return _update_improper(prior, moments, layout)
     return _update(prior, moments, layout)
-
-
-def leave_one_out(
-    posterior: RegressionPosterior, rows: Floats, y: Floats, weights: Floats
-) -> Floats:
-    """Return each fitted target's log density given the other rows, by a rank-one downdate."""
-    height, variance = posterior.line.at(rows)
-    remaining = 1 - weights * variance
-    essential = remaining < 1e-11
-    remaining[essential] = 1
-    residual, spread = (y - height) / remaining, 1 + variance / remaining
-    noise = posterior.noise
-    if isinstance(noise, InverseGamma):
-        shape = noise.shape - weights / 2
-        scale = noise.scale - weights * remaining * residual**2 / 2
-        essential |= (shape <= 0) | (scale < 1e-11 * noise.scale)
-    if essential.any():
-        raise InputError(
-            f"without the row at position {essential.argmax()} the posterior is improper, or too "
-            "nearly so to compute; use a more informative prior"
-        )
-    if isinstance(noise, InverseGamma):
-        return StudentT(2 * shape, 0, np.sqrt(spread * scale / shape)).logpdf(residual)
-    return Normal(0, np.sqrt(spread * noise)).logpdf(residual)

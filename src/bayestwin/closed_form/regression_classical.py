@@ -10,7 +10,7 @@ from bayestwin.closed_form.regression import collinear, line_through
 from bayestwin.closed_form.regression_posterior import Line
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
-from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 
@@ -25,8 +25,7 @@ class Classical:
 
     @cached_property
     def _fit(self) -> LeastSquares:
-        products = cross_products(self.moments, centred=self.intercept)
-        return LeastSquares.of(products, precise_root=True)
+        return LeastSquares.resolved(self.moments, centred=self.intercept, precise_root=True)
 
     @cached_property
     def _line(self) -> Line:
@@ -37,10 +36,14 @@ class Classical:
         """Which of the intercept and coefficients are the same in every least-squares solution."""
         return ~self._fit.undetermined(self._line.centre if self.intercept else None)
 
+    @cached_property
+    def _unrounded(self) -> "Classical":
+        return replace(self, moments=replace(self.moments, epsilons=None))
+
     @property
     def dof(self) -> float:
         """The residual degrees of freedom."""
-        return self.moments.count - self._fit.rank - self.intercept
+        return self.moments.n_observations - self._fit.rank - self.intercept
 
     @property
     def residual_sd(self) -> float:
@@ -71,7 +74,7 @@ class Classical:
         if self.noise_variance is not None:
             return line
         if self._fit.squares:
-            variance = self._fit.squares / self.moments.count
+            variance = self._fit.squares / self.moments.n_observations
             return Estimate(np.append(line.point, variance), line.notes)
         note = "The fit is exact, so the likelihood is unbounded and noise_variance has no MLE."
         return Estimate(np.append(line.point, np.nan), [*line.notes, note])
@@ -88,7 +91,10 @@ class Classical:
 
     def log_likelihood(self, points: Floats) -> Floats:
         """Return the log density of the rows at each point."""
-        size = len(self._line.mean)
+        if self.moments.epsilons is not None:  # a density is that of the cells as they are
+            return self._unrounded.log_likelihood(points)
+        size, moments = len(self._line.mean), self.moments
         variance = points[..., size] if self.noise_variance is None else self.noise_variance
         squares = self._fit.squares + (self._line.whiten(points[..., :size]) ** 2).sum(axis=-1)
-        return -(squares / variance + self.moments.count * np.log(2 * np.pi * variance)) / 2
+        volume = moments.n_observations * np.log(2 * np.pi * variance) - moments.log_precision
+        return -(squares / variance + volume) / 2

@@ -1,5 +1,6 @@
 """The distribution of a regression's parameters, and of its predictions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,6 +70,13 @@ class Line:
         gaps = rows - self.centre
         return self.height + gaps @ self.coef, self._variances(gaps) + 1 / self.height_count
 
+    def along(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of ``values @ row``, for each row of weights."""
+        share = weights[:, 0] if self.has_intercept else np.zeros(len(weights))
+        gaps = weights[:, self.has_intercept :] - share[:, None] * self.centre
+        means = share * self.height + gaps @ self.coef
+        return means, self._variances(gaps) + share**2 / self.height_count
+
     def whiten(self, values: Floats) -> Floats:
         """Map values, laid out as `mean` is, to independent standard scores."""
         gaps = values - self.mean
@@ -77,7 +85,7 @@ class Line:
         height = (gaps[..., :1] + gaps[..., 1:] @ self.centre[:, None]) * self.height_count**0.5
         return np.concatenate([height, gaps[..., 1:] @ self.root.T], axis=-1)
 
-    def colour(self, scores: Floats) -> Floats:
+    def unwhiten(self, scores: Floats) -> Floats:
         """Invert `whiten`, for a matrix of scores."""
         gaps = solve_triangular(self.root, scores.T[self.has_intercept :], check_finite=False).T
         if self.has_intercept:
@@ -101,9 +109,39 @@ class RegressionPosterior(Posterior):
         shape, scale = self.noise.shape, self.noise.scale
         return StudentT(2 * shape, location, unit_sd * np.sqrt(scale / shape))
 
-    def predictive(self, height: Floats, variance: Floats, *, noise: bool) -> StudentT | Normal:
+    def predictive(
+        self, height: Floats, variance: Floats, *, noise: bool | Floats
+    ) -> StudentT | Normal:
         """Return the distribution of new observations, or of the line, from `Line.at`."""
         return self._family(height, np.sqrt(variance + noise))
+
+    def at(self, blocks: Iterable[Floats], noise: Floats) -> Marginals:
+        """Return each row's predictive distribution, with ``noise`` times the noise variance."""
+        means, variances = np.hstack([self.line.at(block) for block in blocks])
+        return self.predictive(means, variances, noise=noise)
+
+    def combination(self, weights: Floats) -> Marginals | None:
+        """Return the distribution of ``point @ weights``, unless it involves the noise variance."""
+        size = len(self.line.mean)
+        if weights[size:].any():
+            return None
+        return self.predictive(*self.line.along(weights[None, :size]), noise=False)
+
+    def leave_one_out(self, rows: Floats, y: Floats, leaving: Floats, precisions: Floats) -> Floats:
+        """Return each fitted target's log density once ``leaving`` copies of its row have left.
+
+        It is NaN where the other rows leave the posterior improper, or too nearly so to compute.
+        """
+        means, variances = self.line.at(rows)
+        remaining = 1 - leaving * precisions * variances  # a rank-one downdate
+        remaining[remaining < 1e-11] = np.nan
+        residuals, spreads = (y - means) / remaining, 1 / precisions + variances / remaining
+        if not isinstance(self.noise, InverseGamma):
+            return Normal(0, np.sqrt(spreads * self.noise)).logpdf(residuals)
+        shape = self.noise.shape - leaving / 2
+        scale = self.noise.scale - leaving * precisions * remaining * residuals**2 / 2
+        shape[(shape <= 0) | (scale < 1e-11 * self.noise.scale)] = np.nan
+        return StudentT(2 * shape, 0, np.sqrt(spreads * scale / shape)).logpdf(residuals)
 
     @cached_property
     def marginals(self) -> Marginals:  # noqa: D102
@@ -131,9 +169,9 @@ class RegressionPosterior(Posterior):
         scores = rng.standard_normal((int(np.prod(shape)), len(self.line.mean)))
         if isinstance(self.noise, InverseGamma):
             variance = self.noise.scale / rng.standard_gamma(self.noise.shape, (len(scores), 1))
-            points = np.hstack([self.line.colour(scores * np.sqrt(variance)), variance])
+            points = np.hstack([self.line.unwhiten(scores * np.sqrt(variance)), variance])
         else:
-            points = self.line.colour(scores * np.sqrt(self.noise))
+            points = self.line.unwhiten(scores * np.sqrt(self.noise))
         return points.reshape(*shape, self.layout.size)
 
     def _normal_scores(self, points: Floats) -> Floats:

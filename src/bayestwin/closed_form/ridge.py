@@ -72,8 +72,10 @@ class RidgePath:
         """Return the log evidence, taking the improper densities as 1 and 1 / noise_variance."""
         ratios = self.singular_values**2 / penalties[:, None]
         squares = self.squares + (self.projections**2 / (1 + ratios)).sum(axis=1)
-        dof = self.moments.count - self.intercept
-        volume = np.log1p(ratios).sum(axis=1) + self.intercept * np.log(self.moments.count)
+        dof = self.moments.n_observations - self.intercept
+        volume = np.log1p(ratios).sum(axis=1) - self.moments.log_precision
+        if self.intercept:
+            volume += np.log(self.moments.count)
         if (known := self.noise_variance) is not None:
             return -(volume + squares / known + dof * np.log(2 * np.pi * known)) / 2
         if dof <= 0 or not squares.all():

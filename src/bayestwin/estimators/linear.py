@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, override
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from bayestwin._support.typing import Floats, Label
+from bayestwin._support.typing import Floats, Label, Seed
+from bayestwin.errors import InputError
+from bayestwin.estimators.arguments import positive_per_row
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
+from bayestwin.interface import goodness
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design
+from bayestwin.tables.partitions import is_partitioned, summarise_partitions
 from bayestwin.tables.rows import Counted, weights_after_dropping
-from bayestwin.tables.table import as_table
+from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 
 
@@ -48,6 +53,25 @@ class LinearModel(TwinEstimator):
         table = self.fitted_table(X)
         return self._design.matrix(table, intercept=self._intercept)
 
+    def _textbook_terms(self, table: Table) -> Floats:
+        """Return `_terms` by the textbook models' own encoder."""
+        from bayestwin.pymc_models.terms import named_terms
+
+        self._terms(table)  # for its refusals
+        return named_terms(table, self._layout().coords["column"], self.fitted_levels())
+
+    def design_matrix(self, X: Any) -> pd.DataFrame:
+        """Return what each coefficient multiplies in these rows: the ``X`` of `pymc_model`."""
+        return pd.DataFrame(self._terms(X), columns=self.coef_names_)
+
+    def prior_influence(self) -> pd.DataFrame:
+        """Tabulate how far the prior moves the intercept and each coefficient.
+
+        The ``shift`` is the MAP less the MLE, and ``shift_in_sds`` divides it by the posterior sd.
+        Both are NaN where the rows alone do not determine the estimate.
+        """
+        return goodness.prior_influence(self.summary())
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ShrinkagePath:
@@ -66,21 +90,30 @@ class ShrinkagePath:
 class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[RegressionStatistics]):
     """A line with Gaussian noise, which needs only the moments of the terms and the target."""
 
+    per_row = ("precision_weight",)
+
     @abstractmethod
     def shrinkage_path(self) -> ShrinkagePath | None:
         """Return the path from next to no penalty to a crushing one, if anything can shrink."""
 
     @override
     def summarise(
-        self, X: Any, y: Any, sample_weight: Any, earlier: RegressionStatistics | None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        earlier: RegressionStatistics | None,
+        precision_weight: Any = None,
     ) -> RegressionStatistics:
         table = as_table(X) if earlier is None else self.fitted_table(X)
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
         targets = as_measurements(y, table.n_rows, weights)
         design = None if earlier is None else earlier.design
-        return replace(
-            RegressionStatistics.of(table, targets, weights, design), n_dropped=n_dropped
-        )
+        precisions = None
+        if precision_weight is not None:
+            precisions = positive_per_row("precision_weight", precision_weight, len(targets), weights)
+        statistics = RegressionStatistics.of(table, targets, weights, design, precisions)
+        return replace(statistics, n_dropped=n_dropped) if n_dropped else statistics
 
     @property
     def _design(self) -> Design:
@@ -91,7 +124,7 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         return self._statistics.free(intercept=self._intercept)
 
     @property
-    def _term_spreads(self) -> Floats:
+    def term_spreads_(self) -> Floats:
         """Each term's root mean square, about its mean if there is an intercept."""
         return self._moments.spreads(centred=self._intercept)[:-1]
 
@@ -102,9 +135,56 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        return super().score(*self._scorable(X, y, sample_weight))
+        if not is_partitioned(X):
+            return super().score(*self._scorable(X, y, sample_weight))
+        moments = summarise_partitions(self._residual_moments, X, y, sample_weight)
+        if not moments.count:
+            raise InputError("there are no rows to score")
+        total = moments.scatter[0, 0]
+        left = moments.scatter[1, 1] + moments.count * moments.mean[1] ** 2
+        return float(1 - left / total if total else left == 0)  # as scikit-learn has it
+
+    def _residual_moments(self, X: Any, y: Any, sample_weight: Any) -> Moments:
+        """Return the moments of the target and the residual, in the rows that count."""
+        table = self.fitted_table(X)
+        weights, _ = weights_after_dropping(table, y, sample_weight, self._missing)
+        targets = as_measurements(y, table.n_rows, weights)
+        if weights is not None:
+            kept = np.flatnonzero(weights)
+            table, targets, weights = table.take(kept), targets[kept], weights[kept]
+        return Moments.of([targets, targets - self._predictions(table)], weights)
+
+    def fit_quality(self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0) -> pd.DataFrame:
+        """Tabulate the posterior mean, sd and interval of ``noise_sd`` and of ``r_squared``.
+
+        Bayesian R² is the variance of the fitted values over that plus the noise variance. It is
+        estimated from ``draws``: what `sample` returned, or how many to make from ``seed``.
+        """
+        values, moments = self._layout().unflatten(self._points(draws, seed)), self._moments
+        if moments.n_observations <= 1:
+            raise InputError("R² needs more than one row")
+        squares = ((values["coef"] @ moments.root()[:-1, :-1].T) ** 2).sum(axis=1)
+        if "noise_variance" in values:
+            noise, variances = self.posterior_.marginal("noise_variance"), values["noise_variance"]
+        else:
+            noise = variances = self._known_variance
+        return goodness.fit_quality(noise, squares / (moments.n_observations - 1), variances, level)
+
+    @property
+    def _known_variance(self) -> Any:
+        """The noise variance, or None if it is a parameter."""
+        return getattr(self, "noise_variance_", getattr(self.prior_, "noise_variance", None))
+
+    def _row_precisions(self, precision_weight: Any, X: Any, counted: Counted) -> Floats | None:
+        """Return the precision weights of the rows that count, if there are any."""
+        if precision_weight is None:
+            return None
+        counts = np.bincount(counted.positions, minlength=self.fitted_table(X).n_rows)
+        precisions = positive_per_row("precision_weight", precision_weight, len(counts), counts)
+        return precisions[counted.positions]
 
     def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
-        """Return the terms and targets of the rows that count, and which those are."""
+        """Return the textbook's terms and targets of the rows that count, and which those are."""
         counted = self.counted_rows(X, y, sample_weight)
-        return self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows), counted
+        targets = as_measurements(counted.y, counted.table.n_rows)
+        return self._textbook_terms(counted.table), targets, counted

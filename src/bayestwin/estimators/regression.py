@@ -13,8 +13,8 @@ from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.ridge import RidgePath
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
-from bayestwin.errors import InputError
-from bayestwin.estimators.arguments import checked_flag, checked_prior
+from bayestwin.errors import InputError, Message, Option, Row
+from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.descriptions.linear import describe_regression
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
 from bayestwin.interface.pair import TwinPair
@@ -25,11 +25,17 @@ from bayestwin.posterior import Posterior
 from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
 from bayestwin.priors.regression_default import default_regression_prior
 from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.sufficient_statistics.regression import RegressionStatistics, regression_moments
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
 _GAUSSIAN_PRIORS = (RegressionNormalInverseGamma, RegressionKnownVariance)
+_PRECISION_NOTE = Message(
+    "noise_variance is that of a row of precision weight 1; for intervals, give the new rows' ",
+    Option("precision_weight"),
+    ".",
+)
 
 
 class BayesianLinearRegression(LinearRegressor):
@@ -98,7 +104,10 @@ class BayesianLinearRegression(LinearRegressor):
             notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
         elif prior == "reference":
             prior = Improper(variance_power=1)
-        parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
+        if moments.copies is not None:
+            notes.append(_PRECISION_NOTE)
+        parameters = [Parameter("intercept")] if intercept else []
+        parameters.append(Parameter("coef", {"column": labels}))
         if not isinstance(prior, RegressionKnownVariance):
             parameters.append(Parameter("noise_variance"))
         solution = exact.update(prior, moments, Layout(tuple(parameters)))
@@ -110,10 +119,6 @@ class BayesianLinearRegression(LinearRegressor):
     @property
     def _fit(self) -> exact.RegressionSolution:
         return cast("exact.RegressionSolution", self.solution_)
-
-    @property
-    def _known_variance(self) -> float | None:
-        return getattr(self.prior_, "noise_variance", None)
 
     @property
     def _classical(self) -> Classical:
@@ -140,14 +145,15 @@ class BayesianLinearRegression(LinearRegressor):
     # Prediction.
 
     @by_partition
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False, *, precision_weight: Any = None) -> Any:
         """Return the predictive means and, if asked, the sds of new observations."""
         means = self._predictions(X)
         if not return_std:
             return means
-        return means, np.nan_to_num(self.predictive(X).sd(), nan=np.inf, posinf=np.inf)
+        sds = self.predictive(X, precision_weight=precision_weight).sd()
+        return means, np.nan_to_num(sds, nan=np.inf, posinf=np.inf)
 
-    def predictive(self, X: Any, *, noise: bool = True) -> Marginals:
+    def predictive(self, X: Any, *, noise: bool = True, precision_weight: Any = None) -> Marginals:
         """Return each row's predictive distribution: Student-t, or normal if the noise is known.
 
         The result has ``mean()``, ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
@@ -156,32 +162,39 @@ class BayesianLinearRegression(LinearRegressor):
         ----------
         noise
             Whether to predict a new observation. Otherwise, predict the line's height.
+        precision_weight
+            Each new row's, or one for all. By default it is 1.
         """
-        blocks, posterior = self._term_blocks(X), self.posterior_
-        heights, variances = np.hstack([posterior.line.at(block) for block in blocks])
-        return posterior.predictive(heights, variances, noise=bool(noise))
+        table, shares = self.fitted_table(X), 1.0 if noise else 0.0
+        if precision_weight is not None:
+            shares = shares / positive_per_row("precision_weight", precision_weight, table.n_rows)
+        return self.posterior_.at(self._term_blocks(table), shares)
 
     @by_partition
-    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True) -> Floats:
+    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True, precision_weight: Any = None) -> Floats:
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)
-        distribution: Any = self.predictive(X, noise=noise)
+        distribution: Any = self.predictive(X, noise=noise, precision_weight=precision_weight)
         # Rows differ only in location and scale, so one row's quantiles serve them all.
         standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
+    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, *, precision_weight: Any = None) -> pd.Series:
         """Return each target's exact log predictive density given the other rows.
 
         Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
-        is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates.
+        is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates. Of a
+        row that ``sample_weight`` counts several times one copy leaves, so weight that sum too.
         """
-        rows, targets, counted = self._counted_terms(X, y, sample_weight)
+        counted = self.counted_rows(X, y, sample_weight)
         weights, kept = counted.weights, counted.positions
-        given, fitted = Moments.of([rows, targets], weights), self._moments
+        rows, targets = self._terms(counted.table), as_measurements(counted.y, len(kept))
+        precisions = self._row_precisions(precision_weight, X, counted)
+        given, fitted = regression_moments([rows], targets, weights, precisions), self._moments
         spread = np.sqrt(fitted.scatter.diagonal())
         if not (
             np.isclose(given.count, fitted.count, rtol=1e-9, atol=0)
+            and np.isclose(given.n_observations, fitted.n_observations, rtol=1e-9, atol=0)
             and np.allclose(given.mean, fitted.mean, rtol=1e-12, atol=1e-8 * spread)
             and np.allclose(given.scatter, fitted.scatter, atol=1e-8 * np.outer(spread, spread))
         ):
@@ -189,8 +202,18 @@ class BayesianLinearRegression(LinearRegressor):
                 "leave_one_out needs the rows and weights that were fitted; for other rows, use "
                 "predictive(X).logpdf(y)"
             )
-        weights = np.ones(len(kept)) if weights is None else weights
-        densities = exact.leave_one_out(self.posterior_, rows, targets, weights)
+        ones = np.ones(len(kept))
+        leaving = ones if weights is None else np.minimum(weights, 1)
+        densities = self.posterior_.leave_one_out(
+            rows, targets, leaving, ones if precisions is None else precisions
+        )
+        if (essential := np.isnan(densities)).any():
+            raise InputError(
+                "without the row ",
+                Row(int(kept[essential.argmax()])),
+                " the posterior is improper, or too nearly so to compute; use a more informative "
+                "prior",
+            )
         return pd.Series(densities, index=pd.Index(kept, name="row"), name="log_density")
 
     # Least squares and ridge.
@@ -206,7 +229,7 @@ class BayesianLinearRegression(LinearRegressor):
             {"estimate": estimates.point, "standard_error": classical.standard_errors()},
             index=pd.Index(self._layout().labels[: len(estimates.point)], name="parameter"),
         )
-        notes = ["No degrees of freedom are left to estimate the noise."] * (classical.dof <= 0)
+        notes = [] if classical.dof > 0 else ["No degrees of freedom are left to estimate the noise."]
         table.attrs.update(
             residual_sd=classical.residual_sd, dof=classical.dof, notes=estimates.notes + notes
         )
@@ -289,11 +312,12 @@ class BayesianLinearRegression(LinearRegressor):
         no_rows = Moments.empty(len(self.coef_) + 1)
         return exact.update(self.prior_, no_rows, self._layout()).posterior
 
-    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.regression import textbook
 
         rows, targets, counted = self._counted_terms(X, y, sample_weight)
-        target = textbook(rows, targets, counted.weights, self.prior_, self._layout())
+        precisions = self._row_precisions(precision_weight, X, counted)
+        target = textbook(rows, targets, counted.weights, self.prior_, self._layout(), precisions)
         return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:

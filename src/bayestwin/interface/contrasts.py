@@ -173,7 +173,7 @@ def _quantity(fit: Any, parameter: str | None) -> Marginal:
         parameter = labels[0]
     if not isinstance(posterior, Posterior):
         raise InputError(
-            f"this fit has no exact marginals; sample it, and give its contrast({{{parameter!r}: 1}})"
+            f"this fit has no exact marginals; sample it, and give contrast({{{parameter!r}: 1}})"
         )
     return contrast(posterior, {parameter: 1})
 

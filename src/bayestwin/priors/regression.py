@@ -62,7 +62,7 @@ class GaussianCoefficients(ByCoefficient):
 
     def _misfit(self, labels: Sequence[str], size: int) -> str:
         hint = f"; if it includes the intercept, use {type(self).__name__}.from_joint"
-        return super()._misfit(labels, size) + hint * (size == len(labels) + 1)
+        return super()._misfit(labels, size) + (hint if size == len(labels) + 1 else "")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

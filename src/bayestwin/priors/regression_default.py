@@ -5,7 +5,7 @@ import numpy as np
 from bayestwin.errors import listing
 from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
 from bayestwin.priors.regression import RegressionNormalInverseGamma
-from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 _WIDTH = 10.0  # prior sds of the coefficients, in lengths of the least-squares solution
@@ -20,17 +20,17 @@ def default_regression_prior(
     prior spends no degrees of freedom on them, so the scale of the noise variance makes those up:
     its posterior mean is then the one that the reference prior gives.
     """
-    products = cross_products(moments, centred=intercept)
-    fit = LeastSquares.of(products)
-    count, notes = moments.count, []
-    variances = products.high.diagonal() / count
+    fit = LeastSquares.resolved(moments, centred=intercept)
+    count, notes = moments.n_observations, []
+    precision = moments.count / count  # of an average row, so that the weights' scale is free
+    variances = moments.spreads(centred=intercept) ** 2 * precision
     constant = variances == 0
-    variances[constant] = 1.0
+    variances[constant] = precision
     total, rank = float(variances[-1]), fit.rank
     spare = count - rank - intercept
 
     if constant[-1]:
-        noise, coef_count = 1.0, 1.0
+        noise, coef_count = precision, 1.0
         notes.append("The target is constant, so the default prior assumes a noise sd of 1.")
     elif spare < 0.5:
         # Noise and columns share a prior predictive sd of at most twice the target's.
@@ -67,7 +67,7 @@ def default_regression_prior(
     prior = RegressionNormalInverseGamma(
         coef_covariance=1 / (coef_count * variances[:-1]),
         intercept_mean=moments.mean[-1] if intercept else 0.0,
-        intercept_variance=1 / NEGLIGIBLE_COUNT if intercept else None,
+        intercept_variance=1 / (NEGLIGIBLE_COUNT * precision) if intercept else None,
         origin=moments.mean[:-1] if intercept else 0.0,
         variance_shape=0.5,
         variance_scale=(rank + intercept + 1) * noise / 2,

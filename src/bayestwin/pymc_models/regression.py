@@ -75,18 +75,43 @@ def _target(model: pm.Model, layout: Layout, mean: float, variance: float) -> Ta
     )
 
 
-def textbook(X: Floats, y: Floats, weights: Floats | None, prior: Prior, layout: Layout) -> Target:
+def line(terms: Floats, intercept: Any, coef: Any) -> Any:
+    """Add the data ``X`` and the line's height ``mu``, along a new dimension ``row``.
+
+    The dimension has no labels, so ``pm.set_data`` can change its length.
+    """
+    X = pm.Data("X", terms, dims=("row", "column"))
+    return pm.Deterministic("mu", intercept + pt.dot(X, coef), dims="row")
+
+
+def noise_sd(variance: Any, precisions: Floats | None) -> Any:
+    """Return each row's noise sd, adding the data ``precision_weight`` if there are any."""
+    if precisions is None:
+        return pt.sqrt(variance)
+    return pt.sqrt(variance / pm.Data("precision_weight", precisions, dims="row"))
+
+
+def textbook(
+    X: Floats,
+    y: Floats,
+    weights: Floats | None,
+    prior: Prior,
+    layout: Layout,
+    precisions: Floats | None = None,
+) -> Target:
     """Return the model with stock distributions on the raw rows."""
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef, variance = _parameters(prior, layout, lambda _, value: value)
-        line = intercept + pt.dot(X, coef)
-        observe("y", pm.Normal, y, weights, mu=line, sigma=pt.sqrt(variance))
-    return _target(model, layout, y.mean(), y.var())
+        mu, sigma = line(X, intercept, coef), noise_sd(variance, precisions)
+        observe("y", pm.Normal, y, weights, mu=mu, sigma=sigma, dims="row")
+    spread = y.var() * (1.0 if precisions is None else precisions.mean())
+    return _target(model, layout, y.mean(), spread)
 
 
 def collapsed(moments: Moments, prior: Prior, layout: Layout) -> Target:
     """Return the same density from the moments of the terms and, last, the target."""
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef, variance = _parameters(prior, layout, pm.Data)
         observe_moments(moments, intercept, coef, variance)
-    return _target(model, layout, moments.mean[-1], moments.scatter[-1, -1] / (moments.count or 1))
+    spread = moments.scatter[-1, -1] / (moments.n_observations or 1)
+    return _target(model, layout, moments.mean[-1], spread)

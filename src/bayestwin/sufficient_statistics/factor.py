@@ -12,7 +12,9 @@ DEPENDENT = 1e-24
 FEW_COLUMNS = 64
 """Up to this size, a factorisation in extended precision takes only milliseconds."""
 
-_MOST_INFLATION = 1e4  # floats then keep about twelve digits
+MOST_INFLATION = 1e4
+"""Up to this variance inflation, floats keep about twelve digits."""
+
 _PANEL = 48
 
 
@@ -33,18 +35,22 @@ def float_cholesky(matrix: Floats) -> Floats | None:
     if failed:
         return None
     inverse = lapack.dtrtri(root / np.sqrt(matrix.diagonal()))[0]
-    return root if np.einsum("ij,ij->i", inverse, inverse).max() < _MOST_INFLATION else None
+    return root if np.einsum("ij,ij->i", inverse, inverse).max() < MOST_INFLATION else None
 
 
-def cholesky(matrix: Extended) -> Extended:
+def cholesky(matrix: Extended, rounding: Floats | float = 0.0) -> Extended:
     """Return the upper triangular R with ``R.T @ R == matrix``, which may be singular.
 
-    A column that depends on those before it gets a row of zeros.
+    A column that depends on those before it gets a row of zeros. It does so too if they leave no
+    more of it than ``rounding`` explains: the share of each sum of squares that is rounding error.
+    The last column is taken for a target, which inherits none.
     """
     size = len(matrix)
     scale = equilibrators(matrix.high)
     work = matrix.scaled(scale).scaled(scale[:, None])
-    negligible = DEPENDENT * work.high.diagonal()
+    negligible, noise = DEPENDENT * work.high.diagonal(), rounding * work.high.diagonal()
+    # However coarse its floats, a column that keeps a tenth of its sd is not explained.
+    most_noise = work.high.diagonal() / 100
     root = Extended(np.zeros((size, size)))
     for start in range(0, size, _PANEL):
         stop = min(start + _PANEL, size)
@@ -52,9 +58,11 @@ def cholesky(matrix: Extended) -> Extended:
             done = root[:start, start:]
             work[start:stop, start:] -= cross(done[:, : stop - start], done)
         for k in range(start, stop):
-            if work.high[k, k] <= negligible[k]:
+            if work.high[k, k] <= max(negligible[k], min(noise[k], most_noise[k])):
                 continue
             root[k, k:] = row = work[k, k:] / work[k, k].sqrt()
+            if noise[k]:  # subtracting a multiple of this column passes its errors on
+                noise[k + 1 : -1] += noise[k] * (row.high[1:-1] / row.high[0]) ** 2
             if k + 1 < stop:
                 work[k + 1 : stop, k + 1 :] -= row[1 : stop - k, None] * row[1:]
     return root.scaled(1 / scale)

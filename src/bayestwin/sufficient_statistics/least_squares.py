@@ -10,6 +10,7 @@ from bayestwin.sufficient_statistics.extended import Extended, exact_sum, rounde
 from bayestwin.sufficient_statistics.factor import (
     DEPENDENT,
     FEW_COLUMNS,
+    MOST_INFLATION,
     cholesky,
     float_cholesky,
     solve,
@@ -36,11 +37,30 @@ class LeastSquares:
         The coefficients, with zero for such a column.
     squares
         The residual sum of squares, which is exactly zero for an exact fit.
+    tolerance
+        The least share that a column can have in a dependence, and be named as part of it.
     """
 
     root: Floats
     coef: Extended
     squares: float
+    tolerance: float = 1e-9
+
+    @classmethod
+    def resolved(
+        cls, moments: Moments, *, centred: bool, precise_root: bool = False
+    ) -> "LeastSquares":
+        """Solve, judging collinearity at the precision in which the columns came."""
+        products = cross_products(moments, centred=centred)
+        if moments.epsilons is None:
+            return cls.of(products, precise_root=precise_root)
+        errors = moments.epsilons**2 * cross_products(moments, centred=False).high.diagonal()
+        sums = products.high.diagonal()
+        rounding = np.divide(errors, sums, out=np.zeros(len(sums)), where=sums > 0)
+        terms = products.high[:-1, :-1]
+        if rounding.sum() * MOST_INFLATION < 1 and float_cholesky(terms) is not None:
+            return cls.of(products, precise_root=precise_root)
+        return cls._factored(cholesky(products, rounding), np.clip(rounding.max(), 1e-18, 1e-4) ** 0.5)
 
     @classmethod
     def of(cls, products: Extended, *, precise_root: bool = False) -> "LeastSquares":
@@ -50,11 +70,15 @@ class LeastSquares:
             root = float_cholesky(products.high[:-1, :-1])
             if root is not None:
                 return cls._refined(products, root)
-        whole = cholesky(products)
+        return cls._factored(cholesky(products))
+
+    @classmethod
+    def _factored(cls, whole: Extended, tolerance: float = 1e-9) -> "LeastSquares":
+        """Read the solution from the factor of all the columns."""
         kept = np.flatnonzero(whole.high.diagonal()[:-1])
-        coef = Extended(np.zeros(size))
+        coef = Extended(np.zeros(len(whole) - 1))
         coef[kept] = solve(whole[np.ix_(kept, kept)], whole[kept, -1:])[:, 0]
-        return cls(whole.high[:-1, :-1], coef, float(whole.high[-1, -1] ** 2))
+        return cls(whole.high[:-1, :-1], coef, float(whole.high[-1, -1] ** 2), tolerance)
 
     @classmethod
     def _refined(cls, products: Extended, root: Floats) -> "LeastSquares":
@@ -83,7 +107,7 @@ class LeastSquares:
         changes = np.eye(len(kept))[:, ~kept]
         changes[kept] = -solve_triangular(self.root[kept][:, kept], self.root[kept][:, ~kept])
         size = np.abs(changes) * np.linalg.norm(self.root, axis=0)[:, None]
-        return np.where(size < 1e-9 * size.max(axis=0, initial=0), 0, changes)
+        return np.where(size < self.tolerance * size.max(axis=0, initial=0), 0, changes)
 
     def undetermined(self, centre: Floats | None = None) -> Mask:
         """Mark the coefficients in which least-squares solutions differ.
@@ -92,7 +116,7 @@ class LeastSquares:
         """
         changes = self._null_space()
         if centre is not None:
-            shifts = np.abs(centre @ changes) > 1e-9 * (np.abs(centre) @ np.abs(changes))
+            shifts = np.abs(centre @ changes) > self.tolerance * (np.abs(centre) @ np.abs(changes))
             changes = np.vstack([shifts, changes])
         return changes.any(axis=1)
 

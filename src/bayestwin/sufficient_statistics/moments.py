@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +32,8 @@ class Moments:
     copies, log_precision
         Where a row's weight is its copies times its precision weight: the number of copies, and
         the sum over them of the log precision weights.
+    epsilons
+        Where some columns came in less than float64: each column's machine epsilon, or 0.
     """
 
     count: float
@@ -41,6 +44,7 @@ class Moments:
     scatter_low: Floats
     copies: float | None = None
     log_precision: float = 0.0
+    epsilons: Floats | None = None
 
     @classmethod
     def of(cls, parts: Sequence[Part], weights: Floats | None = None) -> "Moments":
@@ -81,7 +85,7 @@ class Moments:
         return cls._rounded(count, gap + shift, gram[1:, 1:] - gap[:, None] * sums)
 
     @classmethod
-    def _rounded(cls, count: Extended, mean: Extended, scatter: Extended) -> "Moments":
+    def _rounded(cls, count: Extended, mean: Extended, scatter: Extended, **more: Any) -> "Moments":
         upper = np.arange(len(mean))[:, None] < np.arange(len(mean))
         return cls(
             count=float(count.high),
@@ -90,18 +94,13 @@ class Moments:
             count_low=float(count.low),
             mean_low=mean.low,
             scatter_low=np.where(upper, scatter.low, scatter.low.T),
+            **more,
         )
 
     @property
     def n_observations(self) -> float:
         """The number of rows, copies included. Without precision weights this is ``count``."""
         return self.count if self.copies is None else self.copies
-
-    def _same_rows(self, count: Extended, mean: Extended, scatter: Extended) -> "Moments":
-        moments = self._rounded(count, mean, scatter)
-        if self.copies is None:
-            return moments
-        return replace(moments, copies=self.copies, log_precision=self.log_precision)
 
     @property
     def finite(self) -> bool:
@@ -128,6 +127,8 @@ class Moments:
             step = gap * (other_count / total)
             between = (step * count)[:, None] * gap
             merged = self._rounded(total, mean + step, scatter + other_scatter + between)
+        if known := [each.epsilons for each in (self, other) if each.epsilons is not None]:
+            merged = replace(merged, epsilons=np.max(known, axis=0))
         if self.copies is None and other.copies is None:
             return merged
         return replace(
@@ -159,7 +160,13 @@ class Moments:
         columns = np.asarray(positions, dtype=np.intp)
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
-        return self._same_rows(count, mean[columns].scaled(real), square)
+        epsilons = None if self.epsilons is None else self.epsilons[columns] * real
+        return self._of_same_rows(count, mean[columns].scaled(real), square, epsilons=epsilons)
+
+    def _of_same_rows(self, *sums: Extended, epsilons: Floats | None) -> "Moments":
+        return self._rounded(
+            *sums, copies=self.copies, log_precision=self.log_precision, epsilons=epsilons
+        )
 
     def with_remainders(self, groups: Sequence[tuple[int, slice]]) -> "Moments":
         """Fill in columns of zeros, each with 1 less the sum of the group of columns it lies in."""
@@ -170,7 +177,7 @@ class Moments:
             mean[column] = cross(minus, mean[group, None])[0, 0] + 1.0
             scatter[column] = cross(minus, scatter[group])[0]
             scatter[:, column] = cross(minus, scatter[:, group].T)[0]
-        return self._same_rows(count, mean, scatter)
+        return self._of_same_rows(count, mean, scatter, epsilons=self.epsilons)
 
     def spreads(self, *, centred: bool) -> Floats:
         """Return each column's root mean square, about its mean or else about zero."""

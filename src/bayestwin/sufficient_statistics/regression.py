@@ -1,16 +1,43 @@
 """The statistics of a linear regression."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayestwin._support.typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.sufficient_statistics.gram import Part, width
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.design import Design
 from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
 
 _EXTREME = 1e60  # beyond this and its inverse, ratios of squares can leave the floats
+
+
+def regression_moments(
+    terms: Sequence[Part], y: Floats, weights: Floats | None, precisions: Floats | None
+) -> Moments:
+    """Return the moments of terms and target, in rows with these copies and precision weights."""
+    if precisions is None:
+        moments = Moments.of([*terms, y], weights)
+    else:
+        copies = np.ones(len(y)) if weights is None else weights
+        moments = replace(
+            Moments.of([*terms, y], copies * precisions),
+            copies=float(copies.sum()),
+            log_precision=float(copies @ np.log(precisions)),
+        )
+    epsilons = [_epsilon(part) for part in terms]
+    if not any(epsilons):
+        return moments
+    widths = [width([part]) for part in terms]
+    return replace(moments, epsilons=np.append(np.repeat(epsilons, widths), 0.0))
+
+
+def _epsilon(part: Part) -> float:
+    coarse = isinstance(part, np.ndarray) and part.dtype.kind == "f" and part.itemsize < 8
+    return float(np.finfo(part[:0].dtype).eps) if coarse else 0.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,17 +58,22 @@ class RegressionStatistics:
 
     @property
     def count(self) -> float:
-        """The total weight of the rows."""
-        return self.moments.count
+        """The number of rows, copies included."""
+        return self.moments.n_observations
 
     @classmethod
     def of(
-        cls, table: Table, y: Floats, weights: Floats | None, earlier: Design | None
+        cls,
+        table: Table,
+        y: Floats,
+        weights: Floats | None,
+        earlier: Design | None,
+        precisions: Floats | None = None,
     ) -> "RegressionStatistics":
         """Summarise rows, of which those with positive weight must be complete and finite."""
         design = Design.of(table, weights, earlier)
         # A full set of indicators is collinear, which would force the slow, extended sums.
-        moments = Moments.of([*design.parts(table, baselines=False), y], weights)
+        moments = regression_moments(design.parts(table, baselines=False), y, weights, precisions)
         if not moments.finite:
             design.require_finite(table, FILL_OR_DROP, weights)
             raise InputError("the squares of the values overflow; rescale the columns or target")
@@ -62,7 +94,7 @@ class RegressionStatistics:
 
     def require_range(self) -> None:
         """Refuse columns whose values are all too large or too small to work with."""
-        sd = np.sqrt(self.moments.scatter.diagonal() / (self.count or 1))
+        sd = np.sqrt(self.moments.scatter.diagonal() / (self.moments.count or 1))
         size = np.maximum(np.abs(self.moments.mean), sd)
         if (extreme := ~(size < _EXTREME) | ((size > 0) & (size < 1 / _EXTREME))).any():
             names = [*(name for name, _ in self.design.terms), "y"]
