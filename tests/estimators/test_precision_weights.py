@@ -50,7 +50,7 @@ def test_evidence_is_the_joint_density_of_the_targets(rng):
 def test_the_scale_of_the_weights_changes_only_the_noise_variance(rng, n_rows, scale):
     (X, y), w = correlated_columns(rng, n_rows), rng.lognormal(0, 1, n_rows)
     plain, scaled = (Regression().fit(X, y, precision_weight=each) for each in (w, scale * w))
-    assert_allclose(scaled.summary() / [[1], [1], [1], [1], [scale]], plain.summary())
+    assert_allclose(scaled.summary().T / [1, 1, 1, 1, scale], plain.summary().T)
     assert scaled.log_evidence_ == pytest.approx(plain.log_evidence_)
     assert_allclose(scaled.fit_quality().iloc[1], plain.fit_quality().iloc[1])
     assert_allclose(scaled.ridge_path([scale]), plain.ridge_path([1]))

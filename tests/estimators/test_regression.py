@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from sklearn.model_selection import cross_val_score
 
 import bayestwin as bt
 from tests.families import columns_and_labels, correlated_columns
@@ -50,8 +51,32 @@ def test_a_level_of_no_weight_is_no_level(rng):
     kept = X["soil"] != "clay"
     model = Regression().fit(X, y, sample_weight=kept)
     assert_frame_equal(model.summary(), Regression().fit(X[kept], y[kept]).summary())
-    with pytest.raises(bt.InputError, match=r"'soil' has 'clay'.*categorical dtype"):
+    with pytest.raises(bt.InputError, match=r"'soil' has 'clay'.*unseen='average'"):
         model.predict(X)
+
+
+def test_an_unseen_level_can_get_the_average_of_the_fitted_ones(rng):
+    X, y = columns_and_labels(rng, 20)
+    model = Regression().fit(X, y).set_params(unseen="average")
+    each = [model.predict(X.assign(soil=level)) for level in ("clay", "loam", "sand")]
+    with pytest.warns(bt.BayestwinWarning, match="'peat', which the fit never saw"):
+        assert_allclose(model.predict(X.assign(soil="peat")), np.mean(each, axis=0))
+    X.loc[0, "soil"] = "peat"
+    with pytest.warns(bt.BayestwinWarning, match="'peat'"):
+        assert np.isfinite(cross_val_score(model, X, y, cv=2, error_score="raise")).all()
+
+
+@pytest.mark.parametrize("prior", ["auto", "reference"])
+def test_a_frame_without_columns_fits_an_intercept_alone(prior):
+    X, y = pd.DataFrame(index=range(6)), [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]
+    model = Regression(prior).fit(X, y)
+    assert_allclose([model.intercept_, *model.predict(X[:2])], 7.05)
+    assert np.isfinite(model.leave_one_out(X, y)).all()
+    assert model.fit_quality().loc["r_squared", "upper"] == 0
+    if prior == "reference":
+        assert_allclose(model.summary(), bt.BayesianGaussian(prior).fit(y).summary())
+    with pytest.raises(bt.InputError, match="0 feature"):
+        Regression(prior, fit_intercept=False).fit(X, y)
 
 
 def test_a_declared_level_without_rows_is_predicted_widely(rng):
@@ -140,7 +165,8 @@ def test_dropping_every_row_is_explained(rng):
 
 
 def test_weights_that_sum_to_one_get_a_note(rng):
-    model = Regression().fit(*correlated_columns(rng, 8), sample_weight=1 / 8)
+    with pytest.warns(bt.BayestwinWarning, match="8 rows count as 1"):
+        model = Regression().fit(*correlated_columns(rng, 8), sample_weight=1 / 8)
     assert any("add up to only 1" in note for note in model.notes_)
 
 

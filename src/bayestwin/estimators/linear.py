@@ -17,15 +17,18 @@ from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.interface import goodness
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.tables.design import Design
-from bayestwin.tables.partitions import is_partitioned, summarise_partitions
-from bayestwin.tables.rows import Counted, weights_after_dropping
+from bayestwin.tables.design import Design, Unseen
+from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 
 
 class LinearModel(TwinEstimator):
     """An estimator with a coefficient for each term of a `Design`, and perhaps an intercept."""
+
+    unseen: Unseen = "raise"
+    """The default for subclasses that lack the argument, and for pickles from before it."""
+    _prediction_options = ("unseen",)
 
     @property
     @abstractmethod
@@ -47,17 +50,16 @@ class LinearModel(TwinEstimator):
     def _term_blocks(self, X: Any) -> Iterator[Floats]:
         """Yield the terms that have coefficients, some rows at a time."""
         table = self.fitted_table(X)
-        return self._design.blocks(table, intercept=self._intercept)
+        return self._design.blocks(table, intercept=self._intercept, unseen=self.unseen)
 
     def _terms(self, X: Any) -> Floats:
-        table = self.fitted_table(X)
-        return self._design.matrix(table, intercept=self._intercept)
+        return np.concatenate(list(self._term_blocks(X)))
 
     def _textbook_terms(self, table: Table) -> Floats:
         """Return `_terms` by the textbook models' own encoder."""
         from bayestwin.pymc_models.terms import named_terms
 
-        self._terms(table)  # for its refusals
+        self._design.matrix(table, intercept=self._intercept)  # for its refusals
         return named_terms(table, self._layout().coords["column"], self.fitted_levels())
 
     def design_matrix(self, X: Any) -> pd.DataFrame:
@@ -106,12 +108,16 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         precision_weight: Any = None,
     ) -> RegressionStatistics:
         table = as_table(X) if earlier is None else self.fitted_table(X)
+        if not self.fit_intercept:
+            table.require_columns()
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
         targets = as_measurements(y, table.n_rows, weights)
         design = None if earlier is None else earlier.design
         precisions = None
         if precision_weight is not None:
-            precisions = positive_per_row("precision_weight", precision_weight, len(targets), weights)
+            precisions = positive_per_row(
+                "precision_weight", precision_weight, len(targets), weights
+            )
         statistics = RegressionStatistics.of(table, targets, weights, design, precisions)
         return replace(statistics, n_dropped=n_dropped) if n_dropped else statistics
 
@@ -128,6 +134,8 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Each term's root mean square, about its mean if there is an intercept."""
         return self._moments.spreads(centred=self._intercept)[:-1]
 
+    _term_spreads = term_spreads_
+
     def _predictions(self, X: Any) -> Floats:
         """Return the height of the fitted line at each row."""
         blocks, coef = self._term_blocks(X), self.coef_
@@ -135,26 +143,14 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        if not is_partitioned(X):
-            return super().score(*self._scorable(X, y, sample_weight))
-        moments = summarise_partitions(self._residual_moments, X, y, sample_weight)
-        if not moments.count:
-            raise InputError("there are no rows to score")
-        total = moments.scatter[0, 0]
-        left = moments.scatter[1, 1] + moments.count * moments.mean[1] ** 2
-        return float(1 - left / total if total else left == 0)  # as scikit-learn has it
+        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
+        from sklearn.metrics import r2_score
 
-    def _residual_moments(self, X: Any, y: Any, sample_weight: Any) -> Moments:
-        """Return the moments of the target and the residual, in the rows that count."""
-        table = self.fitted_table(X)
-        weights, _ = weights_after_dropping(table, y, sample_weight, self._missing)
-        targets = as_measurements(y, table.n_rows, weights)
-        if weights is not None:
-            kept = np.flatnonzero(weights)
-            table, targets, weights = table.take(kept), targets[kept], weights[kept]
-        return Moments.of([targets, targets - self._predictions(table)], weights)
+        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
 
-    def fit_quality(self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0) -> pd.DataFrame:
+    def fit_quality(
+        self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> pd.DataFrame:
         """Tabulate the posterior mean, sd and interval of ``noise_sd`` and of ``r_squared``.
 
         Bayesian R² is the variance of the fitted values over that plus the noise variance. It is

@@ -26,6 +26,7 @@ from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormal
 from bayestwin.priors.regression_default import default_regression_prior
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics, regression_moments
+from bayestwin.tables.design import Unseen
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -59,6 +60,22 @@ class BayesianLinearRegression(LinearRegressor):
     missing
         Whether to refuse rows that have a missing cell, or to drop them and count them in
         ``n_dropped_``. Rows to predict for must be complete either way.
+    unseen
+        Whether to refuse to predict for a level that was not fitted, or to warn and give it the
+        ``"average"`` of the fitted levels.
+
+    Attributes
+    ----------
+    coef_, coef_names_
+        The coefficients' posterior means and their labels, with shape (terms,).
+    intercept_
+        The intercept's posterior mean, or 0.
+    posterior_, prior_, log_evidence_, notes_
+        The exact posterior, the prior in force, the log marginal likelihood, and remarks.
+
+    References
+    ----------
+    Gelman et al., *Bayesian Data Analysis*, third edition, chapter 14.
 
     Examples
     --------
@@ -76,10 +93,12 @@ class BayesianLinearRegression(LinearRegressor):
         *,
         fit_intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
+        unseen: Unseen = "raise",
     ) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
         self.missing = missing
+        self.unseen = unseen
 
     # Fitting.
 
@@ -171,7 +190,9 @@ class BayesianLinearRegression(LinearRegressor):
         return self.posterior_.at(self._term_blocks(table), shares)
 
     @by_partition
-    def predict_interval(self, X: Any, level: float = 0.95, *, noise: bool = True, precision_weight: Any = None) -> Floats:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, noise: bool = True, precision_weight: Any = None
+    ) -> Floats:
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)
         distribution: Any = self.predictive(X, noise=noise, precision_weight=precision_weight)
@@ -179,7 +200,9 @@ class BayesianLinearRegression(LinearRegressor):
         standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, *, precision_weight: Any = None) -> pd.Series:
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, *, precision_weight: Any = None
+    ) -> pd.Series:
         """Return each target's exact log predictive density given the other rows.
 
         Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
@@ -229,7 +252,9 @@ class BayesianLinearRegression(LinearRegressor):
             {"estimate": estimates.point, "standard_error": classical.standard_errors()},
             index=pd.Index(self._layout().labels[: len(estimates.point)], name="parameter"),
         )
-        notes = [] if classical.dof > 0 else ["No degrees of freedom are left to estimate the noise."]
+        notes = (
+            [] if classical.dof > 0 else ["No degrees of freedom are left to estimate the noise."]
+        )
         table.attrs.update(
             residual_sd=classical.residual_sd, dof=classical.dof, notes=estimates.notes + notes
         )

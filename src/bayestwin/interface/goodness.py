@@ -20,7 +20,10 @@ def _root(variance: Marginal | float, tails: Floats) -> list[float]:
 
 
 def fit_quality(
-    noise_variance: Marginal | float, fitted_variances: Floats, noise_variances: Floats, level: float
+    noise_variance: Marginal | float,
+    fitted_variances: Floats,
+    noise_variances: Floats,
+    level: float,
 ) -> pd.DataFrame:
     """Tabulate the posterior of the noise sd, and of Bayesian R².
 

@@ -60,7 +60,9 @@ class LeastSquares:
         terms = products.high[:-1, :-1]
         if rounding.sum() * MOST_INFLATION < 1 and float_cholesky(terms) is not None:
             return cls.of(products, precise_root=precise_root)
-        return cls._factored(cholesky(products, rounding), np.clip(rounding.max(), 1e-18, 1e-4) ** 0.5)
+        return cls._factored(
+            cholesky(products, rounding), np.clip(rounding.max(), 1e-18, 1e-4) ** 0.5
+        )
 
     @classmethod
     def of(cls, products: Extended, *, precise_root: bool = False) -> "LeastSquares":

@@ -33,7 +33,8 @@ class Moments:
         Where a row's weight is its copies times its precision weight: the number of copies, and
         the sum over them of the log precision weights.
     epsilons
-        Where some columns came in less than float64: each column's machine epsilon, or 0.
+        Where some columns came in less than float64: each column's machine epsilon, or 0. It is
+        set only for solving, and `merge` and `take` forget it.
     """
 
     count: float
@@ -127,8 +128,6 @@ class Moments:
             step = gap * (other_count / total)
             between = (step * count)[:, None] * gap
             merged = self._rounded(total, mean + step, scatter + other_scatter + between)
-        if known := [each.epsilons for each in (self, other) if each.epsilons is not None]:
-            merged = replace(merged, epsilons=np.max(known, axis=0))
         if self.copies is None and other.copies is None:
             return merged
         return replace(
@@ -160,13 +159,10 @@ class Moments:
         columns = np.asarray(positions, dtype=np.intp)
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
-        epsilons = None if self.epsilons is None else self.epsilons[columns] * real
-        return self._of_same_rows(count, mean[columns].scaled(real), square, epsilons=epsilons)
+        return self._of_same_rows(count, mean[columns].scaled(real), square)
 
-    def _of_same_rows(self, *sums: Extended, epsilons: Floats | None) -> "Moments":
-        return self._rounded(
-            *sums, copies=self.copies, log_precision=self.log_precision, epsilons=epsilons
-        )
+    def _of_same_rows(self, *sums: Extended) -> "Moments":
+        return self._rounded(*sums, copies=self.copies, log_precision=self.log_precision)
 
     def with_remainders(self, groups: Sequence[tuple[int, slice]]) -> "Moments":
         """Fill in columns of zeros, each with 1 less the sum of the group of columns it lies in."""
@@ -177,7 +173,7 @@ class Moments:
             mean[column] = cross(minus, mean[group, None])[0, 0] + 1.0
             scatter[column] = cross(minus, scatter[group])[0]
             scatter[:, column] = cross(minus, scatter[:, group].T)[0]
-        return self._of_same_rows(count, mean, scatter, epsilons=self.epsilons)
+        return self._of_same_rows(count, mean, scatter)
 
     def spreads(self, *, centred: bool) -> Floats:
         """Return each column's root mean square, about its mean or else about zero."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayestwin._support.typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing
-from bayestwin.sufficient_statistics.gram import Part, width
+from bayestwin.sufficient_statistics.gram import Part
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.design import Design
 from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
@@ -20,24 +20,13 @@ def regression_moments(
 ) -> Moments:
     """Return the moments of terms and target, in rows with these copies and precision weights."""
     if precisions is None:
-        moments = Moments.of([*terms, y], weights)
-    else:
-        copies = np.ones(len(y)) if weights is None else weights
-        moments = replace(
-            Moments.of([*terms, y], copies * precisions),
-            copies=float(copies.sum()),
-            log_precision=float(copies @ np.log(precisions)),
-        )
-    epsilons = [_epsilon(part) for part in terms]
-    if not any(epsilons):
-        return moments
-    widths = [width([part]) for part in terms]
-    return replace(moments, epsilons=np.append(np.repeat(epsilons, widths), 0.0))
-
-
-def _epsilon(part: Part) -> float:
-    coarse = isinstance(part, np.ndarray) and part.dtype.kind == "f" and part.itemsize < 8
-    return float(np.finfo(part[:0].dtype).eps) if coarse else 0.0
+        return Moments.of([*terms, y], weights)
+    copies = np.ones(len(y)) if weights is None else weights
+    return replace(
+        Moments.of([*terms, y], copies * precisions),
+        copies=float(copies.sum()),
+        log_precision=float(copies @ np.log(precisions)),
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,9 +94,11 @@ class RegressionStatistics:
 
     def free(self, *, intercept: bool) -> Moments:
         """Return the moments of the terms that get coefficients and, last, of the target."""
-        if self.design.numeric:
-            return self.moments
-        return self._take(self.design.free(intercept=intercept))
+        design = self.design
+        moments = self.moments if design.numeric else self._take(design.free(intercept=intercept))
+        if not design.epsilons:
+            return moments
+        return replace(moments, epsilons=np.append(design.term_epsilons(intercept=intercept), 0))
 
     def _take(self, terms: list[int]) -> Moments:
         return self.moments.take([*terms, len(self.design.terms)])
