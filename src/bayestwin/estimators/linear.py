@@ -28,7 +28,6 @@ class LinearModel(TwinEstimator):
 
     unseen: Unseen = "raise"
     """The default for subclasses that lack the argument, and for pickles from before it."""
-    _prediction_options = ("unseen",)
 
     @property
     @abstractmethod

@@ -86,6 +86,7 @@ class BayesianLinearRegression(LinearRegressor):
     """
 
     saved_types = (RegressionStatistics,)
+    _prediction_options = ("unseen",)
 
     def __init__(
         self,

@@ -74,7 +74,7 @@ class RegressionStatistics:
         """Return the statistics of both sets of rows, whatever their levels and column order."""
         design = self.design.merge(other.design)
         ours, theirs = (
-            each.moments if each.design == design else each._take(design.positions_in(each.design))
+            each.moments if each.design == design else each.take(design.positions_in(each.design))
             for each in (self, other)
         )
         return RegressionStatistics(
@@ -95,10 +95,11 @@ class RegressionStatistics:
     def free(self, *, intercept: bool) -> Moments:
         """Return the moments of the terms that get coefficients and, last, of the target."""
         design = self.design
-        moments = self.moments if design.numeric else self._take(design.free(intercept=intercept))
+        moments = self.moments if design.numeric else self.take(design.free(intercept=intercept))
         if not design.epsilons:
             return moments
         return replace(moments, epsilons=np.append(design.term_epsilons(intercept=intercept), 0))
 
-    def _take(self, terms: list[int]) -> Moments:
+    def take(self, terms: list[int]) -> Moments:
+        """Return the moments of some terms and the target. Position -1 is a column of zeros."""
         return self.moments.take([*terms, len(self.design.terms)])
