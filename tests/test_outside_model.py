@@ -67,12 +67,13 @@ def test_it_compares_plots_reports_and_runs_from_the_command_line(package, capsy
     assert "Waiting times" in page
     assert "<img" in page
     assert main(["predict", "report/model.btwin", "waits.csv"]) == 0
-    assert capsys.readouterr().out.startswith("log_density")
+    assert capsys.readouterr().out.splitlines()[0].strip('"') == "log_density"
 
 
 def test_a_new_process_loads_it_only_where_it_is_installed(package, site):
     bt.save(package.BayesianExponential().fit(WAITS), "waits.btwin")
-    script = "import sys, bayestwin; sys.path += sys.argv[1:]; print(bayestwin.load('waits.btwin').n_samples_seen_)"
+    script = "import sys, bayestwin; sys.path += sys.argv[1:]\n"
+    script += "print(bayestwin.load('waits.btwin').n_samples_seen_)"
     found, lacking = (
         subprocess.run([sys.executable, "-c", script, *path], capture_output=True, text=True)
         for path in ([site], [])

@@ -42,7 +42,7 @@ SAMPLED_VALUES = Limit(
     250_000_000, "values in the draws", "ask for fewer draws or chains, or pass fewer rows"
 )
 SAMPLER_STEPS = Limit(
-    50_000_000, "draws and tuning steps in all", "ask for fewer draws, chains or tuning steps"
+    5_000_000, "draws and tuning steps in all", "ask for fewer draws, chains or tuning steps"
 )
 JOINT_CELLS = Limit(10_000_000, "cells in a joint table", "group the levels of the two columns")
 LOGISTIC_PARAMETERS = Limit(

@@ -53,6 +53,11 @@ class Density(ABC):
         """Sentences that explain an unusual mode: missing, not unique or on the boundary."""
         return []
 
+    @property
+    def rounding_remedy(self) -> str:
+        """What to do if float64 is too coarse for this posterior."""
+        return "Centre or rescale the data; if the fit is all but exact, there is no noise to estimate."
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self.layout.slices)}>"
 
@@ -182,3 +187,7 @@ class Independent(Posterior):
     @property
     def notes(self) -> list[str]:  # noqa: D102
         return [note for part in self.parts for note in part.notes]
+
+    @property
+    def rounding_remedy(self) -> str:  # noqa: D102
+        return self.parts[-1].rounding_remedy

@@ -50,8 +50,6 @@ class Target:
     rows
         For an observed variable whose first axis does not run over the data's rows, the row that
         each of its entries belongs to.
-    remedy
-        What to do if the density is beyond float64, where the model knows better than to rescale.
     """
 
     model: "pm.Model"
@@ -62,7 +60,6 @@ class Target:
     kinked: tuple[str, ...] = ()
     to_free: Callable[[dict[str, Floats]], dict[str, Floats]] = dict
     rows: Mapping[str, Integers] = field(default_factory=dict)
-    remedy: str | None = None
 
     def for_rows(self, positions: Integers) -> "Target":
         """Say where this model's rows lie among the user's, of which some were left out."""

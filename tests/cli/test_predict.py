@@ -180,4 +180,10 @@ def test_kept_columns_are_copied_as_they_stand(cli, write):
 def test_a_new_level_is_refused_in_the_users_terms(cli, trees):
     cli("fit regression trees.csv --target height --save m")
     trees.assign(soil=trees["soil"].mask(trees.index == 6, "chalk")).to_csv("new.csv", index=False)
-    assert "data row 7; correct it, or fit again on rows" in cli("predict m new.csv").refusal
+    assert (
+        "data row 7; correct it, or set --option unseen=average" in cli("predict m new.csv").refusal
+    )
+    ran = cli("predict m new.csv --option unseen=average")
+    assert ran.csv["prediction"].notna().all()
+    assert "'chalk'" in ran.err
+    assert "only a new fit" in cli("predict m new.csv --option prior=reference").refusal

@@ -45,6 +45,7 @@ def test_dependent_gaussian_columns_are_named(rng):
     a, b, c = rng.normal(size=(3, 1000))
     model = bt.BayesianGaussian().fit({"a": a, "c": c, "b": b, "sum": a + b})
     assert "'a', 'b', 'sum' are linearly dependent" in model.notes_[0]
+    assert "'a', 'b', 'sum' are linearly dependent" in model.posterior_.rounding_remedy
 
 
 def test_intervals_of_many_covariances_are_those_of_each_alone(rng):

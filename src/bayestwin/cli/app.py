@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 import bayestwin
-from bayestwin.cli.flags import ModelFlags, PerRow, ReadFlags, SamplingFlags, pairs, with_groups
+from bayestwin.cli.flags import (
+    ModelFlags,
+    PerRow,
+    ReadFlags,
+    SamplingFlags,
+    option_values,
+    pairs,
+    with_groups,
+)
 from bayestwin.cli.transforms import TRANSFORMS
 from bayestwin.interface import registry
 
@@ -152,6 +160,12 @@ def predict(
         typer.Option(metavar="COL", help="Copy this column to the output (repeatable)."),
     ] = None,
     per_row: PerRow = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--option", metavar="KEY=VALUE", help="How to predict, such as unseen=average."
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write here. Default: -, standard output.")
     ] = None,
@@ -168,6 +182,7 @@ def predict(
         loss=loss,
         level=level,
         keep=keep or [],
+        options=option_values(options),
         per_row=pairs("--per-row", per_row, "NAME=COL"),
         out=None if out == Path("-") else out,
         as_json=as_json,

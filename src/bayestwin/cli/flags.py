@@ -52,6 +52,17 @@ def _value(flag: str, text: str) -> Any:
         return {"True": True, "False": False}.get(text, text)
 
 
+def option_values(words: Sequence[str] | None) -> dict[str, Any]:
+    """Read the words of ``--option`` as an estimator's arguments."""
+    options = {}
+    for word in words or ():
+        key, sign, text = word.partition("=")
+        if not sign:
+            raise InputError(f"--option takes KEY=VALUE, not {word!r}")
+        options[key.strip().replace("-", "_")] = _value("--option", text)
+    return options
+
+
 @dataclass(frozen=True)
 class ModelFlags:
     """Which columns to use, and the estimator's arguments."""
@@ -97,15 +108,13 @@ class ModelFlags:
             likelihoods = likelihoods[0]
         else:
             likelihoods = pairs("--likelihood", likelihoods, "COL=NAME, or one NAME alone")
-        options = {}
-        for word in self.options or ():
-            key, sign, text = word.partition("=")
-            if not sign:
-                raise InputError(f"--option takes KEY=VALUE, not {word!r}")
-            options[key.strip().replace("-", "_")] = _value("--option", text)
         prior = None if self.prior is None else _value("--prior", self.prior)
         per_row = pairs("--per-row", self.per_row, "NAME=COL")
-        parsed = {"likelihoods": likelihoods, "options": options, "prior": prior}
+        parsed = {
+            "likelihoods": likelihoods,
+            "options": option_values(self.options),
+            "prior": prior,
+        }
         return _given(vars(self) | parsed | {"per_row": per_row})
 
 

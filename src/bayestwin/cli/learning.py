@@ -112,7 +112,9 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         for name in named:
             if name not in source.columns:
                 raise unknown("column", name, source.columns)
-        columns = columns or [name for name in source.columns if name not in {*named, target}]
+        columns = columns or [
+            name for name in source.columns if name not in {*named, *drop, target}
+        ]
         if not columns:
             raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
         if drop:

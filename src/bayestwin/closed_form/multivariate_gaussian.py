@@ -21,6 +21,7 @@ from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import InverseGamma, Joined, Marginals, StudentT
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Improper, NormalInverseWishart
+from bayestwin.priors.multivariate import DEPENDENT
 from bayestwin.sufficient_statistics.moments import Moments
 
 
@@ -122,6 +123,12 @@ class MultivariatePosterior(Posterior):
     def mode(self) -> Floats:  # noqa: D102
         divisor = self.covariance_dof + self._size + 2
         return _pack(self.layout, self.mean, self.covariance_scale / divisor[:, None, None])
+
+    @property
+    def rounding_remedy(self) -> str:  # noqa: D102
+        inflation = (np.linalg.inv(self.root) ** 2).sum(axis=1) * (self.root**2).sum(axis=2)
+        dependent = np.array(self.layout.coords["column"])[(inflation > 1e8).any(axis=0)].tolist()
+        return DEPENDENT.format(listing(dependent)) if dependent else super().rounding_remedy
 
     def log_normaliser(self) -> float:
         """Return the log of the integral of the density's kernel, summed over the groups."""

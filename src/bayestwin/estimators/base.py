@@ -22,7 +22,7 @@ from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.rows import Counted, weights_after_dropping
-from bayestwin.tables.table import Schema, Table, as_table
+from bayestwin.tables.table import Schema, Table, as_table, check_pairing
 from bayestwin.tables.targets import as_weights, take_rows
 
 if TYPE_CHECKING:
@@ -54,11 +54,15 @@ class TwinEstimator(BaseEstimator, ABC):
     _solution: Solution[Any] | ImproperPosteriorError
     _fitted_with: dict[str, Any]
     _prediction_options: ClassVar[tuple[str, ...]] = ()
-    """The arguments that do take effect at once, because the posterior owes nothing to them."""
     _skips_cells: ClassVar[bool] = False
     """Whether a row with a missing cell still counts, so long as it has its target."""
     missing: Literal["raise", "drop"] = "raise"
     """The default for subclasses that lack the argument, and for pickles from before it."""
+
+    @property
+    def prediction_options(self) -> tuple[str, ...]:
+        """The arguments that do take effect at once, because the posterior owes nothing to them."""
+        return tuple(name for name in self._prediction_options if name in self._get_param_names())
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # scikit-learn's metadata routing cannot see into ``**per_row``, so it is told the names.
@@ -112,7 +116,7 @@ class TwinEstimator(BaseEstimator, ABC):
     def fitted_params_(self) -> dict[str, Any]:
         """The arguments in force, which are not always those last set."""
         self._require_fit()
-        return self._fitted_with | {name: getattr(self, name) for name in self._prediction_options}
+        return self._fitted_with | {name: getattr(self, name) for name in self.prediction_options}
 
     @property
     def _automatic(self) -> bool:
@@ -164,23 +168,26 @@ class TwinEstimator(BaseEstimator, ABC):
         )
         return np.ones(table.n_rows) if weights is None else weights
 
-    def _given_per_row(self, per_row: dict[str, Any]) -> dict[str, Any]:
+    def _given_per_row(self, X: Any, per_row: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments of `per_row` that have a value, and refuse any other keyword."""
         if strange := [name for name in per_row if name not in self.per_row]:
             known = f"; for each row it takes {listing(self.per_row)}" if self.per_row else ""
             raise TypeError(f"{type(self).__name__} takes no argument {listing(strange)}{known}")
-        return {name: value for name, value in per_row.items() if value is not None}
+        given = {name: value for name, value in per_row.items() if value is not None}
+        if given and not is_partitioned(X):
+            check_pairing(X, **given)
+        return given
 
-    def _scorable(self, X: Any, y: Any, sample_weight: Any, *more: Any) -> tuple[Any, ...]:
+    def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
         """Leave out of a score the rows that ``missing`` drops."""
         if self._missing != "drop" or any(map(is_partitioned, (X, y, sample_weight))):
-            return X, y, sample_weight, *more
+            return X, y, sample_weight
         if (complete := self.row_weights(X, y) > 0).all():
-            return X, y, sample_weight, *more
+            return X, y, sample_weight
         if not complete.any():
             raise InputError("every row has a missing cell, so none is left to score")
         kept, weights = np.flatnonzero(complete), as_weights(sample_weight, len(complete))
-        return tuple(take_rows(each, kept) for each in (X, y, weights, *more))
+        return tuple(take_rows(each, kept) for each in (X, y, weights))
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
         """Return the draws given, or else exact ones, as rows of points."""
@@ -298,7 +305,7 @@ class TwinEstimator(BaseEstimator, ABC):
 
         A fitted estimator lends its prior, classes and levels; otherwise they come from the rows.
         """
-        per_row, fitted = self._given_per_row(per_row), self
+        per_row, fitted = self._given_per_row(X, per_row), self
         if not self.__sklearn_is_fitted__():
             fitted = self.__sklearn_clone__().fit(X, y, sample_weight, **per_row)
         return fitted.twin_pair().textbook(X, y, sample_weight, **per_row).model
@@ -332,6 +339,7 @@ class TwinEstimator(BaseEstimator, ABC):
         tune: int | None = None,
         sampler: Sampler = "nutpie",
         seed: Seed = None,
+        dims: Mapping[str, str] | None = None,
         sample_weight: Any = None,
         **per_row: Any,
     ) -> "DataTree":
@@ -348,6 +356,9 @@ class TwinEstimator(BaseEstimator, ABC):
         sampler
             nutpie's NUTS, PyMC's own NUTS, or PyMC's sequential Monte Carlo, which is the one to
             use where the posterior has several modes.
+        dims
+            Other names for dimensions. ``az.plot_forest`` and ``az.plot_ridge`` use ``column``
+            themselves, so for them pass ``{"column": "term"}``.
 
         Returns
         -------
@@ -356,12 +367,12 @@ class TwinEstimator(BaseEstimator, ABC):
             not converged raise a `BayestwinWarning`.
         """
         from bayestwin.auditing import convergence_problems
-        from bayestwin.inference.engine import Engine
+        from bayestwin.inference.engine import Engine, renamed_dims
         from bayestwin.inference.row_groups import add_row_groups
 
         settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
         seed = fixed_seed(seed)
-        pair, per_row = self.twin_pair(), self._given_per_row(per_row)
+        pair, per_row = self.twin_pair(), self._given_per_row(X, per_row)
         layout = pair.reference.layout
         limits.SAMPLED_PARAMETERS.check(layout.size)
         textbook = None if X is None else pair.textbook(X, y, None, **per_row)
@@ -385,4 +396,4 @@ class TwinEstimator(BaseEstimator, ABC):
         self.keep_draws(tree)
         if textbook is not None:
             add_row_groups(tree, textbook, seed)
-        return tree
+        return renamed_dims(tree, dims) if dims else tree

@@ -8,7 +8,7 @@ from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.tables.partitions import is_partitioned, summarise_partitions
-from bayestwin.tables.rows import dropped_note, no_rows
+from bayestwin.tables.rows import dropped_note, no_rows, weights_note
 from bayestwin.tables.table import Schema
 
 
@@ -58,7 +58,10 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
     def _batch(
         self, X: Any, y: Any, sample_weight: Any, earlier: S | None, per_row: dict[str, Any]
     ) -> S:
-        summarise, per_row = partial(self.summarise, earlier=earlier), self._given_per_row(per_row)
+        summarise, per_row = (
+            partial(self.summarise, earlier=earlier),
+            self._given_per_row(X, per_row),
+        )
         if is_partitioned(X):
             return summarise_partitions(summarise, X, y, sample_weight, **per_row)
         return summarise(X, y, sample_weight, **per_row)
@@ -75,7 +78,7 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
             if statistics.count == 0 and (final or not self._solvable_without_rows(statistics)):
                 raise ImproperPosteriorError(no_rows(n_dropped))
             solution = self.solve(statistics)
-            solution.notes[:0] = dropped_note(n_dropped)
+            solution.notes[:0] = dropped_note(n_dropped) + weights_note(statistics.count)
         except ImproperPosteriorError as error:
             if final:
                 raise

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from bayestwin._support.typing import Floats
 from bayestwin.decision.loss import average
 from bayestwin.estimators.conjugate import ConjugateEstimator, Statistics
-from bayestwin.tables.rows import weights_after_dropping
+from bayestwin.tables.rows import scored_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_weights
 
@@ -40,7 +40,9 @@ class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
     def summarise(self, X: Any, y: Any, sample_weight: Any, earlier: S | None, **per_row: Any) -> S:
         """Return the statistics of a batch, without the rows that ``missing`` drops."""
         table = as_table(X, flat=True) if earlier is None else self.fitted_table(X, flat=True)
-        weights, n_dropped = weights_after_dropping(table, None, sample_weight, self.missing)
+        weights, n_dropped = weights_after_dropping(
+            table.require_columns(), None, sample_weight, self.missing
+        )
         return replace(self.statistics_of(table, weights, **per_row), n_dropped=n_dropped)
 
     def new_rows(self, X: Any) -> Table:
@@ -49,6 +51,8 @@ class DensityEstimator[S: Statistics](ConjugateEstimator[S]):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **per_row: Any) -> float:
         """Return the mean of `score_samples`, without any rows that ``missing`` drops."""
-        X, _, sample_weight, *values = self._scorable(X, None, sample_weight, *per_row.values())
-        densities = self.score_samples(X, **dict(zip(per_row, values, strict=True)))
-        return average(densities, as_weights(sample_weight, len(densities)))[0]
+        per_row = self._given_per_row(X, per_row)
+        densities, _, weights = scored_rows(
+            self, self.score_samples, X, None, sample_weight, **per_row
+        )
+        return average(densities, weights)[0]

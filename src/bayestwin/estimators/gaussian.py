@@ -201,7 +201,7 @@ def _solve_columns(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
         (prior,), notes = default_multivariate_priors([moments], names)
         notes.append(DATA_DEPENDENT_EVIDENCE)
     prior.require_columns(names)
-    prior = prior._aligned(names)
+    prior = prior.aligned(names)
     before = multivariate_gaussian.distribution([prior], layout)
     posterior = multivariate_gaussian.update(before, [moments])
     evidence = multivariate_gaussian.log_evidence(before, posterior)

@@ -90,7 +90,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     def summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: ClassStatistics | None
     ) -> ClassStatistics:
-        table = as_table(X) if earlier is None else self.fitted_table(X)
+        table = as_table(X).require_columns() if earlier is None else self.fitted_table(X)
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
         statistics = ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
         return replace(statistics, n_dropped=n_dropped)
@@ -110,7 +110,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
             notes.append(DATA_DEPENDENT_EVIDENCE)
         else:
             self.prior.require_columns(names)
-            priors, notes = [self.prior._aligned(names)] * len(groups), []
+            priors, notes = [self.prior.aligned(names)] * len(groups), []
         if constant := [name for name in statistics.schema.names if name not in names]:
             notes.append(f"Constant columns are left out: {listing(constant)}.")
 

@@ -24,6 +24,18 @@ def _absent() -> None:
     return None
 
 
+def _isolated[**P](build: Callable[P, Target]) -> Callable[P, Target]:
+    """Make a model's builder safe inside a user's open model, in threads and under any floatX."""
+
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> Target:
+        from bayestwin.inference.isolation import isolated
+
+        with isolated():
+            return build(*args, **kwargs)
+
+    return guarded
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TwinPair:
     """A fitted model's two twins: a reference posterior, and the PyMC model that should match it.
@@ -64,6 +76,11 @@ class TwinPair:
     log_likelihood: Callable[[Floats], Floats] | None = None
     prior_distribution: Callable[[], Posterior | None] = _absent
     confidence_distribution: Callable[[], Marginals | None] = _absent
+
+    def __post_init__(self) -> None:
+        for name in ("textbook", "collapsed"):
+            if (build := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _isolated(build))
 
     @property
     def reference(self) -> Density:

@@ -120,7 +120,7 @@ class ByColumn(Record):
                     + self._misfit(names, len(value))
                 )
 
-    def _aligned(self, names: Sequence[str]) -> Self:
+    def aligned(self, names: Sequence[str]) -> Self:
         """Return the record with plain arrays in the order of these columns, which it must fit."""
         moved: dict[str, Any] = {
             name: in_order(value, names, f"{type(self).__name__}: {name}")
@@ -128,6 +128,8 @@ class ByColumn(Record):
             if isinstance(value := getattr(self, name), Labelled)
         }
         return replace(self, **moved) if moved else self
+
+    _aligned = aligned
 
     def _misfit(self, labels: Sequence[str], size: int) -> str:
         return f"but the coefficients are the {len(labels)} of {listing(labels)}"

@@ -35,7 +35,9 @@ def observe_moments(moments: Moments, intercept: Any, coef: Any, variance: Any) 
     gap = pm.Data("y_mean", moments.mean[-1]) - height
     about = pm.Data("y_root", root[:, -1]) - pt.dot(pm.Data("x_root", root[:, :-1]), coef)
     squares = count * gap**2 + (about**2).sum()
-    pm.Potential("y", -0.5 * (squares / variance + count * pt.log(2 * np.pi * variance)))
+    volume = pm.Data("n_observations", moments.n_observations) * pt.log(2 * np.pi * variance)
+    volume -= pm.Data("log_precision", moments.log_precision)
+    pm.Potential("y", -0.5 * (squares / variance + volume))
 
 
 def power_prior(name: str, power: Any) -> Any:

@@ -66,6 +66,14 @@ def encode(value: Any, store: Callable[[np.ndarray], str], records: Mapping[str,
     raise InputError(f"a {name} cannot be saved; use plain numbers, text and lists")
 
 
+def _has_null(value: Any) -> bool:
+    return value is None or (isinstance(value, tuple) and any(map(_has_null, value)))
+
+
+def _takes_null(annotation: Any) -> bool:
+    return annotation in (Any, NoneType) or any(map(_takes_null, get_args(annotation)))
+
+
 def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str, type]) -> Any:
     """Invert `encode`. ``fetch`` returns the array of a name."""
     match value:
@@ -84,11 +92,11 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str,
         case {"series": list(pairs)}:
             return pd.Series(dict(decode(pairs, fetch, records)))
         case {"record": str(name), "fields": dict(fields)} if record := records.get(name):
+            values = {field: decode(item, fetch, records) for field, item in fields.items()}
             for field in dataclasses.fields(record):
-                optional = field.type is Any or NoneType in get_args(field.type)
-                if fields.get(field.name, ...) is None and not optional:
-                    raise ValueError(f"{name}.{field.name} is null")
-            return record(**{field: decode(item, fetch, records) for field, item in fields.items()})
+                if _has_null(values.get(field.name, ...)) and not _takes_null(field.type):
+                    raise ValueError(f"{name}.{field.name} holds null")
+            return record(**values)
         case dict():
             raise ValueError(f"unknown entry {str(value)[:60]}")
     return value

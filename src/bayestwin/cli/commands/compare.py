@@ -10,7 +10,7 @@ from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
 from bayestwin.cli.losses import read_loss
-from bayestwin.cli.paths import require_apart, require_writable
+from bayestwin.cli.paths import require_apart, require_place, require_writable
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.cli.status import Status
 from bayestwin.report import write_folder
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
     """Fit and compare. Whatever can be refused, the ``folder`` included, is so before sampling."""
     if folder is not None:
-        require_apart([folder, folder / "table.csv"], analysis.data, analysis.loss)
+        require_place(folder)
+        require_apart([folder / "table.csv"], analysis.data, analysis.loss)
     sampling = analysis.sampling
     learnt = learn(analysis, keep="all" if sampling.form == "textbook" else "subsample")
     estimator, notes = learnt.estimator, list(learnt.notes)

@@ -40,6 +40,7 @@ def predict(
     level: float,
     keep: Sequence[str],
     per_row: Mapping[str, str],
+    options: Mapping[str, Any],
     out: Path | None,
     as_json: bool,
 ) -> Status:
@@ -47,6 +48,10 @@ def predict(
     tail_probabilities(level)
     require_writable(out, file, data, loss)
     model = bayestwin.load(file)
+    if fixed := [name for name in options if name not in model.prediction_options]:
+        free = listing(model.prediction_options) or "nothing"
+        raise InputError(f"only a new fit can change {listing(fixed)}; here you can set {free}")
+    model.set_params(**options)
     answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
     per_row = per_row_columns(model, per_row)
     rows = NewRows(model, data, read, keep, per_row.values())

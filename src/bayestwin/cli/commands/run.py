@@ -12,6 +12,7 @@ from bayestwin._support.printable import printable
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.commands.compare import carry_out, write_report
+from bayestwin.cli.paths import require_place
 from bayestwin.cli.remedies import as_keys
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError
@@ -35,6 +36,7 @@ def run(
     """Check every description, then run each. Bad data in one do not stop the others."""
     check_figures(figures)
     if out is not None:
+        require_place(out)
         _require_own_folders(specs)
     analyses = []
     for spec in specs:
