@@ -27,6 +27,9 @@ DENSE_COLUMNS = Limit(
     "columns (indicators included) in a model with a full covariance",
     "drop identifier-like text columns, or select or compress the columns first",
 )
+COVARIANCE_CELLS = Limit(
+    50_000_000, "cells in the classes' covariance matrices", "use fewer columns, or NaiveBayes"
+)
 CLASSES = Limit(10_000, "classes", "if the target is a measurement, use a regression")
 LEVELS = Limit(1_000_000, "levels", "drop the column if it is an identifier, or group its levels")
 COUNT_CELLS = Limit(

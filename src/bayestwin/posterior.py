@@ -56,7 +56,10 @@ class Density(ABC):
     @property
     def rounding_remedy(self) -> str:
         """What to do if float64 is too coarse for this posterior."""
-        return "Centre or rescale the data; if the fit is all but exact, there is no noise to estimate."
+        return (
+            "Centre or rescale the data; if the fit is all but exact, there is no noise to "
+            "estimate."
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self.layout.slices)}>"

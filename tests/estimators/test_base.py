@@ -3,6 +3,7 @@
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import bayestwin as bt
 from tests.families import FAMILIES, fitted
@@ -46,6 +47,14 @@ def test_dependent_gaussian_columns_are_named(rng):
     model = bt.BayesianGaussian().fit({"a": a, "c": c, "b": b, "sum": a + b})
     assert "'a', 'b', 'sum' are linearly dependent" in model.notes_[0]
     assert "'a', 'b', 'sum' are linearly dependent" in model.posterior_.rounding_remedy
+
+
+def test_a_contrast_of_two_locations_is_the_t_interval_of_the_differences(rng):
+    X = rng.normal(size=(12, 2)) @ [[1.3, 0.8], [0, 0.6]]
+    # This power leaves each location n - 1 degrees of freedom.
+    model = bt.BayesianGaussian(bt.priors.Improper(variance_power=2)).fit(X)
+    contrast = model.contrast({"location[x0]": 1, "location[x1]": -1})
+    assert_allclose(contrast.interval(0.9), stats.ttest_rel(*X.T).confidence_interval(0.9))
 
 
 def test_intervals_of_many_covariances_are_those_of_each_alone(rng):

@@ -120,7 +120,7 @@ class MixturePosterior(Posterior):
         return len(heights) > 1 and bool(heights[0] - heights[1] < 1e-9)
 
     def mode(self) -> Floats:  # noqa: D102
-        return self._peaks[0][0] * (np.nan if self._tied else 1)
+        return super().mode() if self._tied else self._peaks[0][0].copy()
 
     @property
     def notes(self) -> list[str]:  # noqa: D102

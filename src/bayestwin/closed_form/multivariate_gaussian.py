@@ -130,6 +130,14 @@ class MultivariatePosterior(Posterior):
         dependent = np.array(self.layout.coords["column"])[(inflation > 1e8).any(axis=0)].tolist()
         return DEPENDENT.format(listing(dependent)) if dependent else super().rounding_remedy
 
+    def combination(self, weights: Floats) -> StudentT | None:
+        """Return the distribution of a weighted sum, if it is of one group's locations alone."""
+        if len(self.mean) > 1 or weights[self._size :].any():
+            return None
+        weights, dof = weights[: self._size], self._student_dof
+        scale = np.linalg.norm(weights @ self.root[0]) / np.sqrt(self.mean_count * dof)
+        return StudentT(dof, self.mean[0] @ weights, scale)
+
     def log_normaliser(self) -> float:
         """Return the log of the integral of the density's kernel, summed over the groups."""
         size, dof = self._size, self.covariance_dof

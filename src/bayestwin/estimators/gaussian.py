@@ -54,6 +54,14 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     missing
         As for `BayesianLinearRegression`.
 
+    Attributes
+    ----------
+    posterior_
+        Normal-inverse-gamma for one column, and normal-inverse-Wishart for a table (Gelman et al.,
+        *Bayesian Data Analysis*, third edition, sections 3.3 and 3.6).
+    log_evidence_
+        The log marginal likelihood of the rows, or NaN under an improper prior.
+
     Examples
     --------
     >>> model = BayesianGaussian(prior="reference").fit([1.0, 2.0, 3.0])
@@ -154,8 +162,9 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
         return gaussian.collapsed(moments, self.prior_, self._layout())
 
     def _describe(self) -> Description:
-        describe = describe_columns if self._tabular else describe_column
-        return describe(self.prior_, automatic=self._automatic)
+        if self._tabular:
+            return describe_columns(self.prior_, self._schema.names, automatic=self._automatic)
+        return describe_column(self.prior_, automatic=self._automatic)
 
     def predict_interval(self, level: float = 0.95) -> Floats:
         """Return the interval that holds a new value with probability ``level``.

@@ -8,6 +8,7 @@ from typing import Any, Literal, override
 import numpy as np
 from scipy import special
 
+from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, multivariate_gaussian
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
@@ -92,7 +93,10 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     ) -> ClassStatistics:
         table = as_table(X).require_columns() if earlier is None else self.fitted_table(X)
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
-        statistics = ClassStatistics.of(table, as_classes(y, table.n_rows, weights), weights)
+        classes, n_columns = as_classes(y, table.n_rows, weights), len(table.names)
+        limits.DENSE_COLUMNS.check(n_columns)
+        limits.COVARIANCE_CELLS.check(len(classes.levels) * n_columns**2)
+        statistics = ClassStatistics.of(table, classes, weights)
         return replace(statistics, n_dropped=n_dropped)
 
     def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:

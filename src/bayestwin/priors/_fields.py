@@ -40,7 +40,7 @@ class Record:
         if type(value) is float and 0 in ndims and (0 if positive else -np.inf) < value < np.inf:
             return value
         kinds = " or ".join(("number", "vector", "matrix")[ndim] for ndim in ndims)
-        requirement = f"a {'positive, ' * positive}finite {kinds}"
+        requirement = f"a {'positive, ' if positive else ''}finite {kinds}"
         try:
             array = np.array(value)
         except ValueError:
