@@ -114,6 +114,10 @@ class Posterior(Density):
         """Return the position of the component behind each normal score."""
         return np.arange(self.layout.size)
 
+    def unscored(self) -> np.ndarray:
+        """Return the components that have no normal score, though the others leave them free."""
+        return np.arange(0)
+
     def spread(self) -> Floats:
         """Return each sd or, where it does not exist, half the central 68% interval."""
         sd = self.marginals.sd()
@@ -179,6 +183,10 @@ class Independent(Posterior):
     def scored(self) -> np.ndarray:  # noqa: D102
         shifted = zip(self.parts, self._starts, strict=True)
         return np.concatenate([part.scored() + start for part, start in shifted])
+
+    def unscored(self) -> np.ndarray:  # noqa: D102
+        shifted = zip(self.parts, self._starts, strict=True)
+        return np.concatenate([part.unscored() + start for part, start in shifted])
 
     def mode(self) -> Floats:  # noqa: D102
         return np.concatenate([part.mode() for part in self.parts])

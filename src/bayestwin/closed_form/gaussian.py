@@ -147,7 +147,8 @@ def _update_improper(
     needed = 3 - 2 * prior.variance_power
     if count <= needed:
         raise ImproperPosteriorError(
-            f"this improper prior needs more than {needed:g} row{'' if needed == 1 else 's'}, but there "
+            f"this improper prior needs more than {needed:g} {'row' if needed == 1 else 'rows'}, "
+            "but there "
             f"{'is' if count == 1 else 'are'} {count:g}; add rows, or use ",
             Option("prior", "auto"),
         )
