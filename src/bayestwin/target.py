@@ -50,6 +50,13 @@ class Target:
     rows
         For an observed variable whose first axis does not run over the data's rows, the row that
         each of its entries belongs to.
+    columns
+        For an observed variable that pools cells of several columns, the position among the fitted
+        columns of each entry's, broadcast to its shape. Without it, a variable other than ``y`` has
+        the columns on its last axis.
+    log_volume
+        Maps values of the parameters to the log Jacobian of ``to_free``, where the model's density
+        is one in its free variables. Such a model has no MAP.
     """
 
     model: "pm.Model"
@@ -60,6 +67,8 @@ class Target:
     kinked: tuple[str, ...] = ()
     to_free: Callable[[dict[str, Floats]], dict[str, Floats]] = dict
     rows: Mapping[str, Integers] = field(default_factory=dict)
+    columns: Mapping[str, Integers] = field(default_factory=dict)
+    log_volume: Callable[[dict[str, Floats]], Floats] | None = None
 
     def for_rows(self, positions: Integers) -> "Target":
         """Say where this model's rows lie among the user's, of which some were left out."""
