@@ -1,0 +1,1 @@
+"""Multilevel regression: Gaussian given a few scalars, which are integrated numerically."""

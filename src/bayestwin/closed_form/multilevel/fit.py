@@ -1,0 +1,119 @@
+"""From statistics and a prior to the posterior, and what follows from that and the rows."""
+
+import numpy as np
+from scipy import sparse, special
+
+from bayestwin._support.typing import Floats
+from bayestwin.closed_form.multilevel.gaussian import GaussianBlock, in_chunks
+from bayestwin.closed_form.multilevel.posterior import MultilevelPosterior
+from bayestwin.closed_form.multilevel.scalars import Scalars
+from bayestwin.integration import find_peaks, integrate
+from bayestwin.layout import Layout, Parameter
+from bayestwin.limits import Limit
+from bayestwin.priors.multilevel import Multilevel
+from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
+from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics, split
+
+SCALARS = Limit(
+    16, "sds and correlations", "let fewer slopes vary, or leave out their correlations"
+)
+
+
+def _layout(statistics: MultilevelStatistics, correlated: bool) -> Layout:
+    factors, labels = statistics.factors, statistics.coef_labels
+    pairs = [f"{each.labels[j]}, {each.labels[k]}" for each in factors for j, k in each.pairs]
+    terms = [(label, each.levels) for each in factors for label in each.labels]
+    effects = tuple(f"{label}={level}" for label, levels in terms for level in levels)
+    parameters = [
+        (Parameter("intercept"), True),
+        (Parameter("coef", {"term": labels}), labels),
+        (Parameter("noise_variance"), not statistics.known_noise),
+        (Parameter("group_sd", {"group_term": tuple(label for label, _ in terms)}), True),
+        (Parameter("group_correlation", {"group_pair": tuple(pairs)}), correlated and pairs),
+        (Parameter("group_effect", {"effect": effects}), True),
+    ]
+    return Layout(tuple(parameter for parameter, wanted in parameters if wanted))
+
+
+def update(
+    prior: Multilevel, statistics: MultilevelStatistics, blocks: Blocks, *, correlated: bool
+) -> MultilevelPosterior:
+    """Integrate over the scalars. The prior has no gaps."""
+    scalars = Scalars(prior, statistics.factors, correlated)
+    SCALARS.check(scalars.size)
+    noise, spreads = statistics.rough_sds(blocks.noise_sd)
+    sds = np.append(noise, spreads) if scalars.n_noise else spreads
+    start = np.pad(np.log(sds), (0, scalars.size - len(sds)))[None]
+    block = GaussianBlock(statistics, blocks, scalars, start)
+
+    def log_prior(x: Floats) -> Floats:
+        return scalars.log_prior(x) + scalars.log_jacobian(x)
+
+    def log_density(x: Floats) -> Floats:
+        return block.log_marginal(x) + log_prior(x)
+
+    def moments(x: Floats) -> Floats:
+        shared = block.shared(x)
+        means, root = shared.mean[:, block.n_others :], shared.root[:, block.n_others :]
+        return np.column_stack([shared.log_marginal, means, np.einsum("mij,mij->mi", root, root)])
+
+    def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
+        values = in_chunks(moments, block.cost, x)
+        means, variances = np.hsplit(values[:, 1:], 2)
+        means, variances = np.hstack([means, scalars.named(x)]), np.hstack([variances, 0 * x])
+        return values[:, 0] + log_prior(x), means, variances
+
+    layout = _layout(statistics, correlated)
+    names = Layout(layout.parameters[:-1]).labels[-scalars.size :]
+    peaks = find_peaks(log_density, start, names=names)
+    rule = integrate(log_density, peaks, conditional=conditional, names=names)
+    return MultilevelPosterior(layout, statistics, block, rule)
+
+
+def leave_one_out(
+    posterior: MultilevelPosterior, design: sparse.csr_array, y: Floats, precisions: Floats
+) -> Floats:
+    """Return each target's log density given the other rows.
+
+    Given the scalars that is Gaussian, and its reciprocal averages to the reciprocal of the answer.
+    """
+
+    def some(part: slice) -> Floats:
+        means, variances = posterior.conditional(design[part])
+        noise = posterior.variances[:, :1] / precisions[part]
+        left = np.maximum(1 - variances / noise, 1e-15)
+        losses = ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
+        return -special.logsumexp(losses, axis=0, b=posterior.rule.weights[:, None])
+
+    return np.concatenate([part() for part in posterior.in_parts(len(y), some)])
+
+
+def unpooled(statistics: MultilevelStatistics, linear: Floats) -> Floats:
+    """Return each group's least-squares effects with all else as in ``linear``, or NaN."""
+    raw, centre, codes = statistics.uncentred, statistics.centre, statistics.codes
+    rows = statistics.rows[:, statistics.columns]
+    residuals = raw[:, -1] - statistics.spread_out(raw[:, :-1], codes) @ linear
+    changes = []
+    for factor, own in zip(statistics.factors, codes.T, strict=True):
+        q = len(factor.terms)
+        columns = np.column_stack([rows[:, factor.terms], residuals])
+        lengths = np.linalg.norm(columns[:, :q], axis=0)
+        roots, _ = split(columns, own, len(factor.levels), list(range(q)))
+        known = (np.diagonal(roots, 0, 1, 2) > 1e-10 * lengths).all(axis=1)
+        change = np.full((len(roots), q), np.nan)
+        change[known] = np.linalg.solve(roots[known, :, :q], roots[known, :, q:])[..., 0]
+        change[:, 0] -= change @ centre[factor.terms]
+        changes.append(change.T)
+    return linear[len(centre) - 1 :] + np.concatenate(changes, None)
+
+
+def fitted_squares(statistics: MultilevelStatistics, linear: Floats) -> Floats:
+    """Return, for each draw, the weighted sum of squares of the fitted values about their mean."""
+    terms = statistics.uncentred[:, :-1]
+    design, unit = statistics.spread_out(terms, statistics.codes), terms[:, 0]
+
+    def some(draws: Floats) -> Floats:
+        fitted = design @ draws.T
+        return ((fitted - np.outer(unit, unit @ fitted / (unit @ unit))) ** 2).sum(axis=0)
+
+    return in_chunks(some, len(terms), linear)

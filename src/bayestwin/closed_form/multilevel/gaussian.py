@@ -1,0 +1,191 @@
+"""Coefficients and group effects given the scalars, for many values of those at once.
+
+The largest grouping's effects are integrated out one group at a time. What remains is one small
+system in the *shared* unknowns: the other groupings' effects, and the coefficients. Arrays of small
+matrices, one for each group, keep their two matrix axes first, so that arithmetic runs along rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayestwin._support.typing import Floats
+from bayestwin.closed_form.multilevel.scalars import Scalars
+from bayestwin.sufficient_statistics.multilevel.blocks import BLOCK_VALUES, Blocks
+from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
+
+_AT_ONCE = 2**18  # values in a working array
+
+
+def in_chunks(function: Callable[..., Floats], cost: int, *arrays: Floats) -> Floats:
+    """Apply a function to some rows of the arrays at a time, given the values that a row takes."""
+    step = max(_AT_ONCE // cost, 1)
+    starts = range(0, max(len(arrays[0]), 1), step)
+    return np.concatenate([function(*(each[at : at + step] for each in arrays)) for at in starts])
+
+
+def whitener(covariance: Floats) -> Floats:
+    """Return the inverse of the lower Cholesky factor of matrices on the first two axes."""
+    result = np.zeros_like(covariance)
+    for k in range(len(covariance)):
+        result[k, k], variance = 1, covariance[k, k]
+        for j in range(k):
+            overlap = (result[j, : j + 1] * covariance[: j + 1, k]).sum(axis=0)
+            result[k, : j + 1] -= overlap * result[j, : j + 1]
+            variance = variance - overlap**2
+        result[k, : k + 1] /= np.sqrt(variance)
+    return result
+
+
+def log_diagonal(matrices: Floats) -> Floats:
+    """Return the log determinants of triangular matrices on the first two axes."""
+    return np.log(np.einsum("aa...->a...", matrices)).sum(axis=0)
+
+
+def _cholesky(matrices: Floats) -> Floats:
+    """Return lower factors, and NaN where scalars far in the tails leave no digits for one."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full_like(matrices, np.nan)
+        return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """The shared unknowns' means (m, d) and a root (m, d, d) of their covariance."""
+
+    mean: Floats
+    root: Floats
+    log_marginal: Floats
+
+
+class GaussianBlock:
+    """The likelihood with the effects integrated out, and the Gaussian posterior that goes with it.
+
+    Terms and target are measured from their means throughout. ``typical`` is one row of scalars
+    near the posterior: the coefficients are whitened there, so that no digits are lost to
+    collinear columns or to a strong signal.
+    """
+
+    def __init__(
+        self, statistics: MultilevelStatistics, blocks: Blocks, scalars: Scalars, typical: Floats
+    ) -> None:
+        self.blocks, self.scalars, self.centre = blocks, scalars, statistics.centre
+        n_groups, q, width = blocks.shared.shape
+        self.n_others = width - len(self.centre)
+        self._spare = statistics.count - n_groups * q
+        self._constant = (statistics.log_precision - statistics.count * np.log(2 * np.pi)) / 2
+
+        prior, labels = scalars.prior, list(statistics.coef_labels)
+        _, means, sds = prior.coefficients.stated(labels, intercept=True)
+        belief = np.column_stack([np.eye(len(sds)), means])
+        belief[0, 1:] += np.append(prior.origin_of(labels), 0) - self.centre[1:]
+        self._prior_rows = belief / sds[:, None]
+        belief = np.pad(self._prior_rows, ((0, 0), (self.n_others, 0)))
+
+        noise = scalars.noise_variance(typical)[0]
+        root = scalars.roots(typical, self.centre)[blocks.main][0]
+        between = blocks.shared / np.sqrt(noise + ((blocks.own @ root) ** 2).sum(2, keepdims=True))
+        rows = np.vstack([belief, blocks.within / np.sqrt(noise), between.reshape(-1, width)])
+        upper = np.linalg.qr(rows[:, self.n_others :], mode="r")
+        upper[-1, -1] = 1
+        self._basis = np.eye(width)
+        self._basis[self.n_others :, self.n_others :] = np.linalg.inv(upper)
+        self._log_volume = -np.log(np.abs(upper.diagonal()[:-1]) * sds).sum()
+        self._belief, self._within = (
+            (each @ self._basis).T @ (each @ self._basis) for each in (belief, blocks.within)
+        )
+
+        # Groups with the same design are weighted alike, so their cross products are added first.
+        keys = np.ascontiguousarray(blocks.own).reshape(n_groups, -1).view(f"V{8 * q * q}").ravel()
+        _, first, design, self._counts = np.unique(keys, True, True, True)
+        self._designs, size = blocks.own[first], q * width
+        BLOCK_VALUES.check(len(first) * size**2)
+        flat = (blocks.shared @ self._basis).reshape(n_groups, size)
+        columns = (design[:, None] * size + np.arange(size)).ravel()
+        spread = csr_array((flat.ravel(), columns, size * np.arange(n_groups + 1)))
+        products = (spread.T @ flat).reshape(len(first), q, width, q, width)
+        self._products = products.transpose(1, 3, 0, 2, 4).reshape(q * q, len(first), -1)
+        self.cost = len(first) * q * q + width**2
+
+    def _mixed(self, matrices: Floats, roots: list[Floats]) -> Floats:
+        """Multiply the rows of the other groupings' effects by a small matrix for each grouping."""
+        start = 0
+        for at, (factor, root) in enumerate(zip(self.scalars.factors, roots, strict=True)):
+            if at != self.blocks.main:
+                rows = matrices[:, start : start + factor.size]
+                rows[:] = (root @ rows.reshape(len(root), len(factor.terms), -1)).reshape(
+                    rows.shape
+                )
+                start += factor.size
+        return matrices
+
+    def _factorised(self, x: Floats, prior: bool) -> tuple[Floats, Floats]:
+        """Return the factor of the shared system, and the log likelihood's other terms."""
+        noise, roots = self.scalars.noise_variance(x), self.scalars.roots(x, self.centre)
+        loading = np.matmul(roots[self.blocks.main].mT, self._designs.transpose(1, 2, 0)[:, None])
+        covariance = np.einsum("amcp,bmcp->abmp", loading, loading)
+        np.einsum("aamp->amp", covariance)[:] += noise[:, None]
+        white = whitener(covariance)
+        weights = np.einsum("camp,cbmp->abmp", white, white).reshape(-1, *white.shape[2:])
+        system = sum(map(np.matmul, weights, self._products)).reshape(len(x), *self._basis.shape)
+        system += self._within / noise[:, None, None]
+        if self.n_others:
+            transposed = [root.mT for root in roots]
+            system = self._mixed(self._mixed(system, transposed).mT, transposed)
+        # The target's extra 1 keeps the system definite where the residuals vanish.
+        ones = np.append(np.arange(self.n_others), -1)
+        system[:, ones, ones] += 1
+        lower = _cholesky(system + self._belief if prior else system)
+        rest = log_diagonal(white) @ self._counts - self._spare * np.log(noise) / 2
+        return lower, rest + self._constant + (1 - lower[:, -1, -1] ** 2) / 2
+
+    def _integrated(self, lower: Floats, rest: Floats) -> Floats:
+        return rest + self._log_volume - log_diagonal(lower[:, :-1, :-1].T)
+
+    def log_marginal(self, x: Floats) -> Floats:
+        """Return the log likelihood of scalars, with effects and coefficients integrated out."""
+        return in_chunks(lambda x: self._integrated(*self._factorised(x, True)), self.cost, x)
+
+    def log_profile(self, x: Floats, *, prior: bool) -> Floats:
+        """Return it with the coefficients at their best values, with or without their prior."""
+
+        def some(x: Floats) -> Floats:
+            lower, rest = self._factorised(x, prior)
+            return rest - log_diagonal(lower[:, : self.n_others, : self.n_others].T)
+
+        return in_chunks(some, self.cost, x)
+
+    def log_likelihood(self, x: Floats, fixed: Floats) -> Floats:
+        """Return it with the intercept and coefficients at these values."""
+        given, at = self.shared(x), slice(self.n_others, None)
+        scores = np.linalg.solve(given.root[:, at, at], (fixed - given.mean[:, at])[..., None])
+        doubts = fixed @ self._prior_rows[:, :-1].T - self._prior_rows[:, -1]
+        return self.log_profile(x, prior=True) + (doubts**2 - scores[..., 0] ** 2).sum(axis=1) / 2
+
+    def shared(self, x: Floats, *, prior: bool = True) -> Shared:
+        """Return the distribution of the shared unknowns."""
+        lower, rest = self._factorised(x, prior)
+        lower[:, -1, -1] = 1
+        inverse = np.linalg.inv(np.where(np.isfinite(lower), lower, np.eye(len(self._basis))))
+        both = self._mixed(self._basis @ inverse.mT, self.scalars.roots(x, self.centre))
+        return Shared(-both[:, :-1, -1], both[:, :-1, :-1], self._integrated(lower, rest))
+
+    def own(self, x: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:
+        """Return some main groups' covariances and gains, each of shape (q, q, m, groups).
+
+        Given the shared unknowns, a group's mean is its gain times the residuals of its rows.
+        """
+        noise = self.scalars.noise_variance(x)[:, None]
+        root = self.scalars.roots(x, self.centre)[self.blocks.main]
+        design = self.blocks.own[groups].transpose(1, 2, 0)
+        loading = np.matmul(root.mT, design[:, None])
+        precision = np.einsum("amcg,amdg->cdmg", loading, loading) / noise
+        np.einsum("aamg->amg", precision)[:] += 1
+        half = np.einsum("mac,dcmg->admg", root, whitener(precision))
+        covariance = np.einsum("admg,bdmg->abmg", half, half)
+        return covariance, np.einsum("abmg,cbg->acmg", covariance, design) / noise

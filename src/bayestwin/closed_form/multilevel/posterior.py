@@ -1,0 +1,330 @@
+"""The posterior of a multilevel regression: a mixture, over the scalars, of Gaussians."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.closed_form.multilevel.gaussian import (
+    GaussianBlock,
+    in_chunks,
+    log_diagonal,
+    whitener,
+)
+from bayestwin.closed_form.multilevel.modes import highest
+from bayestwin.closed_form.solution import Estimate
+from bayestwin.integration import Rule
+from bayestwin.layout import Layout
+from bayestwin.marginals import Joined, Marginals
+from bayestwin.posterior import Posterior
+from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
+
+_HELD = 2**20  # components of mixtures in memory at once
+
+# The methods below are documented on `Marginals` and `Posterior`.
+# ruff: noqa: D102
+
+
+class Deferred(Marginals):
+    """Marginals that are built for each use, because they are too large to keep."""
+
+    def __init__(self, build: Callable[[], Marginals], size: int) -> None:
+        self._build, self._size = build, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        built = self._build()
+        return built.mean(), built.sd()
+
+    def take(self, indices: ArrayLike) -> Marginals:
+        return self._build().take(indices)
+
+    def mean(self) -> Floats:
+        return self._moments[0]
+
+    def sd(self) -> Floats:
+        return self._moments[1]
+
+    def logpdf(self, x: Any) -> Floats:
+        return self._build().logpdf(x)
+
+    def cdf(self, x: Any) -> Floats:
+        return self._build().cdf(x)
+
+    def quantile(self, probability: Any) -> Floats:
+        return self._build().quantile(probability)
+
+    def normal_scores(self, x: Floats) -> Floats:
+        return self._build().normal_scores(x)
+
+
+class MultilevelPosterior(Posterior):
+    """Coefficients, noise variance, group sds and correlations, and group effects.
+
+    The *linear* components are the intercept, the coefficients and the effects, in that order.
+
+    Attributes
+    ----------
+    rule
+        The integral over the scalars. Its ``method`` is quadrature or importance sampling.
+    """
+
+    mode_is_joint = False
+
+    def __init__(
+        self, layout: Layout, statistics: MultilevelStatistics, block: GaussianBlock, rule: Rule
+    ) -> None:
+        self.layout, self.rule, self._statistics, self._block = layout, rule, statistics, block
+        self._scalars, self._n_fixed = block.scalars, len(block.centre) - 1
+        self._scalar_at = self._n_fixed + np.arange(self._scalars.size)
+        self.linear = np.delete(np.arange(layout.size), self._scalar_at)
+
+        # The block's unknowns are heights at the columns' means, where the parameters are at 0.
+        places, start = [np.arange(self._n_fixed)[:, None]], self._n_fixed
+        for factor in statistics.factors:
+            places.append(start + np.arange(factor.size).reshape(len(factor.terms), -1))
+            start += factor.size
+        terms = [range(self._n_fixed), *(factor.terms for factor in statistics.factors)]
+        entries = [
+            np.broadcast_arrays(block.centre[list(own), None], at[0], at)
+            for own, at in zip(terms, places, strict=True)
+        ]
+        values, rows, columns = (np.concatenate(each, None) for each in zip(*entries, strict=True))
+        self._shift = sparse.csr_array((values, (rows, columns)), (start, start))
+        self._offset = block.centre[-1] * (np.arange(start) == 0)
+        self._own_at = places.pop(1 + block.blocks.main)
+        self._shared_at = np.concatenate([*places[1:], places[0]], None)
+        self._cost = block.cost + 2 * block.blocks.shared.size
+
+    @property
+    def error(self) -> float:
+        return self.rule.error
+
+    # Linear combinations.
+
+    def conditional(self, weights: sparse.csr_array) -> tuple[Floats, Floats]:
+        """Return the means and variances (nodes, r) of r combinations of the linear components."""
+        block, offset = self._block, weights @ self._offset
+        weights = weights - weights @ self._shift
+        on_shared = weights[:, self._shared_at].toarray()
+        # A link is a combination and a main group whose effects enter it.
+        on_own = weights[:, self._own_at.T.ravel()].tocoo()
+        q, n_groups = self._own_at.shape
+        keys = on_own.row.astype(np.int64) * n_groups + on_own.col // q
+        links, link = np.unique(keys, return_inverse=True)
+        loads = np.zeros((q, len(links)))
+        loads[on_own.col % q, link] = on_own.data
+        owners, groups = np.divmod(links, n_groups)
+        total = sparse.eye_array(len(offset), format="csc")[:, owners]
+        rows, width = block.blocks.shared[groups], on_shared.shape[1] + 1
+
+        def some(x: Floats) -> Floats:
+            shared, (covariance, gain) = block.shared(x), block.own(x, groups)
+            pulled = np.einsum("al,acml->lmc", loads, gain) @ rows
+            pulled = (total @ pulled.reshape(len(links), len(x) * width)).reshape(-1, len(x), width)
+            net = on_shared - pulled[..., :-1].swapaxes(0, 1)
+            own = total @ np.einsum("al,abml,bl->lm", loads, covariance, loads)
+            spread = net @ shared.root
+            mean = offset + pulled[..., -1].T + np.matvec(net, shared.mean)
+            return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
+
+        both = in_chunks(some, block.cost + (len(offset) + len(links)) * width, self.rule.points)
+        return both[:, 0], both[:, 1]
+
+    def in_parts[T](self, size: int, build: Callable[[slice], T]) -> list[partial[T]]:
+        """Cut so many combinations into parts whose moments at every node fit in memory."""
+        step = max(_HELD // len(self.rule.weights), 64)
+        return [partial(build, slice(at, at + step)) for at in range(0, size, step)]
+
+    def _mixture(self, weights: Any, extra: Floats | None, part: slice) -> Marginals:
+        means, variances = self.conditional(weights[part])
+        if extra is not None:
+            variances += self.variances @ extra[part].T
+        return self.rule.mixture(means, variances)
+
+    def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
+        """Return the distributions of combinations, plus noise of ``extra`` times `variances`."""
+        size = weights.shape[0]
+        parts = self.in_parts(max(size, 1), partial(self._mixture, weights, extra))
+        if len(parts) == 1:
+            return parts[0]()
+        return Joined([Deferred(part, len(range(size)[part.args[-1]])) for part in parts])
+
+    @cached_property
+    def variances(self) -> Floats:
+        """At each node, the noise variance and then each grouping's covariance at the centre."""
+        x = self.rule.points
+        roots = self._scalars.roots(x, self._block.centre)
+        covariances = [(root @ root.mT).reshape(len(x), -1) for root in roots]
+        return np.column_stack([self._scalars.noise_variance(x), *covariances])
+
+    def predictive(self, terms: Floats, codes: Integers, noise: Floats) -> Marginals:
+        """Return the distributions of new rows, given their multiples of the noise variance."""
+        extra, centred = [noise[:, None]], terms - self._block.centre[:-1]
+        for factor, own in zip(self._statistics.factors, codes.T, strict=True):
+            fresh = centred[:, factor.terms] * (own < 0)[:, None]
+            extra += [fresh * column[:, None] for column in fresh.T]
+        return self.mixtures(self._statistics.spread_out(terms, codes), np.hstack(extra))
+
+    def combination(self, weights: Floats) -> Marginals | None:
+        """Return the distribution of a weighted sum of components, if all are linear."""
+        if weights[self._scalar_at].any():
+            return None
+        return self.mixtures(sparse.csr_array(weights[None, self.linear]))
+
+    @cached_property
+    def fixed(self) -> Marginals:
+        """The distributions of the intercept and the coefficients."""
+        return self.mixtures(sparse.eye_array(self._n_fixed, len(self.linear), format="csr"))
+
+    @cached_property
+    def effects(self) -> Marginals:
+        """The distributions of the group effects."""
+        return self.mixtures(sparse.eye_array(len(self.linear), format="csr")[self._n_fixed :])
+
+    @property
+    def linear_means(self) -> Floats:
+        """The means of the linear components."""
+        return np.append(self.fixed.mean(), self.effects.mean())
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        return Joined([self.fixed, self.rule.marginals(self._scalars.named), self.effects])
+
+    # Points.
+
+    def _own(self, x: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        """Return the main groups' means (q, m, groups) and covariances, given all else."""
+        rows = self._block.blocks.shared
+        residuals = rows[..., -1:] - rows[..., :-1] @ shared.T
+        covariance, gain = self._block.own(x, slice(None))
+        return np.einsum("acmg,gcm->amg", gain, residuals), covariance
+
+    def _points(self, x: Floats, rng: np.random.Generator | None, *, prior: bool = True) -> Floats:
+        """Complete scalars with draws of the linear components or, without ``rng``, their means."""
+        given, linear = self._block.shared(x, prior=prior), np.empty((len(x), len(self.linear)))
+        shared = given.mean
+        if rng:
+            shared = shared + np.matvec(given.root, rng.standard_normal(shared.shape))
+        own, covariance = self._own(x, shared)
+        if rng:
+            steps = np.einsum("abmg,cbmg->acmg", covariance, whitener(covariance))
+            own += np.einsum("acmg,cmg->amg", steps, rng.standard_normal(own.shape))
+        linear[:, self._shared_at], linear[:, self._own_at] = shared, own.swapaxes(0, 1)
+        linear += self._offset - linear @ self._shift.T
+        fixed, effects = np.hsplit(linear, [self._n_fixed])
+        return np.hstack([fixed, self._scalars.named(x), effects])
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        x = self.rule.sample(prod(shape), rng)
+        return in_chunks(partial(self._points, rng=rng), self._cost, x).reshape(*shape, -1)
+
+    def _standardised(self, points: Floats) -> Floats:
+        """Return points with coordinates for scalars and scores for the rest, and log densities."""
+        named, linear = points[:, self._scalar_at], points[:, self.linear] - self._offset
+        x = self._scalars.coordinates(named)
+        outside = ~np.isfinite(x).all(axis=1)
+        x[outside] = self.rule.points[self.rule.weights.argmax()]
+        linear += linear @ self._shift.T
+        given, shared = self._block.shared(x), linear[:, self._shared_at]
+        mean, covariance = self._own(x, shared)
+        white, gaps = whitener(covariance), linear[:, self._own_at].swapaxes(0, 1) - mean
+        linear[:, self._own_at] = np.einsum("abmg,bmg->mag", white, gaps)
+        scores = np.linalg.solve(given.root, (shared - given.mean)[..., None])
+        linear[:, self._shared_at] = scores[..., 0]
+        log_density = (
+            given.log_marginal
+            + self._scalars.log_prior(x)
+            + self._scalars.log_shift(x, named)
+            - self.rule.log_integral
+            + log_diagonal(white).sum(axis=1)
+            - np.linalg.slogdet(given.root)[1]
+            - (linear**2 + np.log(2 * np.pi)).sum(axis=1) / 2
+        )
+        result = np.column_stack([points, log_density])
+        result[:, self._scalar_at], result[:, self.linear] = x, linear
+        result[outside] = np.append(np.full(self.layout.size, np.nan), -np.inf)
+        return result
+
+    def _each_standardised(self, points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return in_chunks(self._standardised, self._cost, points.reshape(-1, self.layout.size))
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return self._each_standardised(points)[:, -1].reshape(points.shape[:-1])
+
+    def _normal_scores(self, points: Floats) -> Floats:
+        scores = self._each_standardised(points)
+        inside = np.flatnonzero(np.isfinite(scores[:, self._n_fixed]))[:, None]
+        found = self.rule.normal_scores(scores[inside, self._scalar_at])
+        scores[inside, self._scalar_at[self.rule.scored()]] = found
+        return scores[:, self.scored()].reshape(*points.shape[:-1], -1)
+
+    def scored(self) -> Integers:
+        return np.union1d(self.linear, self._scalar_at[self.rule.scored()])
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        """Return the log density of the rows, with the points' effects integrated out."""
+        flat = points.reshape(-1, self.layout.size)
+        fixed, named = flat[:, : self._n_fixed].copy(), flat[:, self._scalar_at]
+        fixed[:, 0] += fixed @ self._block.centre[:-1] - self._offset[0]
+        x = self._scalars.coordinates(np.where(named == 0, 1e-100, named))
+        values = in_chunks(self._block.log_likelihood, self._block.cost, x, fixed)
+        return values.reshape(points.shape[:-1])
+
+    # Modes.
+
+    @property
+    def _modeless(self) -> bool:
+        return bool(self._scalars.n_noise and self._block.blocks.dof < 0.5)
+
+    def _peak(self, *, prior: bool) -> Floats:
+        def height(x: Floats) -> Floats:
+            profile = self._block.log_profile(x, prior=prior)
+            return profile + self._scalars.log_prior(x) if prior else profile
+
+        with np.errstate(all="ignore"):
+            x = highest(height, *self.rule.moments(self.rule.points), len(self._scalars.priors))
+            return self._points(x[None], None, prior=prior)[0]
+
+    @cached_property
+    def _mode(self) -> Floats:
+        return super().mode() if self._modeless else self._peak(prior=True)
+
+    def mode(self) -> Floats:
+        """Return the mode with the effects integrated out, and their means given that."""
+        return self._mode.copy()
+
+    @property
+    def notes(self) -> list[str]:
+        if self._modeless:
+            return ["The rows cannot tell the noise from the groups, so there is no MAP or MLE."]
+        return [
+            "The joint density has no mode, since it grows without limit as a group sd falls to 0. "
+            "The MAP and the MLE integrate the group effects out, and give their means at that peak."
+        ]
+
+    @cached_property
+    def mle(self) -> Estimate:
+        """The maximum likelihood fit, as lme4 gives it with ``REML = FALSE``."""
+        pooled, blank = self._statistics.pooled_fit, np.full(self.layout.size, np.nan)
+        if self._modeless:
+            return Estimate(blank)
+        if pooled.collinear:
+            return Estimate(blank, ["The columns are collinear, so the MLE is not unique."])
+        if self._scalars.n_noise and (self._block.blocks.exact or pooled.exact):
+            return Estimate(blank, ["The fit is exact, so the likelihood has no maximum."])
+        point = self._peak(prior=False)
+        singular = np.isclose(abs(point[self.layout.slices.get("group_correlation", slice(0))]), 1)
+        if singular.any() or not point[self.layout.slices["group_sd"]].all():
+            note = "The MLE is singular, with a group sd of 0 or a correlation of ±1. The posterior is not."
+            return Estimate(point, [note])
+        return Estimate(point)

@@ -1,0 +1,153 @@
+"""The sds and correlations of a multilevel model, in the coordinates that are integrated over."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayestwin._support.numerics import log_gamma_ratio
+from bayestwin._support.typing import Floats
+from bayestwin.priors.multilevel import Multilevel
+from bayestwin.priors.scales import Exponential, HalfStudentT, InverseGammaVariance, ScalePrior
+from bayestwin.sufficient_statistics.multilevel.groupings import Factor
+
+
+def log_scale_prior(prior: ScalePrior, sd: Floats) -> Floats:
+    """Return the log density of an sd."""
+    unit = sd / prior.scale
+    if isinstance(prior, InverseGammaVariance):
+        variate = prior.scale / sd**2
+        return (
+            prior.shape * np.log(variate) - variate - special.gammaln(prior.shape) - np.log(sd / 2)
+        )
+    if isinstance(prior, Exponential):
+        return -unit - np.log(prior.scale)
+    if isinstance(prior, HalfStudentT):
+        peak = log_gamma_ratio(prior.dof / 2, 0.5) - np.log(np.pi * prior.dof / 4) / 2
+        return peak - (prior.dof + 1) / 2 * np.log1p(unit**2 / prior.dof) - np.log(prior.scale)
+    return -(unit**2 + np.log(np.pi / 2)) / 2 - np.log(prior.scale)
+
+
+def moved(root: Floats, shift: Floats) -> Floats:
+    """Turn rows for an intercept and slopes into those for the height at ``shift``, and slopes."""
+    result = root.copy()
+    result[:, 0] += shift @ root[:, 1:]
+    return result
+
+
+def _log_sech_squared(x: Floats) -> Floats:
+    return 2 * (np.log(2) - np.logaddexp(x, -x))
+
+
+@dataclass(frozen=True, eq=False)
+class Scalars:
+    """Maps *coordinates*, of shape (m, size), to covariances and to the parameters as named.
+
+    They are the logs of the noise sd (if it is unknown) and of the group sds, and then the inverse
+    hyperbolic tangents of partial correlations, all at the prior's origin. Under the LKJ prior
+    those are independent (Lewandowski, Kurowicka and Joe, 2009).
+    """
+
+    prior: Multilevel
+    factors: list[Factor]
+    correlated: bool
+
+    @property
+    def n_noise(self) -> int:
+        """1 if the noise variance is a parameter, and otherwise 0."""
+        return int(self.prior.noise_sd is not None)
+
+    @cached_property
+    def priors(self) -> list[ScalePrior]:
+        """The prior of each sd."""
+        groups = [self.prior.group_sd[label] for each in self.factors for label in each.labels]
+        return [self.prior.noise_sd, *groups] if self.n_noise else groups
+
+    @cached_property
+    def _powers(self) -> Floats:
+        """Half the number of terms that follow each partial correlation's first two."""
+        pairs = [(len(each.terms), first) for each in self.factors for first, _ in each.pairs]
+        return np.array([(size - 2 - first) / 2 for size, first in pairs if self.correlated])
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return len(self.priors) + len(self._powers)
+
+    def _each(self) -> Iterator[tuple[Factor, slice, list[tuple[int, int, int]]]]:
+        """Yield each grouping, where its sds lie, and the place and terms of its correlations."""
+        start, at = self.n_noise, len(self.priors)
+        for factor in self.factors:
+            pairs = factor.pairs if self.correlated else []
+            places = [(at + k, *pair) for k, pair in enumerate(pairs)]
+            yield factor, slice(start, start + len(factor.terms)), places
+            start, at = start + len(factor.terms), at + len(pairs)
+
+    def noise_variance(self, x: Floats) -> Floats:
+        """Return the variance of a row of unit precision."""
+        return np.exp(2 * x[:, 0]) if self.n_noise else np.ones(len(x))
+
+    def roots(self, x: Floats, centre: Floats | None = None) -> list[Floats]:
+        """Return a root of each grouping's covariance, for terms measured from ``centre`` or 0."""
+        roots = []
+        for factor, sds, places in self._each():
+            root = np.exp(x[:, sds])[:, :, None] * np.eye(len(factor.terms))
+            for at, first, second in places:
+                root[:, second, first] = root[:, second, second] * np.tanh(x[:, at])
+                root[:, second, second] /= np.cosh(x[:, at])
+            there = 0.0 if centre is None else centre[factor.terms[1:]]
+            roots.append(moved(root, there - self.prior.origin_of(factor.labels[1:])))
+        return roots
+
+    def named(self, x: Floats) -> Floats:
+        """Return the noise variance, the group sds and the correlations."""
+        values = np.empty_like(x)
+        values[:, 0] = self.noise_variance(x)
+        for (_, sds, places), root in zip(self._each(), self.roots(x), strict=True):
+            values[:, sds] = sd = np.linalg.norm(root, axis=2)
+            for at, first, second in places:
+                product = (root[:, first] * root[:, second]).sum(axis=1)
+                values[:, at] = product / (sd[:, first] * sd[:, second])
+        return values
+
+    def coordinates(self, values: Floats) -> Floats:
+        """Invert `named`. Values outside the support give NaN."""
+        x = np.empty_like(values)
+        x[:, 0] = np.log(values[:, 0]) / 2
+        for factor, sds, places in self._each():
+            root = np.tile(np.eye(len(factor.terms)), (len(x), 1, 1))
+            for at, first, second in places:
+                known = (root[:, first, :first] * root[:, second, :first]).sum(axis=1)
+                root[:, second, first] = (values[:, at] - known) / root[:, first, first]
+                root[:, second, second] = np.sqrt(1 - (root[:, second, :second] ** 2).sum(axis=1))
+            root *= np.where(values[:, sds] > 0, values[:, sds], np.nan)[:, :, None]
+            root = moved(root, self.prior.origin_of(factor.labels[1:]))
+            x[:, sds] = np.log(np.linalg.norm(root, axis=2))
+            upper = np.linalg.qr(root.mT, mode="r")
+            upper *= np.sign(np.diagonal(upper, 0, 1, 2))[:, :, None]
+            for at, first, second in places:
+                rest = np.linalg.norm(upper[:, first + 1 :, second], axis=1)
+                x[:, at] = np.arcsinh(upper[:, first, second] / rest)
+        return x
+
+    def log_prior(self, x: Floats) -> Floats:
+        """Return the log density of the noise variance, sds and correlations at the origin."""
+        size, shapes = len(self.priors), self.prior.concentration + self._powers
+        total = sum(map(log_scale_prior, self.priors, np.exp(x[:, :size].T)))
+        if self.n_noise:
+            total -= np.log(2) + x[:, 0]
+        total += (self.prior.concentration - 1) * _log_sech_squared(x[:, size:]).sum(axis=1)
+        return total - special.betaln(shapes, 0.5).sum()
+
+    def log_jacobian(self, x: Floats) -> Floats:
+        """Return the log Jacobian of the map from coordinates to those."""
+        size = len(self.priors)
+        total = x[:, :size].sum(axis=1) + _log_sech_squared(x[:, size:]) @ (1 + self._powers)
+        return total + np.log(2) + x[:, 0] if self.n_noise else total
+
+    def log_shift(self, x: Floats, values: Floats) -> Floats:
+        """Return the log Jacobian of the map from those on to the ``values`` as named."""
+        each = [(len(factor.terms), sds.start) for factor, sds, _ in self._each()]
+        return np.sum([size * (x[:, at] - np.log(values[:, at])) for size, at in each], axis=0)

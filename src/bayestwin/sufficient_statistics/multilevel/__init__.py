@@ -1,0 +1,1 @@
+"""The statistics of a multilevel regression, whose size grows with the groups and not the rows."""

@@ -1,0 +1,276 @@
+"""Rows become a few for each *cell*: each combination of groups that occurs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from bayestwin._support.typing import Floats, Integers, Label
+from bayestwin.errors import InputError, Option, quote
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
+from bayestwin.sufficient_statistics.multilevel.groupings import ONES, Factor, Grouping, predictors
+from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.tables.design import Design
+from bayestwin.tables.labels import Labels, merged_levels
+from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
+
+
+def split(rows: Floats, codes: Integers, size: int, leading: list[int]) -> tuple[Floats, Floats]:
+    """Rotate rows into one for each group and leading column, and a triangle for the rest.
+
+    This is modified Gram-Schmidt in every group at once. The cross products of all the rows stay
+    as they were, and so do each group's with its leading columns. ``rows`` is overwritten.
+    """
+    roots, starts = np.zeros((size, len(leading), rows.shape[1])), np.arange(len(rows) + 1)
+    for at, column in enumerate(leading):
+        lengths = np.sqrt(np.bincount(codes, rows[:, column] ** 2, size))
+        unit = rows[:, column] / np.where(lengths > 0, lengths, 1)[codes]
+        basis = csr_array((unit, codes, starts), shape=(len(rows), size))
+        roots[:, at] = basis.T @ rows
+        rows -= basis @ roots[:, at]
+        rows[:, column] = 0
+    return roots, np.linalg.qr(rows, mode="r")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PooledFit:
+    """What sets the scale of default priors and of starting values.
+
+    ``spreads`` are the sds of the terms and the target, and ``units`` has 1 where they are 0.
+    ``length`` is that of the coefficients in those units.
+    """
+
+    spreads: Floats
+    units: Floats
+    length: float
+    residual_sd: float
+    collinear: bool
+    exact: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MultilevelStatistics:
+    """Rows of unit precision that have the same likelihood as the data, but for a constant.
+
+    Their columns are the terms of ``pooled``, the intercept's first, and then the target. All but
+    the first are measured from their means.
+
+    Attributes
+    ----------
+    pooled
+        The moments of the rows, whatever their groups and precisions.
+    levels
+        Each grouping's sorted labels.
+    cells, sizes
+        Each cell's group in each grouping, of shape (cells, groupings), and its count of rows.
+    roots
+        Each cell's rows, of shape (cells, varying terms, columns).
+    within
+        The rows on which no group's effect bears.
+    log_precision
+        The sum of the logs of the rows' precisions.
+    known_noise
+        Whether the precisions came from standard errors, and so need no noise variance.
+    """
+
+    schema: Schema
+    groupings: tuple[Grouping, ...]
+    pooled: RegressionStatistics
+    levels: tuple[tuple[Label, ...], ...]
+    cells: Integers
+    sizes: Floats
+    roots: Floats
+    within: Floats
+    log_precision: float
+    known_noise: bool
+    n_dropped: int = 0
+
+    @property
+    def count(self) -> float:
+        """The total weight of the rows."""
+        return self.pooled.count
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        y: Floats,
+        weights: Floats | None,
+        precisions: Floats,
+        *,
+        groupings: tuple[Grouping, ...],
+        known_noise: bool,
+        earlier: Design | None,
+    ) -> "MultilevelStatistics":
+        """Summarise rows, of which those with positive weight must be complete and finite."""
+        others = predictors(table, groupings)
+        pooled = RegressionStatistics.of(others, y, weights, earlier)
+        kept = slice(None) if weights is None else weights > 0
+        copies, precisions = np.ones(len(y)) if weights is None else weights[kept], precisions[kept]
+        rows = np.column_stack([part[kept] for part in (*pooled.design.parts(others), y)])
+        rows[:, 1:] -= pooled.moments.mean[1:]
+        rows *= np.sqrt(copies * precisions)[:, None]
+        found = [each.labels(table, FILL_OR_DROP, weights) for each in groupings]
+        groups = [Labels(each.codes[kept], each.levels) for each in found]
+        return cls(
+            schema=table.schema,
+            groupings=groupings,
+            pooled=pooled,
+            log_precision=float(copies @ np.log(precisions)),
+            known_noise=known_noise,
+            **_by_cell(rows, copies, groups, _varying(pooled.design, groupings)),
+        )
+
+    def merge(self, other: "MultilevelStatistics") -> "MultilevelStatistics":
+        """Return the statistics of both sets of rows, whatever their groups and column order."""
+        alias = [other.schema.names[at] for at in self.schema.order_in(other.schema, "the first")]
+        ours = dict(zip(alias, self.schema.names, strict=True)).__getitem__
+        if self.groupings != tuple(
+            Grouping(tuple(map(ours, each.columns)), tuple(map(ours, each.slopes)))
+            for each in other.groupings
+        ):
+            raise InputError(Option("groups"), " has changed since the first batch; fit afresh")
+        if self.known_noise != other.known_noise and self.count and other.count:
+            raise InputError("give ", Option("standard_error"), " for every batch, or for none")
+        pooled, blocks, copies = self.pooled.merge(other.pooled), [], []
+        for each in (self, other):
+            where = np.array([*pooled.design.positions_in(each.pooled.design), -2])
+            block = np.pad(each.rows, ((0, 0), (0, 1)))[:, where]  # -1 is a term that it lacks
+            shift = np.append(each.pooled.moments.mean, 0)[where] - pooled.moments.mean
+            block[:, 1:] += block[:, :1] * shift[1:]
+            blocks.append(block)
+            depth = each.roots.shape[1]
+            copies += [np.repeat(each.sizes / depth, depth), np.zeros(len(each.within))]
+        groups = []
+        for at, grouping in enumerate(self.groupings):
+            what = f"the grouping column {quote(grouping.name)}"
+            levels = merged_levels(self.levels[at], other.levels[at], what)
+            codes = [Labels(each.codes[:, at], each.levels[at]) for each in (self, other)]
+            groups.append(Labels(np.concatenate([each.recode(levels) for each in codes]), levels))
+        varying = _varying(pooled.design, self.groupings)
+        return replace(
+            self,
+            pooled=pooled,
+            log_precision=self.log_precision + other.log_precision,
+            known_noise=self.known_noise if self.count else other.known_noise,
+            n_dropped=self.n_dropped + other.n_dropped,
+            **_by_cell(np.vstack(blocks), np.concatenate(copies), groups, varying),
+        )
+
+    @property
+    def rows(self) -> Floats:
+        """The cells' rows, and then those within cells."""
+        return np.vstack([self.roots.reshape(-1, self.roots.shape[-1]), self.within])
+
+    @property
+    def codes(self) -> Integers:
+        """The groups of each of the `rows`. For those within cells, any group will do."""
+        own = np.repeat(self.cells, self.roots.shape[1], axis=0)
+        return np.vstack([own, np.repeat(self.cells[:1], len(self.within), axis=0)])
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The columns of `rows` that the model uses: all but the baselines."""
+        return [*self.pooled.design.free(intercept=True), -1]
+
+    @property
+    def centre(self) -> Floats:
+        """What has been taken from each of those `columns`."""
+        return np.append(0.0, self.pooled.moments.mean[self.columns[1:]])
+
+    @property
+    def uncentred(self) -> Floats:
+        """Those columns of the `rows`, measured from zero."""
+        rows = self.rows[:, self.columns]
+        return rows + rows[:, :1] * self.centre
+
+    @property
+    def precision(self) -> float:
+        """The geometric mean of the rows' precisions."""
+        return float(np.exp(self.log_precision / self.count))
+
+    @cached_property
+    def pooled_fit(self) -> PooledFit:
+        """The least-squares fit that ignores the groups and the precisions."""
+        moments = self.pooled.free(intercept=True)
+        fit, sd = LeastSquares.resolved(moments, centred=True), moments.spreads(centred=True)
+        units = np.where(sd > 0, sd, 1.0)
+        coef = fit.shortest_coef(units[:-1])
+        return PooledFit(
+            spreads=sd,
+            units=units,
+            length=float(np.linalg.norm(coef)),
+            residual_sd=float(np.sqrt(fit.squares / self.count)),
+            collinear=fit.rank < len(coef) - 1,
+            exact=not fit.squares and self.count > fit.rank + 1.5,
+        )
+
+    def rough_sds(self, noise_sd: float) -> tuple[float, Floats]:
+        """Return a noise sd and group sds to start from, given a noise sd or else 0."""
+        fit, unit = self.pooled_fit, self.precision**-0.5
+        spread = fit.residual_sd or fit.units[-1]
+        noise_sd = 1.0 if self.known_noise else noise_sd or spread / unit
+        terms = [term for factor in self.factors for term in factor.terms]
+        return noise_sd, max(fit.residual_sd, noise_sd * unit) / 2 / fit.units[terms]
+
+    @property
+    def coef_labels(self) -> tuple[str, ...]:
+        """The label of each coefficient."""
+        return self.pooled.design.labels(intercept=True)[1:]
+
+    def spread_out(self, terms: Floats, codes: Integers) -> csr_array:
+        """Return what rows of terms multiply: the intercept, the coefficients and every effect.
+
+        ``codes`` holds each row's group in each grouping, or -1 for one that was not fitted.
+        """
+        values, start = [terms], terms.shape[1]
+        places = [np.broadcast_to(np.arange(start), terms.shape)]
+        for factor, own in zip(self.factors, codes.T[:, :, None], strict=True):
+            values.append(terms[:, factor.terms] * (own >= 0))
+            places.append(
+                start + np.maximum(own, 0) + np.arange(0, factor.size, len(factor.levels))
+            )
+            start += factor.size
+        entries = np.hstack(values)
+        ends = entries.shape[1] * np.arange(len(terms) + 1)
+        return csr_array((entries.ravel(), np.hstack(places).ravel(), ends), (len(terms), start))
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        """The groupings, with their levels and their varying terms."""
+        sources = [self.pooled.design.terms[at][0] for at in self.columns[:-1]]
+        factors = []
+        for each, levels in zip(self.groupings, self.levels, strict=True):
+            terms = [at for name in each.slopes for at, own in enumerate(sources) if own == name]
+            slopes = [self.coef_labels[at - 1] for at in terms]
+            factors.append(Factor(each.name, levels, [0, *terms], slopes))
+        return factors
+
+
+def _varying(design: Design, groupings: tuple[Grouping, ...]) -> list[int]:
+    names = {ONES, *(name for each in groupings for name in each.slopes)}
+    return [at for at, (name, _) in enumerate(design.terms) if name in names]
+
+
+def _by_cell(rows: Floats, copies: Floats, groups: list[Labels], varying: list[int]) -> Any:
+    """Return the fields that stand for these rows. Groups without rows are forgotten."""
+    cell, cells, levels = np.zeros(len(rows), np.intp), np.zeros((1, 0), np.intp), []
+    for each in groups:
+        seen = np.bincount(each.codes, minlength=len(each.levels)) > 0
+        levels.append(tuple(compress(each.levels, seen)))
+        size = max(len(levels[-1]), 1)
+        cell, keys = pd.factorize(cell * size + (np.cumsum(seen) - 1)[each.codes], sort=True)
+        cells = np.column_stack([cells[keys // size], keys % size])
+    roots, within = split(rows, cell, len(cells), varying)
+    sizes = np.bincount(cell, copies, len(cells))
+    return {
+        "levels": tuple(levels),
+        "cells": cells,
+        "sizes": sizes,
+        "roots": roots,
+        "within": within,
+    }

@@ -1,0 +1,115 @@
+"""Which columns put rows into groups, and which coefficients vary between those."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._support.typing import Floats, Label
+from bayestwin.errors import InputError, Option, listing, quote
+from bayestwin.tables.labels import Labels
+from bayestwin.tables.table import Schema, Table, refuse_cells
+
+ONES = "(intercept)"
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Groups of rows that agree in some ``columns``, and the columns whose ``slopes`` vary."""
+
+    columns: tuple[str, ...]
+    slopes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """Its name in tables: ``batch``, or ``batch:cask``."""
+        return ":".join(self.columns)
+
+    def labels(self, table: Table, remedy: str, weights: Floats | None = None) -> Labels:
+        """Return each row's group. Only a row of weight zero may lack one."""
+        columns = [table.labels(table.names.index(name)) for name in self.columns]
+        for name, labels in zip(self.columns, columns, strict=True):
+            holes = (labels.codes < 0) & (True if weights is None else weights > 0)
+            refuse_cells(holes, f"the grouping column {quote(name)}", "missing", remedy)
+        if len(columns) == 1:
+            return columns[0]
+        parts = [np.array([*map(str, each.levels), ""], object)[each.codes] for each in columns]
+        return Labels.of(pd.Series(list(map(":".join, zip(*parts, strict=True))), dtype=object))
+
+
+def read_groups(groups: Any, schema: Schema) -> tuple[Grouping, ...]:
+    """Interpret an estimator's argument ``groups`` for a table with these columns."""
+
+    def listed(keys: Any) -> list[Any]:
+        return list(keys) if isinstance(keys, list | tuple | np.ndarray | pd.Index) else [keys]
+
+    def names(keys: Any) -> tuple[str, ...]:
+        if isinstance(keys, str) and keys not in schema.names:
+            keys = keys.split(":")
+        return tuple(schema.names[at] for found in schema.locate(listed(keys)) for at in found)
+
+    keys = list(groups) if isinstance(groups, Mapping) else listed(groups)
+    if groups is None or not keys or isinstance(groups, pd.Series) or len(keys) > 100:
+        example = Option("groups", schema.names[-1])
+        raise InputError("name the column of X that holds each row's group, as in ", example)
+    slopes = groups.values() if isinstance(groups, Mapping) else [()] * len(keys)
+    found = tuple(
+        Grouping(names(key), names(listed(each))) for key, each in zip(keys, slopes, strict=True)
+    )
+    grouping_columns = {name for each in found for name in each.columns}
+    if len({frozenset(each.columns) for each in found}) < len(found) or not all(
+        each.columns for each in found
+    ):
+        raise InputError(Option("groups"), f" must name each grouping once, unlike {groups!r}")
+    if both := [name for each in found for name in each.slopes if name in grouping_columns]:
+        raise InputError(f"{listing(both)} cannot both hold groups and have a slope; copy it")
+    return found
+
+
+def predictors(table: Table, groupings: Sequence[Grouping]) -> Table:
+    """Return a column of ones, and then the columns that hold no groups."""
+    taken = {name for each in groupings for name in each.columns}
+    kept = [at for at, name in enumerate(table.names) if name not in taken]
+    series = [
+        table.series[at] if table.series else pd.Series(table.matrix[:, at], copy=False)
+        for at in kept
+    ]
+    schema = Schema(names=(ONES, *(table.names[at] for at in kept)), named=table.schema.named)
+    return Table(schema, table.n_rows, series=(pd.Series(np.ones(table.n_rows)), *series))
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A grouping as fitted. Its effects run over its terms and, within each, over its groups.
+
+    Attributes
+    ----------
+    terms
+        The positions of the varying terms among the intercept, which always varies, and the
+        coefficients.
+    slopes
+        The labels of all but the first of those.
+    """
+
+    name: str
+    levels: tuple[Label, ...]
+    terms: list[int]
+    slopes: list[str]
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return len(self.terms) * len(self.levels)
+
+    @property
+    def labels(self) -> list[str]:
+        """A label for each varying term: ``Subject``, ``Days|Subject``."""
+        return [self.name, *(f"{slope}|{self.name}" for slope in self.slopes)]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The pairs of varying terms, in the order of their correlations."""
+        return list(combinations(range(len(self.terms)), 2))
