@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
 import bayestwin as bt
+from bayestwin._support.moved import MOVED
 from tests.families import FAMILIES, fitted
 from tests.interface import interface
 
@@ -57,6 +59,11 @@ def test_names_arguments_and_flags_remain(release):
     assert changed == []
     for command, flags in old["flags"].items():
         assert set(flags) <= set(new["flags"][command])
+
+
+@pytest.mark.parametrize(("old", "new"), MOVED.items())
+def test_a_moved_module_still_imports_by_its_released_name(old, new):
+    assert import_module(old) is import_module(new)
 
 
 @each_release

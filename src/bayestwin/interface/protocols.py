@@ -27,7 +27,10 @@ class Streams(Protocol):
 
 @runtime_checkable
 class GivesIntervals(Protocol):
-    """A model that says where a new observation should lie."""
+    """A model that says where a new observation should lie.
+
+    If some of its fits cannot, they say so by a false ``has_intervals_``.
+    """
 
     def predict_interval(self, *args: Any, **kwargs: Any) -> Any:
         """Return the ends of predictive intervals, on the last axis."""

@@ -23,7 +23,6 @@ from bayestwin.cli.status import Status
 from bayestwin.errors import InputError, Message, Option, listing
 from bayestwin.interface.protocols import GivesIntervals
 from bayestwin.interface.summaries import tail_probabilities
-from bayestwin.posterior import Posterior
 from bayestwin.report.record import strict_json
 from bayestwin.tables.files import write_csv
 from bayestwin.tables.table import FILL_OR_REMOVE
@@ -120,7 +119,7 @@ def _answerer(
         return lambda X, given: _densities(model, X, level, given)
     if not isinstance(model, GivesIntervals):
         return lambda X, _: {"prediction": model.predict(X)}
-    if not isinstance(model.posterior_, Posterior) and model.draws_ is None:
+    if not getattr(model, "has_intervals_", True):
         console.note("Intervals need draws, which `compare --save` keeps and `fit --save` has not.")
         return lambda X, _: {"prediction": model.predict(X)}
     return lambda X, given: _measurements(model, X, level, given)
