@@ -37,6 +37,19 @@ def log_normaliser(concentration: Floats, sizes: Integers) -> float:
     return float(special.gammaln(concentration).sum() - special.gammaln(totals).sum())
 
 
+def draw(
+    concentration: Floats, sizes: Integers, shape: tuple[int, ...], rng: np.random.Generator
+) -> Floats:
+    """Draw from consecutive Dirichlet distributions, with their cells on the last axis."""
+    # Gamma variates of small shape underflow, so they are drawn as logarithms.
+    size = (*shape, len(concentration))
+    logs = np.log(rng.standard_gamma(concentration + 1, size))
+    logs -= rng.standard_exponential(size) / concentration
+    largest = np.maximum.reduceat(logs, np.cumsum(sizes) - sizes, axis=-1)
+    cells = np.exp(logs - np.repeat(largest, sizes, axis=-1))
+    return np.maximum(normalised(cells, sizes), np.finfo(float).tiny)
+
+
 def _mode_notes(layout: Layout, unbounded: Mask, flat: Mask, on_boundary: Mask) -> list[str]:
     sentences = (
         (unbounded, "There is no mode for {}: below concentration 1 the density is unbounded."),
@@ -99,13 +112,7 @@ class DirichletPosterior(Posterior):
         return np.where(outside, -np.inf, kernel - log_normaliser(self.concentration, self.sizes))
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        # Gamma variates of small shape underflow, so they are drawn as logarithms.
-        size = (*shape, len(self.concentration))
-        logs = np.log(rng.standard_gamma(self.concentration + 1, size))
-        logs -= rng.standard_exponential(size) / self.concentration
-        largest = np.maximum.reduceat(logs, np.cumsum(self.sizes) - self.sizes, axis=-1)
-        cells = np.exp(logs - np.repeat(largest, self.sizes, axis=-1))
-        return np.maximum(normalised(cells, self.sizes), np.finfo(float).tiny)
+        return draw(self.concentration, self.sizes, shape, rng)
 
     def scored(self) -> np.ndarray:  # noqa: D102
         return np.delete(np.arange(len(self.concentration)), np.cumsum(self.sizes) - 1)

@@ -1,7 +1,7 @@
 """What every classifier offers once it gives log probabilities of its classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,12 +10,13 @@ import pandas as pd
 from scipy import special
 from sklearn.base import ClassifierMixin
 
-from bayestwin._support.typing import Floats, Integers, Seed
+from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.decision.loss import average, loss_table
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Message, Option, Row, listing, warn
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.tables.labels import plain
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import scored_rows
 from bayestwin.tables.targets import as_classes, as_weights
 
 if TYPE_CHECKING:
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
 
 SCORES_AT_ONCE = 2**20
 _SIMULATED_CELLS = 5_000_000  # held at one time
+_FEW_CLASSES = 16  # the scores of so few take no more memory than a usual table
+
+
+def warn_of_empty_classes(classes: Sequence[Label], counts: Floats) -> None:
+    """Warn of the classes that a categorical target declares, but that have no rows."""
+    if empty := [classes[at] for at in np.flatnonzero(counts == 0)]:
+        warn(
+            f"The dtype of y declares {listing(empty)}, without rows. Such a class gets a "
+            "probability, which scikit-learn's scorers refuse; to leave it out, fit on "
+            "y.cat.remove_unused_categories()."
+        )
 
 
 def _possible(blocks: Iterable[Floats]) -> Iterator[Floats]:
@@ -31,8 +43,11 @@ def _possible(blocks: Iterable[Floats]) -> Iterator[Floats]:
     for scores in blocks:
         if not (possible := np.isfinite(scores.max(axis=-1)).all(axis=0)).all():
             raise InputError(
-                f"the row at position {start + possible.argmin()} is impossible in every class at "
-                "some of these draws, or they are out of range; predict without draws"
+                "the row ",
+                Row(start + int(possible.argmin())),
+                " is impossible in every class at some of these draws, or they are out of range; "
+                "predict without ",
+                Option("draws"),
             )
         start += scores.shape[1]
         yield scores
@@ -63,6 +78,30 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         """
         return None
 
+    def _drawn_scores(self, X: Any, draws: Any, seed: Seed) -> Iterator[Floats]:
+        """Yield `_scores_by_draw` at the draws given, or at so many exact ones."""
+        return self._scores_by_draw(X, self._points(draws, seed))
+
+    def _in_blocks(self, X: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """Answer for some rows at a time, so that scores by row and class are never all held."""
+        if (n_classes := len(self.classes_)) <= _FEW_CLASSES:
+            return answer(X)
+        table, step = self.fitted_table(X, sparse=True), 4 * SCORES_AT_ONCE // n_classes
+        if table.n_rows <= step:
+            return answer(table)
+        answers = []
+        for start in range(0, table.n_rows, step):
+            try:
+                answers.append(answer(table.take(slice(start, start + step))))
+            except InputError as error:
+                parts = Message(error).parts
+                moved = (Row(start + p.position) if isinstance(p, Row) else p for p in parts)
+                raise type(error)(*moved) from None
+        return np.concatenate(answers)
+
+    def _best(self, X: Any) -> Integers:
+        return self._in_blocks(X, lambda rows: self.predict_log_proba(rows).argmax(axis=1))
+
     def _averaged_logs(self, X: Any, draws: Any) -> Floats:
         blocks = self._scores_by_draw(X, self._points(draws))
         totals = _possible(special.logsumexp(block, axis=0, keepdims=True) for block in blocks)
@@ -90,22 +129,30 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         the draws that it kept, and otherwise a few thousand exact ones serve.
         """
         tails = tail_probabilities(level)[:, 0]
-        blocks = _possible(self._scores_by_draw(X, self._points(draws, seed)))
+        blocks = _possible(self._drawn_scores(X, draws, seed))
         ends = [np.quantile(special.softmax(block, axis=-1), tails, axis=0) for block in blocks]
         return np.moveaxis(np.concatenate(ends, axis=1), 0, -1)
 
     @by_partition
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row."""
-        best = self.predict_log_proba(X).argmax(axis=1)
+        best = self._best(X)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of `predict`, without any rows that ``missing`` drops."""
-        X, y, sample_weight = self._scorable(X, y, sample_weight)
-        if isinstance(y, pd.Series) and isinstance(y.dtype, pd.CategoricalDtype):
-            y = y.cat.rename_categories(plain)  # as the fit read them
-        return super().score(X, y, sample_weight)
+        """Return the accuracy of `predict`, without any rows that ``missing`` drops.
+
+        A row whose label is none of ``classes_`` counts as wrong, with a warning.
+        """
+        best, y, weights = scored_rows(
+            self, by_partition(type(self)._best).__get__(self), X, y, sample_weight
+        )
+        codes, strange = self._matched(y, len(best))
+        if weights is not None and not weights.any():
+            raise InputError("every sample weight is zero, so there are no rows to score")
+        if strange:
+            warn(f"{strange}, so those rows count as wrong. Check the labels' spelling and type.")
+        return float(np.average(best == codes, weights=weights))
 
     @by_partition
     def risk(self, X: Any, loss: Any) -> pd.DataFrame:
@@ -122,10 +169,11 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
     def decide(self, X: Any, loss: Any) -> np.ndarray:
         """Return the action of least `risk` for each row. Of equal risks, the first action wins."""
         costs = loss_table(loss, self.classes_)
-        return costs.index.to_numpy()[self._risks(X, costs).argmin(axis=1)]
+        best = self._in_blocks(X, lambda rows: self._risks(rows, costs).argmin(axis=1))
+        return costs.index.to_numpy()[best]
 
     def _risks(self, X: Any, costs: pd.DataFrame) -> Floats:
-        return self.predict_proba(X) @ costs.to_numpy().T
+        return self._in_blocks(X, lambda rows: self.predict_proba(rows) @ costs.to_numpy().T)
 
     def bayes_risk(
         self,
@@ -173,7 +221,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
                 results["realised_loss"] = average(paid, weights)
         if not results:
             raise InputError(
-                f"{type(self).__name__} has no model of the columns, so it cannot simulate rows; "
+                f"{type(self).__name__} has no distribution of rows, so it cannot simulate them; "
                 "pass X to average over"
             )
         columns = ["estimate", "standard_error", "rows"]
@@ -189,7 +237,9 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
     ) -> Floats | None:
         """Return the least risk of simulated rows: it has their loss's mean, and less variance."""
         if not isinstance(n_rows, Integral) or n_rows < 2:
-            raise InputError(f"n_simulated must be a whole number, 2 or more, not {n_rows!r}")
+            raise InputError(
+                Option("n_simulated"), f" must be a whole number, 2 or more, not {n_rows!r}"
+            )
         block = max(_SIMULATED_CELLS // (self.n_features_in_ + len(self.classes_)), 100)
         least = []
         for start in range(0, n_rows, block):
@@ -198,16 +248,19 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
             least.append(self._risks(rows[0], costs).min(axis=1))
         return np.concatenate(least)
 
-    def class_codes(self, y: Any, n_rows: int) -> Integers:
-        """Return the position in ``classes_`` of each row's class."""
+    def _matched(self, y: Any, n_rows: int) -> tuple[Integers, str | None]:
+        """Return each row's position in ``classes_`` or -1, and words for the labels without."""
         labels, classes = as_classes(y, n_rows), [plain(label) for label in self.classes_]
         codes = labels.recode(classes)
-        if (codes < 0).any():
-            strange = [labels.levels[code] for code in np.unique(labels.codes[codes < 0])]
-            raise InputError(
-                f"y has {listing(strange)}, but the fitted classes are {listing(classes)}; drop "
-                "those rows, or fit on them too"
-            )
+        if not (strange := [labels.levels[code] for code in np.unique(labels.codes[codes < 0])]):
+            return codes, None
+        return codes, f"y has {listing(strange)}, but the fitted classes are {listing(classes)}"
+
+    def class_codes(self, y: Any, n_rows: int) -> Integers:
+        """Return the position in ``classes_`` of each row's class."""
+        codes, strange = self._matched(y, n_rows)
+        if strange:
+            raise InputError(f"{strange}; drop those rows, or fit on them too")
         return codes
 
     def diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":

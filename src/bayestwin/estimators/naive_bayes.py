@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
-from typing import Any, Literal, Self, override
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self, override
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayestwin import limits
-from bayestwin._support.typing import Floats, Integers, Label
+from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.closed_form.naive_bayes import posterior as exact
 from bayestwin.closed_form.naive_bayes.columns import Unseen
 from bayestwin.closed_form.naive_bayes.densities import column_densities
+from bayestwin.closed_form.naive_bayes.draws import drawn_scores
+from bayestwin.closed_form.naive_bayes.information import column_information
 from bayestwin.closed_form.naive_bayes.predictive import (
     ESTIMATES,
     Predictive,
@@ -20,19 +23,22 @@ from bayestwin.closed_form.naive_bayes.predictive import (
     plug_in,
     predictive,
 )
-from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import InputError, listing, unknown, warn
+from bayestwin.errors import InputError, Option, listing, quote, unknown, warn
 from bayestwin.estimators import naive_bayes_options as options
-from bayestwin.estimators.classifier import BayesClassifierMixin
+from bayestwin.estimators.classifier import BayesClassifierMixin, warn_of_empty_classes
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.naive_bayes import describe
 from bayestwin.interface.pair import TwinPair
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
-from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose, informative
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose
+from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
 from bayestwin.sufficient_statistics.naive_bayes.records import (
+    INFLATED_LOGNORMAL,
     LIKELIHOODS,
+    LOGNORMAL,
     MULTINOMIAL,
     BernoulliColumns,
     CategoricalColumn,
@@ -41,13 +47,18 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     NaiveBayesStatistics,
     PoissonColumns,
 )
+from bayestwin.sufficient_statistics.naive_bayes.suitability import unsuited, unsuited_notes
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
-from bayestwin.tables.labels import label_array, sorted_levels
+from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
+from bayestwin.tables.labels import Labels, label_array, sorted_levels
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import no_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_classes, listed_classes
 from bayestwin.target import Target
+
+_USUAL_DRAWS = 2000
+_DRAWN_AT_ONCE = 4_000_000  # values; past this, only the parameters that the rows use are drawn
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,13 +75,16 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     Parameters
     ----------
     likelihoods
-        ``"gaussian"``, ``"categorical"``, ``"bernoulli"``, ``"poisson"`` or ``"multinomial"``; or a
-        dict from columns to those, in which a tuple of columns makes one multinomial block.
-        Unless told, numbers are Gaussian, booleans Bernoulli, text and categories categorical,
-        and a sparse matrix is one multinomial block.
+        ``"gaussian"``, ``"lognormal"``, ``"zero-inflated-gaussian"``,
+        ``"zero-inflated-lognormal"``, ``"evidence"`` (the most probable of those four, for
+        numbers), ``"categorical"``, ``"bernoulli"``, ``"poisson"``, ``"text"`` (its words) or
+        ``"multinomial"``; or a dict from columns to those, in which a tuple of columns makes one
+        multinomial block. Unless told, numbers are Gaussian, booleans Bernoulli, text and
+        categories categorical, and a sparse matrix is one multinomial block.
     concentration
         Of the symmetric Dirichlet prior on the probabilities of classes, levels, successes and
-        words. 1 is Laplace's smoothing.
+        words. 1 is Laplace's smoothing. ``"evidence"`` chooses that of each column's levels or
+        successes.
     estimate
         ``"predictive"`` integrates over the posterior. ``"mean"``, ``"map"`` and ``"mle"`` plug in.
     prior
@@ -85,6 +99,13 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     missing
         Whether to refuse rows that have no class, or to drop them and count them in
         ``n_dropped_``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    likelihoods_ : dict
+        Each column's likelihood.
 
     Notes
     -----
@@ -106,17 +127,20 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         CategoricalColumn,
         GaussianColumns,
         MultinomialBlock,
+        NumericColumns,
         PoissonColumns,
+        TextColumn,
     )
 
     assumes_independence = _skips_cells = True
+    _by_evidence: ClassVar[bool] = False
     _prediction_options = ("estimate", "class_prior", "variance_ddof")
 
     def __init__(
         self,
         likelihoods: str | Mapping[Any, str] | None = None,
         *,
-        concentration: float = 1.0,
+        concentration: float | Literal["evidence"] = 1.0,
         estimate: Literal["predictive", "mean", "map", "mle"] = "predictive",
         prior: Any = "auto",
         class_prior: Any = None,
@@ -139,31 +163,46 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     # Fitting.
 
     def _check_options(self) -> None:
-        if not (isinstance(self.concentration, Real) and 0 < self.concentration < np.inf):
+        given: Any = self.concentration
+        if not (0 < given < np.inf if isinstance(given, Real) else _is_evidence(given)):
             raise InputError(
-                f"concentration must be a positive number, not {self.concentration!r}; for no "
-                "smoothing, use estimate='mle'"
+                Option("concentration"),
+                f" must be a positive number or 'evidence', not {given!r}; for no smoothing, use ",
+                Option("estimate", "mle"),
             )
         if not isinstance(self.estimate, str) or self.estimate not in ESTIMATES:
             raise unknown("estimate", self.estimate, ESTIMATES)
         ddof = self.variance_ddof
         if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
-            raise InputError(f"variance_ddof must be None or a number such as 0 or 1, not {ddof!r}")
+            raise InputError(
+                Option("variance_ddof"), f" must be None or a number such as 0 or 1, not {ddof!r}"
+            )
+
+    def _groups(self, table: Table, told: Any, earlier: NaiveBayesStatistics | None) -> Integers:
+        return choose(table, told, earlier, by_evidence=self._by_evidence or _is_evidence(told))
 
     @override
     def summarise(
         self, X: Any, y: Any, sample_weight: Any, earlier: NaiveBayesStatistics | None
     ) -> NaiveBayesStatistics:
         self._check_options()
-        table = as_table(X, sparse=True)
+        table = as_table(X, sparse=True).require_columns()
         if earlier is not None:
             table = table.aligned(earlier.schema, type(self).__name__)
-        groups = choose(table, self.likelihoods, earlier)
+        groups = self._groups(table, self.likelihoods, earlier)
         weights, n_dropped = weights_after_dropping(
             table, y, sample_weight, self.missing, only_target=True
         )
-        statistics = summarise(table, groups, as_classes(y, table.n_rows, weights), weights)
-        return replace(statistics, n_dropped=n_dropped) if n_dropped else statistics
+        labels = as_classes(y, table.n_rows, weights)
+        statistics = summarise(table, groups, labels, weights)
+        found = replace(statistics, n_dropped=n_dropped, unsuited=unsuited(table, groups, weights))
+        return self._completed(found, table, labels, weights, earlier)
+
+    def _completed(
+        self, found: Any, table: Table, y: Labels, weights: Floats | None, earlier: Any
+    ) -> NaiveBayesStatistics:
+        """Add to a batch's statistics whatever else a subclass keeps of its rows."""
+        return found
 
     def _with_classes(self, statistics: NaiveBayesStatistics, classes: Any) -> NaiveBayesStatistics:
         return statistics.with_classes(listed_classes(classes))
@@ -171,21 +210,38 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
         if final and statistics.count:  # until then, classes that it names may still come
             options.class_probability(self.class_prior, statistics)
-        return super()._adopt(statistics, final=final)
+        super()._adopt(statistics, final=final)
+        if final:
+            warn_of_empty_classes(statistics.classes, statistics.class_counts)
+            self._warn_if_blind()
+            if self.likelihoods is None and (
+                fault := unsuited_notes(statistics).get("measurement")
+            ):
+                warn(fault)
+        return self
+
+    def _warn_if_blind(self) -> None:
+        modelled = self._modelled
+        if len(modelled.layout.parameters) == 1 and len(modelled.classes) > 1:
+            warn(
+                "Every column is left out, so every row gets the same answer; notes_ says why. For "
+                "the words of free text, name the column as text in ",
+                Option("likelihoods"),
+                ".",
+            )
 
     @override
     def solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
         self._check_options()
-        modelled, notes = informative(statistics, self.likelihoods)
-        prior, from_data = options.resolve_prior(
-            self.prior, self.concentration, statistics, modelled
+        modelled, prior, notes = options.resolve(
+            statistics, self.likelihoods, self.prior, self.concentration
         )
         posterior = exact.NaiveBayesPosterior(prior, modelled)
         return _Solution(
             posterior=posterior,
             prior=prior,
             log_evidence=exact.log_evidence(prior, posterior),
-            notes=notes + [DATA_DEPENDENT_EVIDENCE] * from_data,
+            notes=notes,
         )
 
     @property
@@ -244,7 +300,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         if not len(kept := np.flatnonzero(copies)):
             raise InputError(no_rows())
         labels = as_classes(y, table.n_rows, copies)
-        groups = choose(table, self.fitted_params_["likelihoods"], self._statistics)
+        groups = self._groups(table, self.fitted_params_["likelihoods"], self._statistics)
+        logged = np.isin(chosen := modelled.groups(), (LOGNORMAL, INFLATED_LOGNORMAL))
+        groups[logged] = chosen[logged]
         batch = summarise(table, groups, labels, copies)  # refuses bad cells
         if new := [label for label in batch.classes if label not in modelled.classes]:
             raise InputError(f"y has {listing(new)}, which the model was not fitted on; refit it")
@@ -254,7 +312,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
                 table.names[each.column]: set(each.levels) - known[each.column]
                 for each in batch.categorical
                 if each.column in known and not known[each.column].issuperset(each.levels)
-            }
+            },
+            modelled,
         )
         codes = labels.recode(modelled.classes)[kept]
         table = table if copies.all() else table.take(kept)
@@ -272,6 +331,10 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     # Prediction.
 
+    def _weights(self) -> Floats | None:
+        """Return the power to which each column's density is raised, if any is."""
+        return None
+
     def _predictive(self) -> Predictive:
         """Return the distribution that the options now ask for. The last one is remembered."""
         solution = self.solution_
@@ -281,25 +344,49 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         key = (self.estimate, None if fixed is None else fixed.tobytes(), self.variance_ddof)
         if (found := solution.predictives.get(key)) is None:
             found = predictive(solution.posterior, self.estimate, fixed, self.variance_ddof)
+            found = found.weighted(self._weights())
             solution.predictives.clear()
             solution.predictives[key] = found
         return found
 
-    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
-        table, values = self.fitted_table(X, sparse=True), self.posterior_.layout.unflatten(points)
-        shape = values["class_probability"].shape
+    def _plugged_in(self, points: Floats) -> Predictive:
+        """Return the distribution at each point, with the classes of all points on one axis."""
+        values = self.posterior_.layout.unflatten(points)
         if (fixed := options.class_probability(self.class_prior, self._modelled)) is not None:
-            values["class_probability"] = np.broadcast_to(fixed, shape)
-        joint = plug_in(self._modelled, values)
-        # A cheap pass over the whole table first, so that messages give true positions, once.
-        _checked_scores(predictive(self.posterior_, "predictive", None, None), table)
-        for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20) or [slice(0, 0)]:
-            scores = joint.scores(table.take(rows), {}).reshape(*shape, rows.stop - rows.start)
-            yield scores.mT
+            values["class_probability"] = np.broadcast_to(fixed, values["class_probability"].shape)
+        return plug_in(self._modelled, values)
 
-    def _scores(self, X: Any) -> Floats:
+    def _checked_table(self, X: Any) -> Table:
+        """Make a cheap pass over all the rows, so that messages give true positions, once."""
         table = self.fitted_table(X, sparse=True)
-        return _checked_scores(self._predictive(), table)
+        self._scores(table, predictive(self.posterior_, "predictive", None, None))
+        return table
+
+    def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
+        table, joint = self._checked_table(X), self._plugged_in(points).weighted(self._weights())
+        shape = len(points), len(self._modelled.classes)
+        for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20) or [slice(0, 0)]:
+            yield joint.scores(table.take(rows), {}).reshape(*shape, rows.stop - rows.start).mT
+
+    @override
+    def _drawn_scores(self, X: Any, draws: Any, seed: Seed) -> Iterator[Floats]:
+        size, posterior = _USUAL_DRAWS if draws is None else draws, self.posterior_
+        if not isinstance(size, Integral) or int(size) * posterior.layout.size <= _DRAWN_AT_ONCE:
+            yield from super()._drawn_scores(X, draws, seed)
+            return
+        table, rng, size = self._checked_table(X), np.random.default_rng(seed), int(size)
+        limits.SAMPLED_VALUES.check(width := size * len(self._modelled.classes))
+        fixed = options.class_probability(self.class_prior, self._modelled)
+        for rows in row_blocks(table.n_rows, width / 20) or [slice(0, 0)]:
+            yield drawn_scores(posterior, table.take(rows), size, rng, fixed, self._weights()).mT
+
+    def _scores(self, X: Any, joint: Predictive | None = None) -> Floats:
+        table = self.fitted_table(X, sparse=True)
+        unseen: Unseen = {}
+        scores = (joint or self._predictive()).scores(table, unseen)
+        _warn_of(unseen, self._modelled)
+        self._warn_if_blind()
+        return scores
 
     @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
@@ -335,7 +422,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         pandas.DataFrame
             Indexed by ``row``, ``favoured`` and ``against``. Its columns, which add up to the log
             odds, are ``(prior)``, those of ``X``, and one for the length of each multinomial
-            block that is integrated over. A missing or ignored cell has the term 0.
+            block that is integrated over. A column of text has a term for each word that the rows
+            use, and its own is for their length. A missing or ignored cell has the term 0.
         """
         table = self.fitted_table(X, sparse=True)
         limits.EXPLAINED_CELLS.check(table.n_rows * len(table.names))
@@ -349,30 +437,63 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         )
         return pd.DataFrame(terms, index=index, columns=names, copy=False)
 
+    def rank_columns(self) -> pd.DataFrame:
+        """Rank the columns, and the words of text, by how much each alone tells about the class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Most telling first: the mutual ``information`` with the class under the posterior
+            predictive, in nats; its ``share`` of the entropy of the classes; the ``likelihood``;
+            and the ``weight``, if there are weights. For a word it is that of its presence.
+        """
+        joint = predictive(self.posterior_, "predictive", None, None)
+        table = column_information(joint, self._schema.names)
+        at = table.pop("position").to_numpy(int)
+        table["share"] = table["information"] / (special.entr(joint.class_probability).sum() or 1)
+        table["likelihood"] = np.array(list(self.likelihoods_.values()))[at]
+        if (weights := self._weights()) is not None:
+            table["weight"] = weights[at]
+        return table.sort_values("information", ascending=False, kind="stable")
+
+    def summary(
+        self, level: float = 0.95, *, by: Literal["parameter", "column"] = "parameter"
+    ) -> pd.DataFrame:
+        """Tabulate each parameter's estimates and interval or, by column, `rank_columns`."""
+        if by not in ("parameter", "column"):
+            raise unknown("value of by", by, ("parameter", "column"))
+        return super().summary(level) if by == "parameter" else self.rank_columns()
+
     def class_conditional(self, column: str | int, values: Any = None) -> pd.DataFrame:
         """Return the density or probability of values of one column (rows), given each class.
 
-        These are the distributions that `predict_proba` uses. ``values`` defaults to the levels,
-        or to a grid over the bulk of the classes. A multinomial column has none of its own.
+        These are the distributions that `predict_proba` uses, before any weights. ``values``
+        defaults to the levels, or to a grid over the bulk of the classes. In a zero-inflated column
+        zero has a probability. A multinomial column has no distribution of its own.
         """
-        joint = self._predictive()
+        joint = self._predictive().weighted(None)
         ((position,),) = self._schema.locate([column])
         table = column_densities(joint, self._modelled, position, values)
         return table.set_axis(pd.Index(self.classes_, name="class"), axis=1)
 
 
-def _checked_scores(joint: Predictive, table: Table) -> Floats:
-    unseen: Unseen = {}
-    scores = joint.scores(table, unseen)
-    _warn_of(unseen)
-    return scores
+def _is_evidence(value: Any) -> bool:
+    return isinstance(value, str) and value == "evidence"
 
 
-def _warn_of(unseen: Unseen) -> None:
-    if unseen:
-        found = [f"{listing(sorted_levels(new), 3)} in {name!r}" for name, new in unseen.items()]
+def _warn_of(unseen: Unseen, modelled: NaiveBayesStatistics) -> None:
+    logged = {modelled.schema.names[column] for column in modelled.logged} if unseen else set()
+    if outside := [name for name in unseen if name in logged]:
+        warn(
+            f"Values that a log-normal cannot give are left out, like missing cells, in "
+            f"{listing(outside)}. To count them, name another likelihood in ",
+            Option("likelihoods"),
+            ".",
+        )
+    if levels := [name for name in unseen if name not in logged]:
+        found = [f"{listing(sorted_levels(unseen[name]), 3)} in {quote(name)}" for name in levels]
         warn(
             f"Levels that the fit never saw are left out, like missing cells: "
-            f"{'; '.join(found[:5])}{'; and more' * (len(found) > 5)}. To count a level that has "
-            "no rows, declare it with a categorical dtype."
+            f"{'; '.join(found[:5])}{'; and more' if len(found) > 5 else ''}. To count a level that "
+            "has no rows, declare it with a categorical dtype."
         )

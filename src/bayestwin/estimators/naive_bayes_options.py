@@ -7,23 +7,29 @@ import numpy as np
 import pandas as pd
 
 from bayestwin._support.typing import Floats, Integers, Label
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.closed_form.naive_bayes import evidence
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE
+from bayestwin.errors import InputError, Option, Row, listing, quote, unknown
 from bayestwin.priors import Gamma, NormalInverseGamma
 from bayestwin.priors.naive_bayes import (
     NaiveBayesPrior,
     default_gaussian_fields,
     default_poisson_fields,
 )
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import informative, told
 from bayestwin.sufficient_statistics.naive_bayes.records import (
+    EVIDENCE,
     GAUSSIAN,
     LIKELIHOODS,
     POISSON,
     UNKNOWN,
     NaiveBayesStatistics,
 )
+from bayestwin.sufficient_statistics.naive_bayes.suitability import unsuited_notes
 from bayestwin.tables.labels import matching_order, plain
 
 _SUITS = {NormalInverseGamma: GAUSSIAN, Gamma: POISSON}
+_CHOSEN = "The posterior takes as given the likelihoods or concentrations that the evidence chose."
 
 
 def _is_auto(prior: Any) -> bool:
@@ -35,36 +41,50 @@ def _records(prior: Any, statistics: NaiveBayesStatistics) -> dict[int, Any]:
     if _is_auto(prior):
         return {}
     groups, schema = statistics.groups(), statistics.schema
+    groups[groups == EVIDENCE] = GAUSSIAN
     if type(prior) in _SUITS:
         if not np.isin(groups, (_SUITS[type(prior)], UNKNOWN)).any():
             raise InputError(
                 f"no column takes the prior {prior!r}; name a {LIKELIHOODS[_SUITS[type(prior)]]} "
-                "column in likelihoods, or use prior='auto'"
+                "column in ",
+                Option("likelihoods"),
+                ", or use ",
+                Option("prior", "auto"),
             )
         return dict.fromkeys(np.flatnonzero(groups == _SUITS[type(prior)]).tolist(), prior)
     if not isinstance(prior, Mapping):
         raise InputError(
-            "prior must be 'auto', a NormalInverseGamma or Gamma record, or a dict from columns "
-            f"to those, not {prior!r}"
+            Option("prior"),
+            " must be 'auto', a NormalInverseGamma or Gamma record, or a dict from columns to "
+            f"those, not {prior!r}",
         )
     records = {}
     for columns, record in zip(schema.locate(prior), prior.values(), strict=True):
         for column in [] if _is_auto(record) else columns:
             if type(record) not in _SUITS or groups[column] not in (_SUITS[type(record)], UNKNOWN):
                 raise InputError(
-                    f"the prior of column {schema.names[column]!r} cannot be {record!r}; a "
+                    f"the prior of column {quote(schema.names[column])} cannot be {record!r}; a "
                     "Gaussian column takes a NormalInverseGamma, a Poisson column a Gamma, and "
-                    "the others follow concentration"
+                    "the others follow ",
+                    Option("concentration"),
                 )
             records[column] = record
     return records
 
 
-def resolve_prior(
-    prior: Any, concentration: float, every: NaiveBayesStatistics, modelled: NaiveBayesStatistics
-) -> tuple[NaiveBayesPrior, bool]:
-    """Return the prior of the modelled columns, and whether any of it is built from the data."""
-    gaussian, poisson, records = modelled.gaussian, modelled.poisson, _records(prior, every)
+def resolve(
+    statistics: NaiveBayesStatistics, likelihoods: Any, prior: Any, concentration: Any
+) -> tuple[NaiveBayesStatistics, NaiveBayesPrior, list[str]]:
+    """Return the statistics of the columns as they are modelled, their prior, and notes."""
+    records, chosen, unsuited = _records(prior, statistics), False, unsuited_notes(statistics)
+    if statistics.numeric:
+        codes, columns = told(statistics.schema, likelihoods), statistics.numeric.columns
+        left_open = np.isin(codes, (UNKNOWN, EVIDENCE))
+        codes[[column for column in records if left_open[column]]] = GAUSSIAN  # in its own units
+        chosen = np.isin(codes[columns], (UNKNOWN, EVIDENCE)).any()
+        statistics = evidence.with_likelihoods(statistics, codes)
+    modelled, notes = informative(statistics, likelihoods)
+    gaussian, poisson = modelled.gaussian, modelled.poisson
     fields = {
         **default_gaussian_fields(
             gaussian.count, gaussian.mean, gaussian.scatter, *gaussian.pooled
@@ -77,7 +97,15 @@ def resolve_prior(
             from_data |= column not in records
             for name, value in vars(records[column]).items() if column in records else ():
                 fields[name][index] = value
-    return NaiveBayesPrior(concentration=float(concentration), **fields), from_data
+    if concentration == "evidence":
+        concentration, fields["column_concentration"] = 1, evidence.concentrations(modelled)
+        chosen = chosen or modelled.categorical or modelled.bernoulli
+    notes += unsuited.values()
+    if chosen:
+        notes.append(_CHOSEN)
+    if from_data or chosen:
+        notes.append(DATA_DEPENDENT_EVIDENCE)
+    return modelled, NaiveBayesPrior(concentration=float(concentration), **fields), notes
 
 
 def class_probability(class_prior: Any, statistics: NaiveBayesStatistics) -> Floats | None:
@@ -95,8 +123,9 @@ def class_probability(class_prior: Any, statistics: NaiveBayesStatistics) -> Flo
         given = {plain(label): value for label, value in class_prior.items()}
         if (order := matching_order(list(given), classes)) is None:
             raise InputError(
-                f"class_prior names {listing(given)}, but the classes are {listing(classes)}; "
-                "give a probability for each class"
+                Option("class_prior"),
+                f" names {listing(given)}, but the classes are {listing(classes)}; give a "
+                "probability for each class",
             )
         values = [list(given.values())[at] for at in order]
     try:
@@ -105,8 +134,9 @@ def class_probability(class_prior: Any, statistics: NaiveBayesStatistics) -> Flo
         fixed = np.array(np.nan)
     if not (fixed.shape == (len(classes),) and fixed.min() >= 0 and abs(fixed.sum() - 1) < 1e-6):
         raise InputError(
-            f"class_prior must hold a probability for each of {listing(classes)}, adding up to 1, "
-            f"not {class_prior!r}"
+            Option("class_prior"),
+            f" must hold a probability for each of {listing(classes)}, adding up to 1, not "
+            f"{class_prior!r}",
         )
     return fixed / fixed.sum()
 
@@ -137,7 +167,9 @@ def class_pairs(
         raise InputError(f"favoured and against are both {favoured!r}; name two classes")
     if (neither := np.isinf(scores[first, rows]) & np.isinf(scores[second, rows])).any():
         raise InputError(
-            f"the row at position {neither.argmax()} is impossible in both classes, so it has no "
-            "odds; a prior mends that, so use estimate='predictive'"
+            "the row ",
+            Row(int(neither.argmax())),
+            " is impossible in both classes, so it has no odds; a prior mends that, so use ",
+            Option("estimate", "predictive"),
         )
     return first, second

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.priors._fields import Record
 from bayestwin.priors.gaussian import LEAST_SHARE
 
@@ -21,6 +21,9 @@ class NaiveBayesPrior(Record):
         As in `NormalInverseGamma`, with an entry for each Gaussian column that is modelled.
     shape, rate
         As in `Gamma`, with an entry for each Poisson column.
+    column_concentration
+        Where the evidence chose them, an entry for each column of the table, which replaces
+        ``concentration`` in the categorical, Bernoulli and zero-inflated ones.
     """
 
     concentration: float
@@ -30,12 +33,21 @@ class NaiveBayesPrior(Record):
     variance_scale: Floats
     shape: Floats
     rate: Floats
+    column_concentration: Floats | None = None
 
     def __post_init__(self) -> None:
         self._positive("concentration")
         self._array("mean", (1,))
         for name in ("mean_count", "variance_shape", "variance_scale", "shape", "rate"):
             self._array(name, (1,), positive=True)
+        if self.column_concentration is not None:
+            self._array("column_concentration", (1,), positive=True)
+
+    def concentration_of(self, columns: Integers | list[int]) -> Floats:
+        """Return the concentration of the columns at some positions in the table."""
+        if self.column_concentration is None:
+            return np.full(len(columns), self.concentration)
+        return self.column_concentration[columns]
 
 
 def default_gaussian_fields(

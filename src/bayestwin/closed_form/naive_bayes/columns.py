@@ -5,7 +5,7 @@ summed and normalised far faster than its transpose. A missing cell scores 0 in 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,20 +20,27 @@ from bayestwin.sufficient_statistics.naive_bayes.cells import (
     in_jobs,
     row_blocks,
 )
-from bayestwin.tables.labels import positions
+from bayestwin.tables.labels import plain, positions
 from bayestwin.tables.table import Table
 
 type Unseen = dict[str, set[Label]]
-"""Levels that the fit never saw, by column. Scoring adds to it."""
+"""Values that the fit has no probability for, by column. Scoring adds to it."""
 
 _LARGEST_LOOKUP = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional(ABC):
-    """The distribution of some columns, given each class."""
+    """The distribution of some columns, given each class.
+
+    ``weights``, if there are any, multiply each column's log density.
+    """
 
     columns: Integers
+    weights: Floats | None = field(default=None, kw_only=True)
+
+    def _weighted(self, scores: Floats, at: Any = slice(None)) -> Floats:
+        return scores if self.weights is None else scores * self.weights[at]
 
     @abstractmethod
     def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:
@@ -43,9 +50,22 @@ class Conditional(ABC):
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
         """Return the same scores before they are summed: classes by rows by terms."""
 
-    def term_names(self, names: tuple[str, ...]) -> list[str]:
-        """Name the terms, given the names of all the table's columns."""
-        return [names[column] for column in self.columns.tolist()]
+    def weighed_terms(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
+        """Return `terms`, with a block's summed, and the column whose weight each would take."""
+        return self.columns, self.terms(table, rows, {})
+
+    def log_odds(
+        self, table: Table, favoured: Integers, against: Integers, n_classes: int
+    ) -> tuple[list[str], Floats]:
+        """Return by row the `terms` of one class less another's, and names for the last of them.
+
+        The others, which come first, belong to the ``columns``.
+        """
+        found = []
+        for rows in row_blocks(table.n_rows, len(self.columns) * n_classes) or [slice(0, 0)]:
+            terms, every = self.terms(table, rows, {}), np.arange(rows.stop - rows.start)
+            found.append(terms[favoured[rows], every] - terms[against[rows], every])
+        return [], np.concatenate(found)
 
     @abstractmethod
     def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
@@ -63,25 +83,48 @@ def choose(probabilities: Floats, classes: Integers, rng: np.random.Generator) -
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Conditional):
-    """Normal columns or, given ``dof``, Student-t columns."""
+    """Normal columns or, given ``dof``, Student-t columns.
+
+    Masks mark those that are of the cells' logarithms, whose scores leave out the Jacobian, and
+    those that skip zeros.
+    """
 
     location: Floats
     scale: Floats
     dof: Floats | None = None
+    logged: Mask | None = None
+    inflated: Mask | None = None
+
+    def values(self, cells: Cells, rows: slice, unseen: Unseen) -> Floats:
+        """Return some rows on the scale of the distributions, with NaN for the cells to skip."""
+        values = cells.dense(rows)
+        if self.inflated is not None:
+            values = np.where(self.inflated & (values == 0), np.nan, values)
+        if self.logged is None:
+            return values
+        if (outside := self.logged & (values <= 0)).any():
+            cells.require_finite(values, rows)
+            for at in np.flatnonzero(outside.any(axis=0)):
+                name = cells.table.names[self.columns[at]]
+                unseen.setdefault(name, set()).add(plain(np.nanmin(values[:, at])))
+            values = np.where(outside, np.nan, values)
+        return np.log(values, out=values.copy(), where=self.logged)
 
     @cached_property
     def _shape(self) -> tuple[Floats, Floats, Floats]:
         """The reach, peak and power that `kernels.gaussian_scores` describes."""
         if self.dof is None:
             reach = 1 / (np.sqrt(2) * self.scale)
-            return reach, np.log(reach / np.sqrt(np.pi)), np.zeros_like(reach)
+            peak = self._weighted(np.log(reach / np.sqrt(np.pi)))
+            return reach * np.sqrt(self._weighted(np.ones(1))), peak, np.zeros_like(reach)
         reach = 1 / (np.sqrt(self.dof) * self.scale)
         peak = log_gamma_ratio(self.dof / 2, 0.5) + np.log(reach / np.sqrt(np.pi))
-        return reach, peak, (self.dof + 1) / 2
+        power = self._weighted((self.dof + 1) / 2)
+        return np.where(power > 0, reach, 0.0), self._weighted(peak), power
 
-    @np.errstate(over="ignore", divide="ignore")
-    def _log_densities(self, cells: Cells, rows: slice) -> Floats:
-        values = cells.dense(rows)
+    @np.errstate(over="ignore", divide="ignore", invalid="ignore")
+    def _log_densities(self, cells: Cells, rows: slice, unseen: Unseen) -> Floats:
+        values = self.values(cells, rows, unseen)
         reach, peak, power = (each[:, None] for each in self._shape)
         gap = values - self.location[:, None]
         fall = (gap * reach) ** 2
@@ -96,7 +139,7 @@ class Gaussian(Conditional):
         return np.where(np.isnan(values), 0.0, peak - fall)
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:  # noqa: D102
-        return self._log_densities(Cells(table, self.columns), rows)
+        return self._log_densities(Cells(table, self.columns), rows, unseen)
 
     def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:  # noqa: D102
         cells = Cells(table, self.columns)
@@ -104,7 +147,7 @@ class Gaussian(Conditional):
         def plainly(rows: slice) -> None:
             for part in row_blocks(rows.stop - rows.start, self.location.size):
                 at = slice(rows.start + part.start, rows.start + part.stop)
-                scores[:, at] += self._log_densities(cells, at).sum(axis=-1)
+                scores[:, at] += self._log_densities(cells, at, unseen).sum(axis=-1)
 
         if not cells.large:
             return plainly(slice(0, table.n_rows))
@@ -116,7 +159,8 @@ class Gaussian(Conditional):
 
         def job(blocks: list[slice]) -> None:
             for rows in blocks:
-                found = gaussian_scores(cells.dense(rows), location, reach, peak, power, order)
+                values = self.values(cells, rows, unseen)
+                found = gaussian_scores(values, location, reach, peak, power, order)
                 if np.isfinite(found).all():
                     scores[:, rows] += found
                 else:
@@ -128,7 +172,10 @@ class Gaussian(Conditional):
     def simulate(self, classes: Integers, rng: np.random.Generator) -> Floats:  # noqa: D102
         shape = (len(classes), len(self.columns))
         noise = rng.normal(size=shape) if self.dof is None else rng.standard_t(self.dof[classes])
-        return self.location[classes] + self.scale[classes] * noise
+        values = self.location[classes] + self.scale[classes] * noise
+        if self.logged is not None:  # the exponential of a Student-t can leave the range of floats
+            values[:, self.logged] = np.exp(values[:, self.logged].clip(-700, 700))
+        return values
 
 
 def level_scores(values: Floats, lookup: Floats, met: Mask) -> Floats:
@@ -151,7 +198,8 @@ class Categorical(Conditional):
     def _logs(self) -> list[Floats]:
         """Log probabilities, and a last column of zeros for the code -1."""
         with np.errstate(divide="ignore"):
-            return [np.column_stack([np.log(p), np.zeros(len(p))]) for p in self.probabilities]
+            logs = [np.column_stack([np.log(p), np.zeros(len(p))]) for p in self.probabilities]
+        return [self._weighted(each, at) for at, each in enumerate(logs)]
 
     @cached_property
     def _lookup(self) -> tuple[Floats, Mask] | None:
@@ -181,6 +229,15 @@ class Categorical(Conditional):
         part = table.take(rows)
         found = [logs[:, self.codes(part, at, unseen)] for at, logs in enumerate(self._logs)]
         return np.stack(found, axis=-1)
+
+    def log_odds(  # noqa: D102
+        self, table: Table, favoured: Integers, against: Integers, n_classes: int
+    ) -> tuple[list[str], Floats]:
+        terms = np.empty((len(self.columns), table.n_rows))
+        for at, logs in enumerate(self._logs):
+            codes = self.codes(table, at, {})
+            terms[at] = logs[favoured, codes] - logs[against, codes]
+        return [], terms.T
 
     def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:  # noqa: D102
         numeric = all(table.kinds[column] == "number" for column in self.columns.tolist())

@@ -1,22 +1,27 @@
 """Class-conditional distributions of columns of counts, which are scored by their nonzero cells."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.sparse import csr_array
 
-from bayestwin._support.numerics import log_gamma_ratio
-from bayestwin._support.typing import Floats, Integers
+from bayestwin import limits
+from bayestwin._support.numerics import log_gamma_ratio, log_negative_binomial, log_poisson
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.closed_form.naive_bayes.columns import Conditional, Unseen, choose
 from bayestwin.errors import listing
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells, Entries, in_jobs, row_blocks
+from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 from bayestwin.tables.table import Table
 
 _PRODUCT_ENTRIES = 2_000  # from here on, a sparse product repays building the matrix
+_LARGE_MEAN = 1e6  # from here on, a correction to the score of zero would lose digits
 _FEW = 6  # counts up to this are multiplied out
 
 
@@ -60,7 +65,7 @@ class Counts(Conditional):
     @cached_property
     def _zero(self) -> tuple[Floats, Floats, Floats | None]:
         """The finite scores of zeros, their sums, and ones where a zero is impossible, if any."""
-        scores = self.of_zero()
+        scores = self._weighted(self.of_zero())
         barred = np.isinf(scores)
         finite = np.where(barred, 0.0, scores)
         return finite, finite.sum(axis=1, keepdims=True), 1.0 * barred if barred.any() else None
@@ -69,7 +74,7 @@ class Counts(Conditional):
     def _unit(self) -> Floats | None:
         """The correction for a count of 1, by column and class, if all of them are finite."""
         every = np.arange(len(self.columns))
-        unit = self.of_positive(np.ones(len(every)), every) - self._zero[0]
+        unit = self._weighted(self.of_positive(np.ones(len(every)), every)) - self._zero[0]
         return np.ascontiguousarray(unit.T) if np.isfinite(unit).all() else None
 
     def _read(self, cells: Cells, rows: slice) -> tuple[Entries, Entries | None]:
@@ -84,8 +89,8 @@ class Counts(Conditional):
             shape = (len(entries.row_starts) - 1, len(self.columns))
             matrix = csr_array((values, entries.columns, entries.row_starts), shape)
             scores, rest = scores + (matrix @ self._unit).T, entries.only(~easy)
-        corrections = self.of_positive(rest.values, rest.columns) - zero[:, rest.columns]
-        scores = scores + rest.row_sums(corrections)
+        found = self._weighted(self.of_positive(rest.values, rest.columns), rest.columns)
+        scores = scores + rest.row_sums(found - zero[:, rest.columns])
         if holes is not None:
             scores -= holes.row_sums(zero[:, holes.columns])
         if barred is not None:
@@ -93,7 +98,7 @@ class Counts(Conditional):
             avoided = sum(each.row_sums(barred[:, each.columns]) for each in filled)
             scores[avoided < barred.sum(axis=1, keepdims=True)] = -np.inf
         shared = self.of_row(entries)
-        return scores if shared is None else scores + shared
+        return scores if shared is None else scores + self._weighted(shared, 0)
 
     def _block_scores(self, cells: Cells, rows: slice) -> Floats:
         return self._scores(*self._read(cells, rows))
@@ -117,19 +122,21 @@ class Counts(Conditional):
         if holes is not None:
             terms[:, holes.repeated(every), holes.columns] = 0.0
         shared = self.of_row(entries)
-        return terms if shared is None else np.dstack([terms, shared])
+        terms = self._weighted(terms)
+        return terms if shared is None else np.dstack([terms, self._weighted(shared, 0)])
 
 
 @dataclass(frozen=True, eq=False)
 class Bernoulli(Counts):
-    """Columns in which any positive value is a success."""
+    """Columns in which any positive value is a success, or any but zero in the ``signed`` ones."""
 
     likelihood = "bernoulli"
     linear = True
     probability: Floats
+    signed: Mask | None = None
 
     def _read(self, cells: Cells, rows: slice) -> tuple[Entries, Entries | None]:
-        entries, holes = super()._read(cells, rows)
+        entries, holes = cells.counts(rows, self.likelihood, signed=self.signed)
         return Entries(np.ones_like(entries.values), entries.columns, entries.row_starts), holes
 
     def of_zero(self) -> Floats:
@@ -143,12 +150,54 @@ class Bernoulli(Counts):
 
 
 @dataclass(frozen=True, eq=False)
-class Poisson(Counts):
-    """Poisson columns of known rates. Scores leave out log(x!)."""
+class Rates(Counts):
+    """Columns of whole counts. Scores leave out log(x!), unless a mean is large."""
 
     likelihood = "poisson"
+
+    @property
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the variance of a count, by class and column."""
+
+    @abstractmethod
+    def log_probability(self, values: Floats, columns: Any = slice(None)) -> Floats:
+        """Return the whole log probability of rows of counts, by class, row and column."""
+
+    @cached_property
+    def large(self) -> bool:
+        """Whether the scores are whole log probabilities."""
+        return bool(self.moments[0].max() >= _LARGE_MEAN)
+
+    def _precise_terms(self, cells: Cells, rows: slice) -> Floats:
+        self._read(cells, rows)  # refuses what is no count
+        values = cells.dense(rows)
+        return self._weighted(np.where(np.isnan(values), 0.0, self.log_probability(values)))
+
+    def _block_scores(self, cells: Cells, rows: slice) -> Floats:
+        if self.large:
+            return self._precise_terms(cells, rows).sum(axis=-1)
+        return super()._block_scores(cells, rows)
+
+    def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
+        if self.large:
+            return self._precise_terms(Cells(table, self.columns), rows)
+        return super().terms(table, rows, unseen)
+
+
+@dataclass(frozen=True, eq=False)
+class Poisson(Rates):
+    """Poisson columns of known rates."""
+
     linear = True
     rate: Floats
+
+    @property
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.rate, self.rate
+
+    def log_probability(self, values: Floats, columns: Any = slice(None)) -> Floats:
+        return log_poisson(values, self.rate[:, None, columns])
 
     def of_zero(self) -> Floats:
         return -self.rate
@@ -161,12 +210,19 @@ class Poisson(Counts):
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomial(Counts):
-    """Poisson columns whose rates have Gamma distributions. Scores leave out log(x!)."""
+class NegativeBinomial(Rates):
+    """Poisson columns whose rates have Gamma distributions."""
 
-    likelihood = "poisson"
     shape: Floats
     rate: Floats
+
+    @property
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.shape / self.rate, self.shape / self.rate * (1 + 1 / self.rate)
+
+    def log_probability(self, values: Floats, columns: Any = slice(None)) -> Floats:
+        shape, rate = self.shape[:, None, columns], self.rate[:, None, columns]
+        return log_negative_binomial(values, shape, rate)
 
     def of_zero(self) -> Floats:
         return -self.shape * np.log1p(1 / self.rate)
@@ -206,6 +262,9 @@ class Multinomial(Counts):
                 return scores
         return super()._block_scores(cells, rows)
 
+    def weighed_terms(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
+        return self.columns[:1], self._block_scores(Cells(table, self.columns), rows)[..., None]
+
     def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
         return self.probability[classes]
 
@@ -244,9 +303,11 @@ class DirichletMultinomial(Multinomial):
         rising = log_gamma_ratio(strength, np.where(lengths > 0, lengths, 1))
         return np.where(lengths > 0, lengths * np.log(strength) - rising, 0.0)[:, inverse]
 
-    def term_names(self, names: tuple[str, ...]) -> list[str]:
-        words = super().term_names(names)
-        return [*words, f"(length of {listing(words, 2)})"]
+    def log_odds(
+        self, table: Table, favoured: Integers, against: Integers, n_classes: int
+    ) -> tuple[list[str], Floats]:
+        words = listing((table.names[column] for column in self.columns.tolist()), 2)
+        return [f"(length of {words})"], super().log_odds(table, favoured, against, n_classes)[1]
 
     def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
         shares = np.empty((len(classes), len(self.columns)))
@@ -260,3 +321,48 @@ class DirichletMultinomial(Multinomial):
         for step in range(1, words.shape[1]):
             rows = np.flatnonzero(rng.random(len(words)) * (self.strength[classes] + step) < step)
             words[rows, step] = words[rows, rng.integers(step, size=len(rows))]
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Conditional):
+    """A column of text, whose known words are a multinomial ``block``. It ignores the others."""
+
+    source: TextColumn
+    block: Multinomial
+
+    @cached_property
+    def _block(self) -> Multinomial:
+        weights = None if self.weights is None else np.repeat(self.weights, len(self.source))
+        return replace(self.block, weights=weights)
+
+    def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:
+        self._block.add_scores(scores, self.source.words(table), unseen)
+
+    def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
+        words = self.source.words(table.take(rows))
+        return self._block.weighed_terms(words, slice(0, words.n_rows))[1]
+
+    def log_odds(
+        self, table: Table, favoured: Integers, against: Integers, n_classes: int
+    ) -> tuple[list[str], Floats]:
+        """Name a term for each word that the rows use. The column keeps that of their length."""
+        words = self.source.words(table)
+        used = np.unique(words.matrix.indices)
+        limits.EXPLAINED_CELLS.check(table.n_rows * len(used))
+        block = self._block
+        weights = None if block.weights is None else block.weights[: len(used) or 1]
+        block = replace(
+            block, columns=used, probability=block.probability[:, used], weights=weights
+        )
+        terms = block.log_odds(words, favoured, against, n_classes)[1]
+        length = terms[:, len(used) :].sum(axis=1)
+        names = [f"{table.names[self.source.column]}: {words.names[at]}" for at in used]
+        return names, np.column_stack([length, terms[:, : len(used)]])
+
+    def simulate(self, classes: Integers, rng: np.random.Generator) -> Any:
+        drawn, words = self.block.simulate(classes, rng), np.array(self.source.levels, dtype=object)
+        rows = (slice(*ends) for ends in pairwise(drawn.indptr))
+        texts = [
+            " ".join(words[drawn.indices[at]].repeat(drawn.data[at].astype(int))) for at in rows
+        ]
+        return pd.DataFrame({0: texts})

@@ -16,7 +16,10 @@ from bayestwin.errors import listing
 from bayestwin.layout import Layout
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
-from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    GaussianColumns,
+    NaiveBayesStatistics,
+)
 
 
 def _simplexes(statistics: NaiveBayesStatistics) -> dict[str, tuple[Floats, Integers]]:
@@ -25,12 +28,28 @@ def _simplexes(statistics: NaiveBayesStatistics) -> dict[str, tuple[Floats, Inte
     found = {"class_probability": (statistics.class_counts, np.array([n_classes]))}
     for name, tables in (
         ("level_probability", [column.counts for column in statistics.categorical]),
-        ("word_probability", [block.total for block in statistics.multinomial]),
+        ("word_probability", [block.total for block in statistics.blocks]),
     ):
         if tables:
             counts = tables[0] if len(tables) == 1 else np.hstack(tables)
             found[name] = counts.ravel(), np.tile([table.shape[1] for table in tables], n_classes)
     return found
+
+
+def updated_gaussian(
+    prior: dict[str, Any], moments: GaussianColumns, share: float = 1.0
+) -> dict[str, Floats]:
+    """Return normal-inverse-gamma fields by class and column, after a share of the rows."""
+    count, gap = share * moments.count, prior["mean"] - moments.mean
+    total = prior["mean_count"] + count
+    pull = prior["mean_count"] / total
+    squares = share * moments.scatter + (count * gap) * (pull * gap)
+    return {
+        "mean": moments.mean + pull * gap,
+        "mean_count": total,
+        "variance_shape": prior["variance_shape"] + count / 2,
+        "variance_scale": prior["variance_scale"] + squares / 2,
+    }
 
 
 class NaiveBayesPosterior(Independent):
@@ -49,30 +68,31 @@ class NaiveBayesPosterior(Independent):
     ) -> None:
         self.statistics = statistics
         parameters = {parameter.name: parameter for parameter in statistics.layout.parameters}
-        seen, concentration = float(updated), prior.concentration
+        seen, before = float(updated), {}
+        if labelled := statistics.categorical:
+            own = prior.concentration_of([each.column for each in labelled])
+            by_level = np.repeat(own, [len(each.levels) for each in labelled])
+            before["level_probability"] = np.tile(by_level, len(statistics.classes))
 
         def layout(*names: str) -> Layout:
             return Layout(tuple(parameters[name] for name in names))
 
         factors: dict[str, Posterior] = {
             name: DirichletPosterior(
-                layout=layout(name), concentration=concentration + seen * counts, sizes=sizes
+                layout=layout(name),
+                concentration=before.get(name, prior.concentration) + seen * counts,
+                sizes=sizes,
             )
             for name, (counts, sizes) in _simplexes(statistics).items()
         }
         if gaussian := statistics.gaussian:
-            count, gap = seen * gaussian.count, prior.mean - gaussian.mean
-            total = prior.mean_count + count
-            pull = prior.mean_count / total
-            squares = seen * gaussian.scatter + (count * gap) * (pull * gap)
+            fields = updated_gaussian(vars(prior), gaussian, seen)
             factors["location"] = GaussianPosterior(
                 layout=layout("location", "variance"),
-                mean=(gaussian.mean + pull * gap).ravel(),
-                mean_count=total.ravel(),
-                variance_shape=(prior.variance_shape + count / 2).ravel(),
-                variance_scale=(prior.variance_scale + squares / 2).ravel(),
+                **{name: table.ravel() for name, table in fields.items()},
             )
         if bernoulli := statistics.bernoulli:
+            concentration = prior.concentration_of(bernoulli.columns)
             factors["success_probability"] = BetaPosterior(
                 layout=layout("success_probability"),
                 successes=(concentration + seen * bernoulli.successes).ravel(),
@@ -89,6 +109,18 @@ class NaiveBayesPosterior(Independent):
         }
         super().__init__(list(self.factors.values()))
 
+    def tables(self, factor: str, *fields: str) -> list[Floats]:
+        """Return some fields of a factor, each with a row for each class."""
+        n_classes = len(self.statistics.classes)
+        return [getattr(self.factors[factor], name).reshape(n_classes, -1) for name in fields]
+
+    def concentrations(self, factor: str) -> list[Floats]:
+        """Return a table of classes by levels for each column, or by words for each block."""
+        if factor not in self.factors:
+            return []
+        (table,), sizes = self.tables(factor, "concentration"), self.factors[factor].sizes
+        return np.split(table, np.cumsum(sizes[: len(sizes) // len(table)])[:-1], axis=1)
+
 
 def _log_normaliser(factor: Posterior) -> float:
     if isinstance(factor, DirichletPosterior):
@@ -104,10 +136,13 @@ def _log_normaliser(factor: Posterior) -> float:
 
 def _log_constant(statistics: NaiveBayesStatistics) -> float:
     """Return the part of the log likelihood that no parameter touches."""
+    gaussian = statistics.gaussian
+    logged = np.isin(gaussian.columns, statistics.logged) if statistics.logged else slice(0)
     return float(
-        sum(block.log_coefficients for block in statistics.multinomial)
+        sum(block.log_coefficients for block in statistics.blocks)
+        - (gaussian.count[:, logged] * gaussian.mean[:, logged]).sum()
         - statistics.poisson.log_factorials
-        - statistics.gaussian.count.sum() * LOG_TWO_PI / 2
+        - gaussian.count.sum() * LOG_TWO_PI / 2
     )
 
 

@@ -1,19 +1,23 @@
 """From class-conditional distributions to class probabilities, their explanation and new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack, issparse
 
-from bayestwin._support.typing import Floats, Integers
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.closed_form.naive_bayes import counts
 from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, Gaussian, Unseen
 from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior, mle, sample_moments
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, Row, listing
 from bayestwin.sufficient_statistics.naive_bayes.cells import in_jobs, row_blocks
-from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.records import (
+    MultinomialBlock,
+    NaiveBayesStatistics,
+)
+from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 from bayestwin.tables.table import Schema, Table
 
 ESTIMATES = ("predictive", "mean", "map", "mle")
@@ -31,6 +35,14 @@ class Predictive:
         with np.errstate(divide="ignore"):
             return np.log(self.class_probability)
 
+    def weighted(self, weights: Floats | None) -> "Predictive":
+        """Raise each column's density to a power, given one for every column of the table."""
+        found = [
+            replace(each, weights=None if weights is None else weights[each.columns])
+            for each in self.conditionals
+        ]
+        return Predictive(self.class_probability, found)
+
     def scores(self, table: Table, unseen: Unseen) -> Floats:
         """Return the log joint density by class and row, up to a constant for each row."""
         scores = np.repeat(self._log_prior[:, None], table.n_rows, axis=1)
@@ -43,21 +55,18 @@ class Predictive:
     ) -> tuple[list[str], Floats]:
         """Split each row's log odds of one class against another into named terms.
 
-        The prior comes first, then every column of the table, then any terms of whole blocks.
+        The prior comes first, then every column of the table, then any others.
         """
         names = ["(prior)", *table.names]
-        places = []
-        for each in self.conditionals:
-            extra = each.term_names(table.names)[len(each.columns) :]
-            places.append(np.append(1 + each.columns, len(names) + np.arange(len(extra))))
-            names += extra
-        terms = np.zeros((table.n_rows, len(names)))
+        terms, others = np.zeros((table.n_rows, len(names))), []
         terms[:, 0] = self._log_prior[favoured] - self._log_prior[against]
-        for each, place in zip(self.conditionals, places, strict=True):
-            for rows in row_blocks(table.n_rows, len(place) * len(self.class_probability)):
-                found, every = each.terms(table, rows, {}), np.arange(rows.stop - rows.start)
-                terms[rows, place] = found[favoured[rows], every] - found[against[rows], every]
-        return names, terms
+        for each in self.conditionals:
+            extra, found = each.log_odds(table, favoured, against, len(self.class_probability))
+            terms[:, 1 + each.columns] += found[:, : len(each.columns)]
+            if extra:
+                names += extra
+                others.append(found[:, len(each.columns) :])
+        return names, np.hstack([terms, *others]) if others else terms
 
     def simulate(
         self, schema: Schema, n_rows: int, rng: np.random.Generator
@@ -71,7 +80,9 @@ class Predictive:
             cells = (words.data, np.array(columns)[words.indices], words.indptr)
             return Table(schema, n_rows, csr_array(cells, (n_rows, len(schema.names)))), classes
         frames = [pd.DataFrame(part.toarray() if issparse(part) else part) for part in drawn]
-        found = dict(zip(columns, (frame[at] for frame in frames for at in frame), strict=True))
+        found: dict[int, Any] = {}
+        for column, cells in zip(columns, (f[at] for f in frames for at in f), strict=True):
+            found[column] = found[column] * cells if column in found else cells  # zero-inflated
         blank = pd.Series(np.full(n_rows, np.nan))
         series = tuple(found.get(column, blank) for column in range(len(schema.names)))
         return Table(schema, n_rows, series=series), classes
@@ -85,9 +96,11 @@ def normalise(scores: Floats, *, log: bool) -> Floats:
             block = scores[:, rows]
             if not (possible := np.isfinite(best := block.max(axis=0))).all():
                 raise InputError(
-                    f"the row at position {rows.start + possible.argmin()} is impossible in every "
-                    "class under these plug-in estimates; a prior mends that, so use "
-                    "estimate='predictive'"
+                    "the row ",
+                    Row(rows.start + int(possible.argmin())),
+                    " is impossible in every class under these plug-in estimates; a prior mends "
+                    "that, so use ",
+                    Option("estimate", "predictive"),
                 )
             block -= best
             if log:
@@ -104,6 +117,27 @@ def _split(table: Floats, widths: list[int]) -> list[Floats]:
     return np.split(table, np.cumsum(widths)[:-1], axis=1)
 
 
+def marked(columns: Integers, among: tuple[int, ...]) -> Mask | None:
+    """Mark the columns that are among others, or return None if none is."""
+    return found if among and (found := np.isin(columns, among)).any() else None
+
+
+def normal_columns(
+    statistics: NaiveBayesStatistics, columns: Integers, location: Floats, variance: Floats
+) -> Gaussian:
+    """Return the distribution of some Gaussian columns, or of their logarithms or nonzero cells."""
+    masks = marked(columns, statistics.logged), marked(columns, statistics.inflated)
+    return Gaussian(columns, location, np.sqrt(variance), None, *masks)
+
+
+def _words(block: MultinomialBlock | TextColumn, shares: Floats, n_rows: float) -> Conditional:
+    length = block.total.sum() / n_rows
+    if isinstance(block, MultinomialBlock):
+        return counts.Multinomial(block.columns, shares, length)
+    words = counts.Multinomial(np.arange(len(block)), shares, length)
+    return counts.Text(np.array([block.column]), block, words)
+
+
 def plug_in(statistics: NaiveBayesStatistics, values: dict[str, Floats]) -> Predictive:
     """Return the distribution at known parameters, leaving out the columns that have none.
 
@@ -116,24 +150,23 @@ def plug_in(statistics: NaiveBayesStatistics, values: dict[str, Floats]) -> Pred
     }
     found: list[Conditional] = []
     if "location" in tables:
-        sd = np.sqrt(tables["variance"])
-        found.append(Gaussian(statistics.gaussian.columns, tables["location"], sd))
+        columns = statistics.gaussian.columns
+        found.append(normal_columns(statistics, columns, tables["location"], tables["variance"]))
     if "level_probability" in tables:
         columns = np.array([each.column for each in statistics.categorical])
         levels = [each.levels for each in statistics.categorical]
         probabilities = _split(tables["level_probability"], list(map(len, levels)))
         found.append(Categorical(columns, levels, probabilities))
     if "success_probability" in tables:
-        found.append(counts.Bernoulli(statistics.bernoulli.columns, tables["success_probability"]))
+        columns = statistics.bernoulli.columns
+        signed = marked(columns, statistics.inflated)
+        found.append(counts.Bernoulli(columns, tables["success_probability"], signed))
     if "rate" in tables:
         found.append(counts.Poisson(statistics.poisson.columns, tables["rate"]))
     if "word_probability" in tables:
-        blocks = statistics.multinomial
-        shares = _split(tables["word_probability"], list(map(len, blocks)))
-        found += [
-            counts.Multinomial(block.columns, share, block.total.sum() / statistics.count)
-            for block, share in zip(blocks, shares, strict=True)
-        ]
+        shares = _split(tables["word_probability"], list(map(len, statistics.blocks)))
+        pairs = zip(statistics.blocks, shares, strict=True)
+        found += [_words(block, share, statistics.count) for block, share in pairs]
     return Predictive(values["class_probability"].ravel(), found)
 
 
@@ -156,19 +189,17 @@ def _integrated(plugged: Predictive, posterior: NaiveBayesPosterior, gaussian: b
     def tables(*vectors: Any) -> list[Floats]:
         return [vector.reshape(n_classes, -1) for vector in vectors]
 
-    strengths: list[Floats] = []
-    if (words := factors.get("word_probability")) is not None:
-        (concentration,) = tables(words.concentration)
-        widths = list(map(len, posterior.statistics.multinomial))
-        strengths = [part.sum(axis=1) for part in _split(concentration, widths)]
+    strengths = [part.sum(axis=1) for part in posterior.concentrations("word_probability")]
 
-    def integrate(each: Conditional) -> Conditional:
+    def integrate(each: Conditional) -> Any:
+        if isinstance(each, counts.Text):
+            return replace(each, block=integrate(each.block))
         if isinstance(each, Gaussian) and gaussian:
             student = factors["location"].predictive()
-            return Gaussian(each.columns, *tables(student.location, student.scale, student.dof))
+            location, scale, dof = tables(student.location, student.scale, student.dof)
+            return replace(each, location=location, scale=scale, dof=dof)
         if isinstance(each, counts.Poisson):
-            rates = factors["rate"]
-            return counts.NegativeBinomial(each.columns, *tables(rates.shape, rates.rate))
+            return counts.NegativeBinomial(each.columns, *posterior.tables("rate", "shape", "rate"))
         if isinstance(each, counts.Multinomial):
             return counts.DirichletMultinomial(
                 each.columns, each.probability, each.mean_length, strengths.pop(0)
@@ -201,7 +232,10 @@ def predictive(
         absent = [layout.labels[at] for at in np.flatnonzero(np.isnan(layout.flatten(values)))]
         raise InputError(
             f"there is no plug-in estimate of {listing(absent, 4)}, as a class has too few cells "
-            "or no spread; use estimate='predictive', without variance_ddof"
+            "or no spread; use ",
+            Option("estimate", "predictive"),
+            ", without ",
+            Option("variance_ddof"),
         )
     plugged = plug_in(statistics, values)
     if estimate != "predictive":

@@ -4,7 +4,8 @@ All probabilities (of classes, levels, successes and words) lie in one flat vect
 into simplexes. A simplex is built by breaking a stick: each cell but the last takes the share
 ``sigmoid(logit)`` of what the earlier ones left. The log of a cell is then a sum of log shares, so
 the density is a sum of terms in one logit each, with the Jacobian or without it. A likelihood that
-the table lacks is an empty array.
+the table lacks is an empty array. A log-normal column is a Gaussian one of logarithms, and a
+zero-inflated column is a Bernoulli one beside that of its other cells.
 """
 
 from dataclasses import dataclass
@@ -71,22 +72,30 @@ def _count_tables(statistics: NaiveBayesStatistics) -> list[list[Floats]]:
         [statistics.class_counts[None]],
         [column.counts for column in statistics.categorical],
         list(pairs.swapaxes(0, 1)),
-        [block.total for block in statistics.multinomial],
+        [block.total for block in statistics.blocks],
     ]
 
 
 def _probabilities(
-    statistics: NaiveBayesStatistics, concentration: float, widths: Any
+    statistics: NaiveBayesStatistics, prior: NaiveBayesPrior, widths: Any
 ) -> tuple[_Sticks, Floats, float]:
     """Add the logits, their density and the probabilities. Return sticks, counts and a constant."""
-    counts, sizes = [], []
-    for tables in _count_tables(statistics):
+    counts, sizes, concentrations = [], [], []
+    of_tables = (
+        [prior.concentration],
+        prior.concentration_of([each.column for each in statistics.categorical]).tolist(),
+        prior.concentration_of(statistics.bernoulli.columns).tolist(),
+        [prior.concentration] * len(statistics.blocks),
+    )
+    for tables, own in zip(_count_tables(statistics), of_tables, strict=True):
         table = np.hstack(tables) if tables else np.zeros((0, 0))
         counts.append(table.ravel())
         sizes += [each.shape[1] for each in tables] * len(table)
+        concentrations += own * len(table)
     sticks, cell_counts = _Sticks(np.array(sizes)), np.concatenate(counts)
 
-    powers = cell_counts + (concentration - 1)
+    concentration = np.array(concentrations)
+    powers = cell_counts + np.repeat(concentration - 1, sticks.sizes)
     taken = pm.Data("power_of_taken", powers[sticks.breaks])
     left = pm.Data("power_of_left", sticks.later(powers))
     logits = pm.Flat("logits", shape=taken.shape)
@@ -101,8 +110,8 @@ def _probabilities(
     pm.Deterministic("level_probability", cells[n_classes : ends[0]].reshape((n_classes, -1)))
     pm.Deterministic("success_probability", cells[ends[0] : ends[1] : 2].reshape((n_classes, -1)))
     pm.Deterministic("word_probability", cells[ends[1] :].reshape((n_classes, -1)))
-    constant = gammaln(sticks.sizes * concentration).sum() - len(powers) * gammaln(concentration)
-    return sticks, cell_counts, constant + sum(b.log_coefficients for b in statistics.multinomial)
+    constant = gammaln(sticks.sizes * concentration).sum() - sticks.sizes @ gammaln(concentration)
+    return sticks, cell_counts, constant + sum(b.log_coefficients for b in statistics.blocks)
 
 
 def _data(prefix: str, shape: tuple[int, ...], **arrays: Floats) -> list[Any]:
@@ -142,7 +151,8 @@ def _gaussian(
         - gammaln(prior.variance_shape)
         + np.log(prior.mean_count / (2 * np.pi)) / 2
     )
-    return len(seen.count) * per_class.sum() - seen.count.sum() * np.log(2 * np.pi) / 2
+    of_cells = np.log(2 * np.pi) / 2 + np.isin(seen.columns, statistics.logged) * seen.mean
+    return len(seen.count) * per_class.sum() - (seen.count * of_cells).sum()
 
 
 def _poisson(
@@ -170,11 +180,11 @@ def collapsed(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> Targe
     gaussian, poisson = statistics.gaussian, statistics.poisson
     levels = [level for column in statistics.categorical for level in column.levels]
     axes = (statistics.classes, levels, statistics.bernoulli, gaussian, poisson)
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         # Every parameter takes its shape from this one input, so the inputs are found in the same
         # order, and the compiled function is the same, whichever parameters the table has.
         widths = pm.Data("widths", np.array([len(axis) for axis in axes]))
-        sticks, counts, constant = _probabilities(statistics, prior.concentration, widths)
+        sticks, counts, constant = _probabilities(statistics, prior, widths)
         constant += _gaussian(statistics, prior, (widths[0], widths[3]))
         constant += _poisson(statistics, prior, (widths[0], widths[4]))
         pm.Potential("constants", pm.Data("log_constant", np.float64(constant)).copy())

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayestwin._support.threads import in_threads
-from bayestwin._support.typing import Floats, Integers
-from bayestwin.errors import InputError
+from bayestwin._support.typing import Floats, Integers, Mask
+from bayestwin.errors import InputError, Option, Row, quote
+from bayestwin.sufficient_statistics.naive_bayes.records import INFLATED_LOGNORMAL, LOGNORMAL
 from bayestwin.tables.table import Table
 
 KERNEL_CELLS = 1_000_000
@@ -94,11 +95,11 @@ class Cells:
         """Each column of a dense table, whole and uncopied."""
         return [self.table.numbers(column) for column in self.columns.tolist()]
 
-    def _submatrix(self, rows: slice) -> Any:
+    def _submatrix(self, rows: slice | Integers) -> Any:
         block = self.table.matrix[rows]
         return block if len(self.columns) == block.shape[1] else block[:, self.columns]
 
-    def dense(self, rows: slice) -> Floats:
+    def dense(self, rows: slice | Integers) -> Floats:
         """Return some rows as floats, contiguous in C or in Fortran order."""
         if self.table.matrix is None:
             return np.array([part[rows] for part in self.parts], dtype=float).T
@@ -117,10 +118,27 @@ class Cells:
         block.sum_duplicates()
         return Entries(block.data.astype(float, copy=False), block.indices, block.indptr)
 
-    def refusal(self, column: int, row: int, value: float, requirement: str) -> InputError:
+    def refusal(self, column: int, row: int, value: float, *requirement: object) -> InputError:
         """Return the error for a cell, given the position of its column among these."""
         name = self.table.names[self.columns[column]]
-        return InputError(f"column {name!r} has {value:g} at position {row}; {requirement}")
+        return InputError(f"column {quote(name)} has {value:g} ", Row(int(row)), "; ", *requirement)
+
+    def require_in_support(
+        self, values: Floats, rows: slice, least: Floats, likelihoods: Integers
+    ) -> None:
+        """Refuse a cell that its log-normal cannot give, knowing each column's least value."""
+        negative = (least < 0) & np.isin(likelihoods, (LOGNORMAL, INFLATED_LOGNORMAL))
+        if (faulty := negative | ((least == 0) & (likelihoods == LOGNORMAL))).any():
+            column = int(faulty.argmax())
+            raise self.refusal(
+                column,
+                rows.start + int(np.nanargmin(values[:, column])),
+                least[column],
+                "a log-normal is positive, so correct it, or name the column as ",
+                "'evidence'" if negative[column] else "'zero-inflated-lognormal'",
+                " in ",
+                Option("likelihoods"),
+            )
 
     def require_finite(self, values: Floats, rows: slice) -> None:
         """Refuse an infinite cell in a dense block."""
@@ -130,16 +148,24 @@ class Cells:
             raise self.refusal(column, rows.start + row, values[row, column], remedy)
 
     def counts(
-        self, rows: slice, likelihood: str, weights: Floats | None = None
+        self,
+        rows: slice,
+        likelihood: str,
+        weights: Floats | None = None,
+        signed: Mask | None = None,
     ) -> tuple[Entries, Entries | None]:
         """Return the positive cells of some rows, and the missing cells if there are any.
 
-        Rows of weight zero are passed over. Other cells that are no counts are refused.
+        Rows of weight zero are passed over. Other cells that are no counts are refused, except
+        that the ``signed`` columns give their magnitudes.
         """
         entries, missing = self.entries(rows), None
         if weights is not None and not weights[rows].all():
             entries = entries.only(entries.repeated(weights[rows] > 0))
         values = entries.values
+        if signed is not None:
+            values = np.where(signed[entries.columns], np.abs(values), values)
+            entries = Entries(values, entries.columns, entries.row_starts)
         faulty = np.floor(values) < values if likelihood == "poisson" else np.False_
         if not (values.min(initial=1) > 0 and values.max(initial=1) < np.inf):
             faulty = faulty | (values < 0) | np.isinf(values)
@@ -147,12 +173,14 @@ class Cells:
         if faulty.any():
             at = int(faulty.argmax())
             row = rows.start + int(np.searchsorted(entries.row_starts, at, side="right")) - 1
+            whole = ", whole" if likelihood == "poisson" else ""
             raise self.refusal(
                 int(entries.columns[at]),
                 row,
                 values[at],
-                f"a {likelihood} column holds finite{', whole' * (likelihood == 'poisson')} "
-                "counts, none negative, so correct it or choose another with likelihoods=",
+                f"a {likelihood} column holds finite{whole} counts, none negative, so correct it "
+                "or choose another with ",
+                Option("likelihoods"),
             )
         if missing is None:
             return entries, None

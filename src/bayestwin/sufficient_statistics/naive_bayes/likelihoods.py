@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from bayestwin._support.typing import Integers
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Message, Option, listing, unknown
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,
     CATEGORICAL,
+    EVIDENCE,
     GAUSSIAN,
     LIKELIHOODS,
     MULTINOMIAL,
@@ -18,6 +19,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     CategoricalColumn,
     NaiveBayesStatistics,
 )
+from bayestwin.sufficient_statistics.naive_bayes.suitability import measurements
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text
 from bayestwin.tables.table import Schema, Table
 
@@ -29,6 +31,7 @@ _BY_KIND = {
     "empty": UNKNOWN,
 }
 _IDENTIFIER_SHARE = 0.9
+_VOCABULARY = 500  # the evidence takes a sparse matrix of more columns than this for words
 
 
 def _code(name: Any) -> int:
@@ -41,17 +44,18 @@ def told(schema: Schema, likelihoods: Any) -> Integers:
     """Return the code that the ``likelihoods`` argument gives each column, or UNKNOWN.
 
     Each tuple of multinomial columns is a block with a code of its own. Multinomial columns that
-    are named singly form one block together.
+    are named singly form one block together. ``"evidence"`` for a whole table is left to `choose`.
     """
-    if isinstance(likelihoods, str):
+    if isinstance(likelihoods, str) and likelihoods != "evidence":
         return np.full(len(schema.names), _code(likelihoods))
     groups = np.full(len(schema.names), UNKNOWN)
-    if likelihoods is None:
+    if likelihoods is None or isinstance(likelihoods, str):
         return groups
     if not isinstance(likelihoods, Mapping):
         raise InputError(
-            f"likelihoods must be None, one of {listing(LIKELIHOODS)}, or a dict from columns to "
-            f"those, not {likelihoods!r}"
+            Option("likelihoods"),
+            f" must be None, one of {listing(LIKELIHOODS, 10)}, or a dict from columns to those, "
+            f"not {likelihoods!r}",
         )
     for index, (key, columns) in enumerate(
         zip(likelihoods, schema.locate(likelihoods), strict=True), start=1
@@ -61,8 +65,13 @@ def told(schema: Schema, likelihoods: Any) -> Integers:
     return groups
 
 
-def choose(table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None) -> Integers:
-    """Return each column's code: as told, or else as in earlier batches, or else by its dtype."""
+def choose(
+    table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None, *, by_evidence: bool
+) -> Integers:
+    """Return each column's code: as told, or else as in earlier batches, or else by its dtype.
+
+    ``by_evidence`` leaves numbers to the evidence, except the words of a wide sparse matrix.
+    """
     groups = told(table.schema, likelihoods)
     if earlier is not None:
         before = earlier.groups()
@@ -70,10 +79,14 @@ def choose(table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None)
         groups = np.where(groups == UNKNOWN, before, groups)
     if len(undecided := np.flatnonzero(groups == UNKNOWN)) == 0:
         return groups
-    if table.sparse:
+    if not table.sparse:
+        by_kind = _BY_KIND | {"number": EVIDENCE} if by_evidence else _BY_KIND
+        groups[undecided] = [by_kind[table.kinds[column]] for column in undecided.tolist()]
+    elif not by_evidence:
         groups[undecided] = MULTINOMIAL
-    else:
-        groups[undecided] = [_BY_KIND[table.kinds[column]] for column in undecided.tolist()]
+    elif table.n_rows:
+        apart = len(undecided) <= _VOCABULARY or measurements(table)[undecided]
+        groups[undecided] = np.where(apart, EVIDENCE, MULTINOMIAL)
     return groups
 
 
@@ -111,19 +124,22 @@ def informative(
     varying = _varying(statistics)
     lone = [each.column for each in statistics.categorical if len(each.levels) < 2]
     lone += [int(block.columns[0]) for block in statistics.multinomial if len(block) < 2]
+    lone += [each.column for each in statistics.text if len(each) < 2]
     identifiers = [each.column for each in statistics.categorical if _is_identifier(each)]
     insisted = told(statistics.schema, likelihoods) == CATEGORICAL if identifiers else []
     unwanted = [column for column in identifiers if not insisted[column]]
     rows = statistics.count
     numbering = np.abs(12 * gaussian.pooled[1] - (rows**2 - 1)) < 1e-9 * rows**2
-    findings = (
+    findings: tuple[tuple[Any, ...], ...] = (
         (np.flatnonzero(statistics.groups() == UNKNOWN), "Left out, as every cell is missing: {}."),
         (gaussian.columns[~varying], "Left out, as constant: {}."),
         (lone, "Left out, as having only one level or word: {}."),
         (
             unwanted,
             "Left out, as an identifier with a level for nearly every row: {}. To keep such a "
-            "column, name it as categorical in likelihoods.",
+            "column, name it as categorical, or free text as text, in ",
+            Option("likelihoods"),
+            ".",
         ),
         (
             [column for column in identifiers if insisted[column]],
@@ -138,8 +154,10 @@ def informative(
             "Missing cells add no count to the multinomial block that starts with {}.",
         ),
     )
-    notes = [
-        text.format(listing(names[at] for at in found)) for found, text in findings if len(found)
+    notes: list[str] = [
+        Message(text.format(listing(names[at] for at in found)), *rest)
+        for found, text, *rest in findings
+        if len(found)
     ]
     dropped = {*lone, *unwanted}
     kept = replace(
@@ -147,6 +165,8 @@ def informative(
         gaussian=gaussian.only(varying),
         categorical=tuple(each for each in statistics.categorical if each.column not in dropped),
         multinomial=tuple(block for block in statistics.multinomial if len(block) > 1),
+        text=tuple(each for each in statistics.text if len(each) > 1),
     )
-    notes += note_on_numbers_as_text((names[each.column], each.levels) for each in kept.categorical)
+    labelled = (each for each in statistics.categorical if len(each.levels) > 1)
+    notes += note_on_numbers_as_text((names[each.column], each.levels) for each in labelled)
     return kept, notes

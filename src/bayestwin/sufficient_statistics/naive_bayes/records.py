@@ -5,19 +5,27 @@ Every table of numbers has a row for each class. ``columns`` are ascending posit
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers, Label
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Option, quote
 from bayestwin.layout import Layout, Parameter
 from bayestwin.tables.labels import merged_levels, positions
 from bayestwin.tables.table import Schema
 
-LIKELIHOODS = ("gaussian", "categorical", "bernoulli", "poisson", "multinomial")
-GAUSSIAN, CATEGORICAL, BERNOULLI, POISSON, MULTINOMIAL = range(5)
+if TYPE_CHECKING:
+    from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
+    from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
+
+LIKELIHOODS = (
+    *("gaussian", "lognormal", "zero-inflated-gaussian", "zero-inflated-lognormal", "evidence"),
+    *("categorical", "bernoulli", "poisson", "text", "multinomial"),
+)
+GAUSSIAN, LOGNORMAL, INFLATED_GAUSSIAN, INFLATED_LOGNORMAL, EVIDENCE = range(5)
+CATEGORICAL, BERNOULLI, POISSON, TEXT, MULTINOMIAL = range(5, 10)
 UNKNOWN = -1
 
 
@@ -37,7 +45,8 @@ class Columns:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def _tables(self) -> dict[str, Floats]:
+    def tables(self) -> dict[str, Any]:
+        """Return the tables by name."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if np.ndim(value) == 2}
 
@@ -45,16 +54,27 @@ class Columns:
         """Keep the columns that a mask marks."""
         if kept.all():
             return self
-        tables: dict[str, Any] = {name: table[:, kept] for name, table in self._tables().items()}
+        tables = {name: table[:, kept] for name, table in self.tables().items()}
         return replace(self, columns=self.columns[kept], **tables)
 
     def widened(self, classes: Integers, n_classes: int, columns: Integers) -> Self:
         """Move the classes to new positions, and make room for more classes and ``columns``."""
         places, shape = np.searchsorted(columns, self.columns), (n_classes, len(columns))
         tables: dict[str, Any] = {
-            name: _placed(table, classes, places, shape) for name, table in self._tables().items()
+            name: _placed(table, classes, places, shape) for name, table in self.tables().items()
         }
         return replace(self, columns=columns, **tables)
+
+    def merge(self, other: Self) -> Self:
+        """Add statistics of the same classes, and of any columns."""
+        if np.array_equal(self.columns, other.columns):
+            return self.plus(other)
+        columns = np.union1d(self.columns, other.columns)
+        n_classes = len(next(iter(self.tables().values())))
+        ours, theirs = (
+            each.widened(np.arange(n_classes), n_classes, columns) for each in (self, other)
+        )
+        return ours.plus(theirs)
 
     def plus(self, other: Self) -> Self:
         """Add statistics of the same classes and columns."""
@@ -123,13 +143,33 @@ class CategoricalColumn:
     levels: tuple[Label, ...]
     counts: Floats
 
+    def plus(self, other: Self, what: str) -> Self:
+        """Add counts of the same classes, and of any levels. ``what`` names the column."""
+        levels = merged_levels(self.levels, other.levels, what)
+        limits.LEVELS.check(len(levels), what)
+        limits.COUNT_CELLS.check(len(self.counts) * len(levels), what)
+        counts = np.zeros((len(self.counts), len(levels)))
+        for each in (self, other):
+            counts[:, positions(each.levels, levels)] += each.counts
+        return replace(self, levels=levels, counts=counts)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NaiveBayesStatistics:
     """All that naive Bayes keeps of its rows.
 
     A column in which nothing has been seen yet is in no section, so its type is still open.
-    ``n_dropped`` counts the rows that were left out for having no class.
+
+    Attributes
+    ----------
+    n_dropped
+        The rows that were left out for having no class.
+    unsuited
+        The name and the fault of each column that looked wrong for its likelihood in every batch
+        large enough to judge. None before there is such a batch.
+    logged, inflated
+        Solving moves ``numeric`` columns to the sections ``gaussian`` and ``bernoulli``. These
+        are the ones that enter as logarithms, and those whose zeros are counted apart.
     """
 
     schema: Schema
@@ -141,18 +181,34 @@ class NaiveBayesStatistics:
     poisson: PoissonColumns
     multinomial: tuple[MultinomialBlock, ...]
     n_dropped: int = 0
+    numeric: "NumericColumns | None" = None
+    text: "tuple[TextColumn, ...]" = ()
+    unsuited: tuple[tuple[str, str], ...] | None = None
+    logged: tuple[int, ...] = ()
+    inflated: tuple[int, ...] = ()
 
     @property
     def count(self) -> float:
         """The total weight of the rows."""
         return float(self.class_counts.sum())
 
+    @property
+    def blocks(self) -> "tuple[MultinomialBlock | TextColumn, ...]":
+        """All that has word probabilities, in the order of that parameter."""
+        return (*self.multinomial, *self.text)
+
     def groups(self) -> Integers:
         """Return each column's likelihood, as a code. Multinomial block k has MULTINOMIAL + k."""
         groups = np.full(len(self.schema.names), UNKNOWN)
-        groups[self.gaussian.columns] = GAUSSIAN
-        groups[[each.column for each in self.categorical]] = CATEGORICAL
         groups[self.bernoulli.columns] = BERNOULLI
+        groups[self.gaussian.columns] = GAUSSIAN
+        for columns, step in ((self.logged, LOGNORMAL), (self.inflated, INFLATED_GAUSSIAN)):
+            if columns:
+                groups[np.intersect1d(columns, self.gaussian.columns)] += step
+        if self.numeric:
+            groups[self.numeric.columns] = EVIDENCE
+        groups[[each.column for each in self.categorical]] = CATEGORICAL
+        groups[[each.column for each in self.text]] = TEXT
         groups[self.poisson.columns] = POISSON
         for index, block in enumerate(self.multinomial):
             groups[block.columns] = MULTINOMIAL + index
@@ -163,6 +219,17 @@ class NaiveBayesStatistics:
         every = self.schema.names
         return every if len(columns) == len(every) else tuple(every[at] for at in columns.tolist())
 
+    def _labels(self, columns: Integers, marked: tuple[int, ...], form: str) -> tuple[str, ...]:
+        names, among = self.names(columns), set(marked)
+        pairs = zip(columns.tolist(), names, strict=True)
+        return tuple(form.format(name) if column in among else name for column, name in pairs)
+
+    def word_labels(self, block: "MultinomialBlock | TextColumn") -> tuple[str, ...]:
+        """Return a label for each word of a block."""
+        if isinstance(block, MultinomialBlock):
+            return self.names(block.columns)
+        return tuple(f"{self.schema.names[block.column]}: {word}" for word in block.levels)
+
     @cached_property
     def layout(self) -> Layout:
         """The parameters of a model of all these columns."""
@@ -171,14 +238,15 @@ class NaiveBayesStatistics:
             for each in self.categorical
             for level in each.levels
         )
-        words = sum((self.names(block.columns) for block in self.multinomial), ())
-        gaussian = self.names(self.gaussian.columns)
+        words = sum(map(self.word_labels, self.blocks), ())
+        gaussian = self._labels(self.gaussian.columns, self.logged, "log({})")
+        bernoulli = self._labels(self.bernoulli.columns, self.inflated, "{} != 0")
         by_class = {"class": tuple(map(str, self.classes))}
         tables = (
             ("location", "gaussian_column", gaussian),
             ("variance", "gaussian_column", gaussian),
             ("level_probability", "level", levels),
-            ("success_probability", "bernoulli_column", self.names(self.bernoulli.columns)),
+            ("success_probability", "bernoulli_column", bernoulli),
             ("rate", "poisson_column", self.names(self.poisson.columns)),
             ("word_probability", "word", words),
         )
@@ -192,7 +260,7 @@ class NaiveBayesStatistics:
             return self
         limits.CLASSES.check(len(classes))
         rows, size = positions(self.classes, classes), len(classes)
-        n_levels = sum(len(each.levels) for each in self.categorical)
+        n_levels = sum(len(each.levels) for each in (*self.categorical, *self.text))
         limits.COUNT_CELLS.check(size * (len(self.schema.names) + n_levels))
 
         def longer(table: Floats) -> Floats:
@@ -210,9 +278,11 @@ class NaiveBayesStatistics:
             bernoulli=widened(self.bernoulli),
             poisson=widened(self.poisson),
             multinomial=tuple(map(widened, self.multinomial)),
+            numeric=self.numeric and widened(self.numeric),
+            text=tuple(replace(one, counts=longer(one.counts)) for one in self.text),
         )
 
-    def _in_order_of(self, schema: Schema) -> Self:
+    def in_order_of(self, schema: Schema) -> Self:
         """Return the statistics with the columns numbered as in another schema."""
         if schema == self.schema:
             return self
@@ -223,12 +293,17 @@ class NaiveBayesStatistics:
             columns = place[section.columns]
             return replace(section, columns=columns).widened(rows, len(rows), np.sort(columns))
 
-        categorical = [replace(each, column=int(place[each.column])) for each in self.categorical]
+        def each_moved[T: CategoricalColumn](columns: tuple[T, ...]) -> tuple[T, ...]:
+            found = (replace(each, column=int(place[each.column])) for each in columns)
+            return tuple(sorted(found, key=lambda each: each.column))
+
         return replace(
             self,
             schema=schema,
             gaussian=moved(self.gaussian),
-            categorical=tuple(sorted(categorical, key=lambda each: each.column)),
+            categorical=each_moved(self.categorical),
+            numeric=self.numeric and moved(self.numeric),
+            text=each_moved(self.text),
             bernoulli=moved(self.bernoulli),
             poisson=moved(self.poisson),
             multinomial=tuple(sorted(map(moved, self.multinomial), key=lambda b: b.columns[0])),
@@ -248,50 +323,41 @@ class NaiveBayesStatistics:
                 for code in (ours[at], theirs[at])
             )
             raise InputError(
-                f"column {self.schema.names[at]!r} is {first} in one batch and {second} in "
-                "another; give it one dtype, or name its likelihood with likelihoods="
+                f"column {quote(self.schema.names[at])} is {first} in one batch and {second} in "
+                "another; give it one dtype, or name its likelihood with ",
+                Option("likelihoods"),
             )
 
     def merge(self, other: Self) -> Self:
         """Return the statistics of both sets of rows, whatever their levels and column order."""
-        theirs = other._in_order_of(self.schema).with_classes(self.classes)
+        theirs = other.in_order_of(self.schema).with_classes(self.classes)
         ours = self.with_classes(theirs.classes)
-        ours._require_same_likelihoods(theirs)
-        rows = np.arange(len(ours.classes))
+        self._require_same_likelihoods(theirs)
 
-        def added[T: Columns](first: T, second: T) -> T:
-            if not np.array_equal(first.columns, second.columns):
-                columns = np.union1d(first.columns, second.columns)
-                first, second = (one.widened(rows, len(rows), columns) for one in (first, second))
-            return first.plus(second)
+        def by_column[T: CategoricalColumn](*columns: T) -> tuple[T, ...]:
+            found: dict[int, T] = {}
+            for each in columns:
+                what = f"column {quote(self.schema.names[each.column])}"
+                earlier = found.get(each.column)
+                found[each.column] = each if earlier is None else earlier.plus(each, what)
+            return tuple(found[column] for column in sorted(found))
 
-        categorical = {each.column: each for each in ours.categorical}
-        for each in theirs.categorical:
-            mine = categorical.get(each.column)
-            name = f"column {self.schema.names[each.column]!r}"
-            categorical[each.column] = each if mine is None else _add_levels(mine, each, name)
-        blocks = ours.multinomial or theirs.multinomial
+        blocks, numeric = ours.multinomial or theirs.multinomial, ours.numeric or theirs.numeric
         if ours.multinomial and theirs.multinomial:
-            blocks = tuple(map(added, ours.multinomial, theirs.multinomial))
+            blocks = tuple(map(MultinomialBlock.merge, ours.multinomial, theirs.multinomial))
+        if ours.numeric and theirs.numeric:
+            numeric = ours.numeric.merge(theirs.numeric)
+        judged = [set(each.unsuited) for each in (ours, theirs) if each.unsuited is not None]
         return replace(
             ours,
             class_counts=ours.class_counts + theirs.class_counts,
-            gaussian=added(ours.gaussian, theirs.gaussian),
-            categorical=tuple(categorical[column] for column in sorted(categorical)),
-            bernoulli=added(ours.bernoulli, theirs.bernoulli),
-            poisson=added(ours.poisson, theirs.poisson),
+            gaussian=ours.gaussian.merge(theirs.gaussian),
+            categorical=by_column(*ours.categorical, *theirs.categorical),
+            bernoulli=ours.bernoulli.merge(theirs.bernoulli),
+            poisson=ours.poisson.merge(theirs.poisson),
             multinomial=blocks,
             n_dropped=ours.n_dropped + theirs.n_dropped,
+            numeric=numeric,
+            text=by_column(*ours.text, *theirs.text),
+            unsuited=tuple(sorted(set.intersection(*judged))) if judged else None,
         )
-
-
-def _add_levels(
-    first: CategoricalColumn, second: CategoricalColumn, what: str
-) -> CategoricalColumn:
-    levels = merged_levels(first.levels, second.levels, what)
-    limits.LEVELS.check(len(levels), what)
-    limits.COUNT_CELLS.check(len(first.counts) * len(levels), what)
-    counts = np.zeros((len(first.counts), len(levels)))
-    for each in (first, second):
-        counts[:, positions(each.levels, levels)] += each.counts
-    return replace(first, levels=levels, counts=counts)

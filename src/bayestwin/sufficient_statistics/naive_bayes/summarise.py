@@ -1,6 +1,6 @@
 """One pass from rows to the statistics of naive Bayes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -9,6 +9,7 @@ from scipy import special
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers
+from bayestwin.errors import quote
 from bayestwin.sufficient_statistics.naive_bayes.cells import (
     SMALL_LEVELS,
     Cells,
@@ -16,12 +17,15 @@ from bayestwin.sufficient_statistics.naive_bayes.cells import (
     in_jobs,
     row_blocks,
 )
+from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,
     CATEGORICAL,
+    EVIDENCE,
     GAUSSIAN,
     MULTINOMIAL,
     POISSON,
+    TEXT,
     BernoulliColumns,
     CategoricalColumn,
     Columns,
@@ -30,6 +34,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     NaiveBayesStatistics,
     PoissonColumns,
 )
+from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn, count_words
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import Table
 
@@ -100,13 +105,17 @@ def _counted_cells(cells: Cells, rows: _Rows, block: slice) -> Floats:
     return np.where(rows.weights[block, None] > 0, values, np.nan)
 
 
-def _sums_by_row(cells: Cells, rows: _Rows, block: slice) -> Iterable[Floats]:
+def _sums_by_row(
+    cells: Cells, rows: _Rows, block: slice, values: Floats | None = None
+) -> Iterable[Floats]:
+    """Return the `class_sums` of a block of cells, or of ``values`` made from them."""
     sums = class_sums
     if cells.large:
         from bayestwin.sufficient_statistics.naive_bayes import kernels
 
         sums = kernels.class_sums
-    return sums(_counted_cells(cells, rows, block), *rows.at(block), rows.n_classes)
+    values = _counted_cells(cells, rows, block) if values is None else values
+    return sums(values, *rows.at(block), rows.n_classes)
 
 
 def _sums_by_column(cells: Cells, rows: _Rows, block: slice) -> Iterable[Floats]:
@@ -121,34 +130,86 @@ def _sums_by_column(cells: Cells, rows: _Rows, block: slice) -> Iterable[Floats]
     return np.stack([column_sums(each, order, ends, shares) for each in columns], axis=-1)
 
 
+def _moments(
+    cells: Cells, rows: _Rows, block: slice, sums: Iterable[Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """Turn `class_sums` into the weight, the mean and the scatter."""
+    count, centre, first, second = sums
+    if not np.isfinite(second).all():
+        cells.require_finite(_counted_cells(cells, rows, block), block)
+    # The deviations correct the rough mean, so that equal values give exactly no scatter.
+    shift = first / np.where(count > 0, count, 1)
+    scatter = second - shift * first
+    scatter[scatter < _ROUNDING * second] = 0
+    return count, centre + shift, scatter
+
+
+def _over_blocks[T: Columns](of_block: Callable[[slice], T], blocks: list[slice], state: int) -> T:
+    def job(some: list[slice]) -> T:
+        return reduce(lambda total, each: total.plus(each), map(of_block, some))
+
+    return reduce(lambda total, each: total.plus(each), in_jobs(job, blocks, state))
+
+
 def _gaussian(cells: Cells, rows: _Rows) -> GaussianColumns:
     if len(cells.columns) == 0 or cells.table.n_rows == 0:
         none = rows.none
         return GaussianColumns(columns=cells.columns[:0], count=none, mean=none, scatter=none)
-    sums, width = _sums_by_row, len(cells.columns)
+    sums: Callable[..., Iterable[Floats]] = _sums_by_row
+    width = len(cells.columns)
     if cells.large and cells.table.matrix is None:
         sums, width = _sums_by_column, _COLUMN_WORKSPACE
 
     @np.errstate(over="ignore", invalid="ignore")
     def moments(block: slice) -> GaussianColumns:
-        count, centre, first, second = sums(cells, rows, block)
-        if not np.isfinite(second).all():
-            cells.require_finite(_counted_cells(cells, rows, block), block)
-        # The deviations correct the rough mean, so that equal values give exactly no scatter.
-        shift = first / np.where(count > 0, count, 1)
-        scatter = second - shift * first
-        scatter[scatter < _ROUNDING * second] = 0
-        return GaussianColumns(
-            columns=cells.columns, count=count, mean=centre + shift, scatter=scatter
-        )
-
-    def job(blocks: list[slice]) -> GaussianColumns:
-        return reduce(GaussianColumns.plus, map(moments, blocks))
+        count, mean, scatter = _moments(cells, rows, block, sums(cells, rows, block))
+        return GaussianColumns(columns=cells.columns, count=count, mean=mean, scatter=scatter)
 
     blocks = row_blocks(cells.table.n_rows, width)
-    state = 3 * rows.n_classes * len(cells.columns)
-    total = reduce(GaussianColumns.plus, in_jobs(job, blocks, state))
+    total = _over_blocks(moments, blocks, 3 * rows.n_classes * len(cells.columns))
     return total.only(total.count.any(axis=0))
+
+
+def _numeric(cells: Cells, rows: _Rows, groups: Integers) -> NumericColumns | None:
+    if len(cells.columns) == 0 or cells.table.n_rows == 0:
+        return None
+    shape, declared = (rows.n_classes, len(cells.columns)), groups[cells.columns]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def of_block(block: slice) -> NumericColumns:
+        def moments(values: Floats) -> tuple[Floats, Floats, Floats]:
+            values = np.ascontiguousarray(values)
+            return _moments(cells, rows, block, _sums_by_row(cells, rows, block, values))
+
+        values = _counted_cells(cells, rows, block)
+        zeros, log_mean, log_scatter = np.zeros((3, *shape))
+        least = np.fmin.reduce(values, axis=0)
+        if (least <= 0).any():
+            cells.require_in_support(values, block, least, declared)
+        if (signed := least < 0).any() or not least.all():
+            if (zero := values == 0).any():
+                zeros = moments(np.where(zero, 0.0, np.nan))[0]
+                values = np.where(zero, np.nan, values)
+            least = np.fmin.reduce(np.abs(values), axis=0)
+        count, mean, scatter = moments(values)
+        logs = np.log(values[:, ~signed] if signed.any() else values)
+        _, log_mean[:, ~signed], log_scatter[:, ~signed] = moments(logs)
+        return NumericColumns(
+            columns=cells.columns,
+            count=count,
+            mean=mean,
+            scatter=scatter,
+            log_mean=log_mean,
+            log_scatter=log_scatter,
+            zeros=zeros,
+            negative=np.broadcast_to(1.0 * signed, shape),
+            precision=np.broadcast_to(np.fmax(1 / least, 0), shape),
+        )
+
+    total = _over_blocks(
+        of_block, row_blocks(cells.table.n_rows, shape[1]), 8 * int(np.prod(shape))
+    )
+    return total.only((total.count + total.zeros).any(axis=0)) or None
 
 
 def _small_levels(cells: Cells, rows: _Rows) -> Floats | None:
@@ -169,7 +230,7 @@ def _small_levels(cells: Cells, rows: _Rows) -> Floats | None:
     return reduce(np.add, counted) if len(counted) == len(parts) else None
 
 
-def _seen_levels(column: CategoricalColumn) -> CategoricalColumn:
+def _seen_levels[T: CategoricalColumn](column: T) -> T:
     if (seen := column.counts.any(axis=0)).all():
         return column
     levels = tuple(column.levels[at] for at in np.flatnonzero(seen))
@@ -177,7 +238,7 @@ def _seen_levels(column: CategoricalColumn) -> CategoricalColumn:
 
 
 def _levels(table: Table, column: int, rows: _Rows) -> CategoricalColumn:
-    labels, what = table.labels(column), f"column {table.names[column]!r}"
+    labels, what = table.labels(column), f"column {quote(table.names[column])}"
     limits.LEVELS.check(len(labels.levels), what)
     limits.COUNT_CELLS.check(rows.n_classes * len(labels.levels), what)
     places = (labels.codes.astype(np.intp) + 1) * rows.n_classes + rows.codes
@@ -291,6 +352,20 @@ def _multinomial(cells: Cells, rows: _Rows) -> MultinomialBlock:
     )
 
 
+def _text(table: Table, column: int, rows: _Rows) -> TextColumn:
+    words, what = count_words(table, column), f"column {quote(table.names[column])}"
+    limits.LEVELS.check(len(words.names), what)
+    limits.COUNT_CELLS.check(rows.n_classes * len(words.names), what)
+    block = _multinomial(Cells(words, np.arange(len(words.names))), rows)
+    found = TextColumn(
+        column=column,
+        levels=words.names,
+        counts=block.total,
+        log_coefficients=block.log_coefficients,
+    )
+    return _seen_levels(found)
+
+
 def summarise(
     table: Table, groups: Integers, y: Labels, weights: Floats | None
 ) -> NaiveBayesStatistics:
@@ -310,6 +385,8 @@ def summarise(
 
     categorical = _categorical(cells(CATEGORICAL), rows)
     blocks = [_multinomial(cells(code), rows) for code in np.unique(groups[groups >= MULTINOMIAL])]
+    numeric = Cells(table, np.flatnonzero((groups > GAUSSIAN) & (groups <= EVIDENCE)))
+    text = [_text(table, column, rows) for column in cells(TEXT).columns.tolist()]
     return NaiveBayesStatistics(
         schema=table.schema,
         classes=classes,
@@ -319,4 +396,6 @@ def summarise(
         bernoulli=_bernoulli(cells(BERNOULLI), rows),
         poisson=_poisson(cells(POISSON), rows),
         multinomial=tuple(sorted(blocks, key=lambda block: block.columns[0])),
+        numeric=_numeric(numeric, rows, groups),
+        text=tuple(filter(len, text)),
     )

@@ -1,0 +1,202 @@
+"""A weight for each column, learnt from exact leave-one-out predictions.
+
+The log odds of a class are those of its probability, plus the weighted sum of the columns' log
+densities. Taking a row back out of a conjugate posterior is algebra, so no refit is needed; the
+prior and the choice of likelihoods stay as they are.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import optimize, special
+from scipy.sparse.linalg import LinearOperator, cg
+
+from bayestwin._support.numerics import log_gamma_ratio, log_negative_binomial
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.closed_form.naive_bayes import counts
+from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, Gaussian
+from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior
+from bayestwin.closed_form.naive_bayes.predictive import predictive
+from bayestwin.limits import Limit
+from bayestwin.priors.naive_bayes import NaiveBayesPrior
+from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
+from bayestwin.sufficient_statistics.naive_bayes.sample import RowSample
+from bayestwin.tables.labels import positions
+from bayestwin.tables.table import Table
+
+WEIGHED_CELLS = Limit(
+    2_000_000, "classes times columns to weigh", "use fewer classes or columns, or NaiveBayes"
+)
+_MOST_TERMS, _FEWEST_ROWS = 10_000_000, 20
+EXPONENT_SD, WEIGHT_SD = 0.5, 0.25
+_FURTHEST = 1e4  # nats; a term beyond this only makes the optimiser's problem stiff
+
+
+def _student(
+    posterior: NaiveBayesPosterior, prior: NaiveBayesPrior, x: Floats, own: Integers, copy: Floats
+) -> Floats:
+    fields = posterior.tables("location", "mean", "mean_count", "variance_shape", "variance_scale")
+    mean, count, shape, scale = (table[own] for table in fields)
+    count_left = np.maximum(count - copy, prior.mean_count)
+    gap = (x - mean) * (count / count_left)
+    shape = np.maximum(shape - copy / 2, prior.variance_shape)
+    scale = np.maximum(scale - copy * gap * (x - mean) / 2, prior.variance_scale)
+    width = 2 * scale * (1 + 1 / count_left)
+    peak = special.gammaln(shape + 0.5) - special.gammaln(shape) - np.log(np.pi * width) / 2
+    return peak - (shape + 0.5) * np.log1p(gap**2 / width)
+
+
+def _log_share(part: Floats, whole: Floats, copy: Floats, least: Floats | float) -> Floats:
+    part = np.maximum(part - copy, least)
+    return np.log(part / np.maximum(whole - copy, part))
+
+
+def _words(table: Floats, cells: Cells, own: Integers, copy: Floats, least: float) -> Floats:
+    words, _ = cells.counts(slice(0, len(own)), "multinomial")
+    words = words.only(words.values > 0)
+    left = table[words.repeated(own), words.columns] - words.repeated(copy) * words.values
+    of_words = words.row_sums(log_gamma_ratio(np.maximum(left, least), words.values))
+    lengths = words.row_sums(words.values)
+    total = np.maximum(table.sum(axis=1)[own] - copy * lengths, least)
+    return of_words - np.where(lengths > 0, log_gamma_ratio(total, lengths + (lengths == 0)), 0)
+
+
+def _own_terms(
+    posterior: NaiveBayesPosterior,
+    prior: NaiveBayesPrior,
+    conditionals: list[Conditional],
+    table: Table,
+    own: Integers,
+    copies: Floats,
+) -> Iterator[Floats]:
+    """Yield the `weighed_terms` of each row's own class, without that row. NaN marks a hole."""
+    every, copy = slice(0, table.n_rows), copies[:, None]
+    vocabularies = posterior.concentrations("word_probability")
+    for each in conditionals:
+        cells = Cells(table, each.columns)
+        if isinstance(each, Gaussian):
+            yield _student(posterior, prior, each.values(cells, every, {}), own, copy)
+        elif isinstance(each, Categorical):
+            found, least = [], prior.concentration_of(each.columns)
+            for at, levels in enumerate(posterior.concentrations("level_probability")):
+                codes = each.codes(table, at, {})
+                part = np.where(codes < 0, np.nan, levels[own, codes])
+                found.append(_log_share(part, levels.sum(axis=1)[own], copies, least[at]))
+            yield np.column_stack(found)
+        elif isinstance(each, counts.Bernoulli):
+            yes, no = posterior.tables("success_probability", "successes", "failures")
+            x, least = cells.dense(every), prior.concentration_of(each.columns)
+            part = np.where(np.isnan(x), np.nan, np.where(x != 0, yes[own], no[own]))
+            yield _log_share(part, (yes + no)[own], copy, least)
+        elif isinstance(each, counts.NegativeBinomial):
+            x = cells.dense(every)
+            shape = np.maximum(each.shape[own] - copy * x, prior.shape)
+            found = log_negative_binomial(x, shape, np.maximum(each.rate[own] - copy, prior.rate))
+            yield found if each.large else found + special.gammaln(x + 1)
+        else:
+            if isinstance(each, counts.Text):
+                cells = Cells(each.source.words(table), each.block.columns)
+            yield _words(vocabularies.pop(0), cells, own, copies, prior.concentration)[:, None]
+
+
+def weight_groups(posterior: NaiveBayesPosterior) -> Integers:
+    """Return the position of each column's weight, or -1. A multinomial block has one weight."""
+    statistics = posterior.statistics
+    leaders = np.where(statistics.groups() < 0, -1, np.arange(len(statistics.schema.names)))
+    for block in statistics.multinomial:
+        leaders[block.columns] = block.columns[0]
+    return np.where(leaders < 0, -1, np.searchsorted(np.unique(leaders[leaders >= 0]), leaders))
+
+
+def leave_one_out(
+    posterior: NaiveBayesPosterior,
+    prior: NaiveBayesPrior,
+    table: Table,
+    own: Integers,
+    copies: Floats,
+) -> tuple[Floats, Floats]:
+    """Score fitted rows, each without ``copies`` of itself in its ``own`` class.
+
+    Returns the log class probabilities by class and row, and the log densities by class, row and
+    weight. Each lacks a term that is the same in every class.
+    """
+    groups, rows = weight_groups(posterior), np.arange(table.n_rows)
+    offsets = np.repeat(posterior.tables("class_probability", "concentration")[0], len(rows), 1)
+    offsets[own, rows] = np.maximum(offsets[own, rows] - copies, prior.concentration)
+    conditionals = predictive(posterior, "predictive", None, None).conditionals
+    terms = np.zeros((len(offsets), len(rows), groups.max() + 1))
+    without = _own_terms(posterior, prior, conditionals, table, own, copies)
+    for each, own_terms in zip(conditionals, without, strict=True):
+        columns, found = each.weighed_terms(table, slice(0, len(rows)))
+        found[own, rows] = np.where(np.isnan(own_terms), 0.0, own_terms)
+        terms[..., groups[columns]] += found
+    return np.log(offsets), terms
+
+
+def _fit(offsets: Floats, terms: Floats, importance: Floats, centre: float, sd: float) -> Floats:
+    """Return the most probable weights, none negative, under a Normal(centre, sd) prior.
+
+    ``offsets`` and ``terms`` are measured from each row's own class.
+    """
+    flat = terms.reshape(-1, terms.shape[-1])
+    # In these units the curvatures are alike, whatever the size of a column's terms.
+    unit = 1 / np.sqrt(
+        np.einsum("krw,krw,r->w", terms, terms, importance) / terms.shape[0] / 8 + sd**-2
+    )
+
+    def evaluate(scaled: Floats) -> tuple[float, Floats, Floats]:
+        weights = scaled * unit
+        scores = offsets + (flat @ weights).reshape(offsets.shape)
+        shares = np.exp(scores - (top := scores.max(axis=0)))
+        shares /= (total := shares.sum(axis=0))
+        pull = (weights - centre) / sd
+        loss = importance @ (top + np.log(total)) + pull @ pull / 2
+        return loss, ((shares * importance).ravel() @ flat + pull / sd) * unit, shares
+
+    found = optimize.minimize(
+        lambda scaled: evaluate(scaled)[:2],
+        centre / unit,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(0, np.inf),
+        options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 2000},
+    ).x
+    # A line search stops at half the digits. One Newton step gives the rest, so that the order of
+    # the rows changes nothing.
+    _, gradient, shares = evaluate(found)
+    free = found > 0
+
+    def curvature(step: Floats) -> Floats:
+        moved = (flat @ (step * free * unit)).reshape(offsets.shape)
+        change = shares * (moved - (shares * moved).sum(axis=0)) * importance
+        return (change.ravel() @ flat + step * unit / sd**2) * unit * free
+
+    hessian = LinearOperator((len(unit), len(unit)), curvature, dtype=float)
+    return np.maximum(found - cg(hessian, gradient * free, maxiter=50)[0], 0) * unit
+
+
+def learn_weights(
+    posterior: NaiveBayesPosterior, prior: NaiveBayesPrior, sample: RowSample
+) -> Floats:
+    """Return a weight for each column of the table, which is 0 for those left out.
+
+    One exponent for all the columns comes first, and is the centre of each weight's prior.
+    """
+    statistics, groups = posterior.statistics, weight_groups(posterior)
+    if not (n_weights := groups.max() + 1):
+        return np.zeros(len(groups))
+    most = max(_MOST_TERMS // (len(statistics.classes) * n_weights), _FEWEST_ROWS)
+    own = positions(sample.labels, statistics.classes)
+    importance = sample.importance(own, statistics.class_counts)
+    if len(own) > most:
+        kept = np.lexsort((sample.keys, own))[np.linspace(0, len(own) - 1, most).astype(int)]
+        sample, own, importance = sample.take(kept), own[kept], importance[kept]
+    copies, rows = np.minimum(sample.weights, 1), np.arange(len(own))
+    offsets, terms = leave_one_out(posterior, prior, sample.table, own, copies)
+    offsets -= offsets[own, rows]
+    terms -= terms[own, rows]
+    terms.clip(-_FURTHEST, _FURTHEST, out=terms)
+    (exponent,) = _fit(offsets, terms.sum(axis=-1, keepdims=True), importance, 1.0, EXPONENT_SD)
+    # Many weights could fit the chance patterns of few rows, which leaving one out does not undo.
+    sd = WEIGHT_SD * min(np.sqrt(importance.sum() / n_weights), 1)
+    return np.append(_fit(offsets, terms, importance, exponent, sd), 0.0)[groups]
