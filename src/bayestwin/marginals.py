@@ -56,10 +56,8 @@ class Marginals(ABC):
     def _checked(self, probability: Any) -> Floats:
         """Refuse what is no probability, or does not broadcast against the distributions."""
         values = np.asarray(probability, dtype=float)
-        if ((values < 0) | (values > 1)).any():
-            raise InputError(
-                f"a quantile's probability lies between 0 and 1, unlike {probability!r}"
-            )
+        if (outside := values[(values < 0) | (values > 1)]).size:
+            raise InputError(f"a quantile's probability lies between 0 and 1, not {outside[0]:g}")
         if values.ndim and len(self) != 1 and values.shape[-1] not in (1, len(self)):
             raise InputError(
                 f"there are {len(self)} distributions but {values.shape[-1]} probabilities; for "
@@ -105,7 +103,6 @@ class Marginal:
 
     def quantile(self, probability: ArrayLike) -> Floats:
         """Return the value below which the given probability lies."""
-        self._alone._checked(probability)
         return self._alone.quantile(np.expand_dims(probability, -1))[..., 0][()]
 
 

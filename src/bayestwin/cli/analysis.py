@@ -37,6 +37,7 @@ _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
         **dict.fromkeys(("columns", "drop"), (_NAMES,)),
         **dict.fromkeys(("prior", "likelihoods", "loss"), (_TEXT, _TABLE)),
         **dict.fromkeys(("read", "options", "per_row", "sampling"), (_TABLE,)),
+        "groups": (_TEXT, _NAMES, _TABLE),
     },
     "read": {field.name: () for field in fields(ReadOptions)},
     "sampling": {
@@ -128,7 +129,7 @@ class Analysis:
             raise InputError("columns is empty; name some, or leave the key out to use all")
         read = _checked(keys.get("read", {}), "read")
         ReadOptions.of(read)
-        arguments = {key: keys[key] for key in ("prior", "likelihoods") if key in keys}
+        arguments = {key: keys[key] for key in ("prior", "likelihoods", "groups") if key in keys}
         estimator = build_estimator(model, keys.get("options", {}), arguments)
         return cls(
             title=keys.get("title"),

@@ -121,6 +121,7 @@ def compare(
     epilog=_examples(
         "fit regression example:diabetes",
         "fit regression sales.parquet --target price --option missing=drop --json",
+        "fit multilevel sleep.csv --target Reaction --groups Subject=Days",
         "fit naive-bayes birds.csv --target species --likelihood eggs=poisson --save birds.btwin",
     ),
 )

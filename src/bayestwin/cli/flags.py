@@ -77,6 +77,14 @@ class ModelFlags:
     drop: Annotated[list[str] | None, _model("COL", "Leave this column out (repeatable).")] = None
     weights: Annotated[str | None, _model("COL", "How many copies of each row to count.")] = None
     per_row: PerRow = None
+    groups: Annotated[
+        list[str] | None,
+        _model(
+            "COL[=SLOPE]",
+            "For multilevel: a column of groups, and perhaps one whose slope varies between them "
+            "(repeatable).",
+        ),
+    ] = None
     prior: Annotated[
         str | None,
         _model(
@@ -110,7 +118,12 @@ class ModelFlags:
             likelihoods = pairs("--likelihood", likelihoods, "COL=NAME, or one NAME alone")
         prior = None if self.prior is None else _value("--prior", self.prior)
         per_row = pairs("--per-row", self.per_row, "NAME=COL")
+        groups: dict[str, list[str]] = {}
+        for word in self.groups or ():
+            column, *slope = word.rsplit("=", 1)
+            groups.setdefault(column, []).extend(slope)
         parsed = {
+            "groups": groups,
             "likelihoods": likelihoods,
             "options": option_values(self.options),
             "prior": prior,

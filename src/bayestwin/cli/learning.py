@@ -1,6 +1,6 @@
 """Fit an analysis in one pass over its data, keeping as many rows as a comparison needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -80,6 +80,15 @@ class Subsample:
         self._keys, self.rows = keys[least], pd.concat([self.rows, chunk]).iloc[least]
 
 
+def _grouping_columns(groups: Any, available: Sequence[str]) -> list[str]:
+    """Return the columns that ``groups`` names, which a choice of columns need not repeat."""
+    names = [groups] if isinstance(groups, str) else list(groups)
+    for slopes in groups.values() if isinstance(groups, dict) else ():
+        names += slopes if isinstance(slopes, list) else [slopes]
+    parts = ([name] if name in available else str(name).split(":") for name in names)
+    return [part for each in parts for part in each if part in available]
+
+
 def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
     """Open only the columns that have a role, so that no fault in another can get in the way."""
     target, weights = (tidy(name) if name else None for name in (analysis.target, analysis.weights))
@@ -97,7 +106,8 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         )
 
     source, notes = None, []
-    if drop or not columns or (supervised and not target):
+    groups = analysis.estimator.get_params(deep=False).get("groups") or []
+    if drop or groups or not columns or (supervised and not target):
         source = open_source(analysis.data, analysis.read, expected=named)
         if isinstance(source, Example) and not target and source.target not in named:
             if supervised:
@@ -115,6 +125,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         columns = columns or [
             name for name in source.columns if name not in {*named, *drop, target}
         ]
+        columns = list(dict.fromkeys([*columns, *_grouping_columns(groups, source.columns)]))
         if not columns:
             raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
         if drop:

@@ -15,9 +15,12 @@ _OWN_FLAGS = {
     "prior": "--prior",
     "loss": "--loss",
     "level": "--level",
+    "groups": "--groups",
     "likelihoods": "--likelihood",
+    "sample_weight": "--weights",
+    "names": "--name",
+    "transforms": "--transform",
 }
-_OWN_FLAGS |= {"sample_weight": "--weights", "names": "--name", "transforms": "--transform"}
 
 
 def _table_of(option: Option) -> str:

@@ -149,10 +149,10 @@ class Covariance(_Inverted, Family):
         found = np.empty_like(probability)
         for shape in shapes:
             ours = self.variance_shape == shape
-            found[..., ours] = self.take(ours)._interpolated(shape, common)
+            found[..., ours] = self.take(ours).interpolated_quantile(shape, common)
         return found
 
-    def _interpolated(self, shape: float, probability: Floats) -> Floats:
+    def interpolated_quantile(self, shape: float, probability: Floats) -> Floats:
         """Fit a series to the quantiles at half the angles, and trust it if it gives the rest."""
         stretch = np.sqrt(shape)
         unit = Covariance(shape, 1.0, np.sin(_ANGLES), np.cos(_ANGLES) / stretch)

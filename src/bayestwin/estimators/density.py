@@ -11,7 +11,6 @@ from bayestwin.decision.loss import average
 from bayestwin.estimators.conjugate import ConjugateEstimator, Statistics
 from bayestwin.tables.rows import scored_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
-from bayestwin.tables.targets import as_weights
 
 
 class DensityEstimator[S: Statistics](ConjugateEstimator[S]):

@@ -64,8 +64,8 @@ def assert_same_fit(model: Any, expected: Any) -> None:
     assert_allclose(*densities, rtol=1e-8, atol=1e-7 + slack)
     atol = 1e-9 + slack * theirs.reference.spread().min()
     assert_allclose(ours.reference.mode(), theirs.reference.mode(), rtol=1e-7, atol=atol)
-    evidences = [getattr(each, "log_evidence_", np.nan) for each in (model, expected)]
-    assert_allclose(*evidences, rtol=1e-9, atol=slack)
+    found, wanted = (getattr(each, "log_evidence_", np.nan) for each in (model, expected))
+    assert_allclose(found, wanted, rtol=1e-9, atol=slack)
 
 
 def check_batches(case: Case) -> None:
@@ -92,7 +92,10 @@ def check_weights(case: Case) -> None:
 def check_refusals(case: Case) -> None:
     """Check that no rows and negative weights are refused, and that a refusal changes nothing."""
     model = case.fit()
-    attempts = {"no rows": case.take([]).fit, "negative weights": lambda: case.fit(-1)}
+    attempts: dict[str, Callable[[], object]] = {
+        "no rows": case.take([]).fit,
+        "negative weights": lambda: case.fit(-1),
+    }
     if isinstance(model, Streams):
         attempts["a batch of negative weights"] = lambda: case.add_to(model, -1)
     for what, attempt in attempts.items():
@@ -181,7 +184,7 @@ def check_twins(case: Case) -> None:
     assert_equal(set(result.table.dtypes), {np.dtype(float)})
     model = result.estimator
     again = model.sample(**({} if model.twin_pair().collapsed else rows), seed=1)
-    if not again["posterior"].equals(result.draws["posterior"]):
+    if not again["posterior"].to_dataset().equals(result.draws["posterior"].to_dataset()):
         raise AssertionError("the same seed gave other draws")
 
 

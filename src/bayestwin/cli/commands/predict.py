@@ -117,12 +117,11 @@ def _answerer(
         return lambda X, _: _classes(model, X, costs)
     if not is_regressor(model):
         return lambda X, given: _densities(model, X, level, given)
-    if not isinstance(model, GivesIntervals):
-        return lambda X, _: {"prediction": model.predict(X)}
     if not getattr(model, "has_intervals_", True):
         console.note("Intervals need draws, which `compare --save` keeps and `fit --save` has not.")
-        return lambda X, _: {"prediction": model.predict(X)}
-    return lambda X, given: _measurements(model, X, level, given)
+    elif isinstance(model, GivesIntervals):
+        return lambda X, given: _measurements(model, X, level, given)
+    return lambda X, _: {"prediction": model.predict(X)}
 
 
 def _classes(model: Any, X: Any, costs: pd.DataFrame | None) -> Columns:
