@@ -19,6 +19,7 @@ _HOMES = {
     "InputError": "errors",
     "JointTable": "decision.joint",
     "audit": "auditing",
+    "audit_map": "auditing",
     "audit_model": "comparison.own_model",
     "compare": "comparison.twins",
     "decide": "decision.loss",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from bayestwin import priors as priors
     from bayestwin import report as report
     from bayestwin.auditing import audit as audit
+    from bayestwin.auditing import audit_map as audit_map
     from bayestwin.comparison.own_model import audit_model as audit_model
     from bayestwin.comparison.result import Comparison as Comparison
     from bayestwin.comparison.twins import compare as compare

@@ -5,21 +5,24 @@ time: NUTS is antithetic in a mean and sticky in a square, so no one ESS serves 
 inequality bounds the total rate, however the tests depend on each other.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.auditing.autocorrelation import Times, autocorrelation_times
-from bayestwin.auditing.reading import Draws
+from bayestwin.auditing.autocorrelation import Times
+from bayestwin.auditing.blocks import blocks
+from bayestwin.auditing.mixing import Mixing
 from bayestwin.auditing.scores import Scores
 
 type Kind = Literal[
     "centre",
     "spread",
     "tail",
+    "region",
     "outlier",
     "overall spread",
     "conditional centre",
@@ -32,7 +35,8 @@ type Kind = Literal[
 SHARES: dict[Kind, float] = {
     "centre": 0.35,
     "spread": 0.15,
-    "tail": 0.04,
+    "tail": 0.03,
+    "region": 0.01,
     "outlier": 0.01,
     "overall spread": 0.2,
     "conditional centre": 0.05,
@@ -46,7 +50,9 @@ SHARES: dict[Kind, float] = {
 TAILS = (0.005, 0.05, 0.95, 0.995)
 _PAIR_BLOCK = 512  # pairs are formed within blocks, which keeps the cost linear beyond this size
 _PAIRS_EXAMINED = 16
-_MOST_INDEPENDENT_CHAINS = 8
+_SMALLEST_REGION = 0.01  # of the posterior; farther out, right samplers differ too much in reach
+_DECISIVE = 2  # times the limit, where chains are too short for it to be known well
+_REFERENCE_ERRORS = 2  # times the reference's estimate of its own error is allowed for
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,9 +64,11 @@ class Tests:
     component
         The component tested, or -1 for all together.
     partner
-        The other component of a pair, or the position of a tail in `TAILS`.
+        The other component of a pair, the position of a tail in `TAILS`, or the side of a
+        region: 0 below the draws and 1 above.
     estimate
-        The error found, in sds; for a spread, the relative error of the variance.
+        The error found, in sds; for a spread, the relative error of the variance; for a region,
+        minus the log probability of missing it.
     limit
         The largest error that chance explains.
     error
@@ -83,58 +91,61 @@ class Tests:
         return float((self.limit + special.ndtri(0.95) * self.error).max())
 
 
-class Clock:
-    """Autocorrelation times, with allowance for draws that are not independent Markov chains."""
-
-    def __init__(self, draws: Draws) -> None:
-        self.chains, self.length, _ = draws.points.shape
-        self.count = self.chains * self.length
-        self._particles = draws.particles
-        self._duplication = _duplication(draws.points)
-
-    def times(self, series: Floats) -> Times:
-        """Return the factor by which dependence multiplies the variance of each series' mean."""
-        times = autocorrelation_times(series)
-        variance = np.maximum(series.var(axis=(1, 2)), np.finfo(float).tiny)
-        if self.chains > _MOST_INDEPENDENT_CHAINS:
-            # These may be the walkers of an ensemble, which steer by each other.
-            crowd = series.mean(axis=1, keepdims=True)
-            time, dof = autocorrelation_times(crowd)
-            time = time * self.chains * crowd.var(axis=(1, 2)) / variance
-            times = times.at_least(Times(time, dof))
-        if self._particles and self.chains > 1:
-            # Particles share ancestors, and only separate runs show what that costs.
-            time = self.length * series.mean(axis=2).var(axis=1, ddof=1) / variance
-            times = Times(np.maximum(times.time, 1) + time, times.dof)
-        return Times(np.maximum(times.time, self._duplication), times.dof)
-
-
-def _duplication(points: Floats) -> float:
-    """Return the inflation of variance by copies that lie apart, as resampling leaves them.
-
-    Copies that follow each other are rejected proposals, which autocorrelation accounts for.
-    """
-    flat = points.reshape(-1, points.shape[-1])
-    continuous = np.flatnonzero(~(flat == np.rint(flat)).any(axis=0))
-    if not continuous.size:
-        return 0.0
-    rows = np.ascontiguousarray(flat[:, continuous[:8]])
-    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    copies = np.unique(keys, return_counts=True)[1]
-    runs = 1 + (keys[1:] != keys[:-1]).sum()
-    return float(copies @ copies / len(keys)) if runs > 1.05 * len(copies) else 0.0
-
-
-def run_battery(scores: Scores, clock: Clock, false_alarm_rate: float) -> dict[Kind, Tests]:
+def run_battery(
+    points: Floats, scores: Scores, mixing: Mixing, false_alarm_rate: float
+) -> dict[Kind, Tests]:
     """Run every test that applies. Right draws fail any with at most the given probability."""
     several = len(scores.joint) > 1
-    kinds = list(SHARES) if several else list(SHARES)[:4]
+    kinds = list(SHARES) if several else list(SHARES)[:5]
     scale = false_alarm_rate / sum(SHARES[kind] for kind in kinds)
     rates = {kind: scale * SHARES[kind] for kind in kinds}
-    tests = _marginal_tests(scores.marginal, scores.marginal_of, clock, rates)
+    each = {kind: rate / len(scores.marginal) for kind, rate in rates.items()}
+    parts = []
+    for at in blocks(len(scores.marginal), mixing.count):
+        component = scores.marginal_of[at]
+        values = np.moveaxis(points[..., component], -1, 0)
+        parts.append(
+            _marginal_tests(values, scores.marginal[at].astype(float), component, mixing, each)
+        )
     if several:
-        tests |= _joint_tests(scores.joint, scores.joint_of, clock, rates)
-    return tests
+        parts += _joint_tests(scores.joint, scores.joint_of, mixing, rates)
+    return {kind: _joined([part[kind] for part in parts if kind in part]) for kind in kinds}
+
+
+def _joined(parts: Sequence[Tests]) -> Tests:
+    present = [name for name, value in vars(parts[0]).items() if value is not None]
+    return Tests(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in present})
+
+
+def allowance(reference_error: float) -> float:
+    """Return the error in a mean or an sd, in sds, that is put down to the reference."""
+    return _REFERENCE_ERRORS * reference_error
+
+
+def allow_for(reference_error: float, tests: dict[Kind, Tests]) -> dict[Kind, Tests]:
+    """Widen each limit by what an error of this size in the reference's means and sds explains."""
+    slack = allowance(reference_error)
+
+    def limit(kind: Kind, old: Floats) -> Floats:
+        if kind == "region":  # the probability of the region is in doubt, and so the evidence
+            return old * (1 + slack / np.sqrt(_SMALLEST_REGION))
+        if kind == "outlier":
+            return old * (1 + slack) + slack
+        return old + (slack if "centre" in kind else 2 * slack)
+
+    return {kind: replace(each, limit=limit(kind, each.limit)) for kind, each in tests.items()}
+
+
+def decisive(tests: dict[Kind, Tests]) -> dict[Kind, Tests]:
+    """Keep the tests that hold their rate on chains that have too few effective draws."""
+    centre, spread = tests["centre"], tests["spread"]
+    # Chains that have yet to meet are too wide together, which says no more than R-hat does.
+    narrow = np.minimum(spread.estimate, 0)
+    return {
+        "centre": replace(centre, limit=_DECISIVE * centre.limit),
+        "spread": replace(spread, estimate=narrow, limit=_DECISIVE * spread.limit),
+        "region": tests["region"],
+    }
 
 
 def _centred(scores: Floats) -> Floats:
@@ -167,19 +178,22 @@ def _zero_mean(
 
 
 def _marginal_tests(
-    scores: Floats, component: Integers, clock: Clock, rates: dict[Kind, float]
+    values: Floats, scores: Floats, component: Integers, mixing: Mixing, rates: dict[Kind, float]
 ) -> dict[Kind, Tests]:
+    """Test each component alone, spending ``rates`` on each."""
     size = len(scores)
     squares = _centred(scores) ** 2 - 1
-    times, square_times = clock.times(scores), clock.times(squares)
+    times, square_times = mixing.times(scores), mixing.times(squares)
     flat = scores.reshape(size, -1)
     # A union bound over the draws, which holds under any autocorrelation.
-    farthest = -special.ndtri(rates["outlier"] / (2 * scores.size))
+    farthest = -special.ndtri(rates["outlier"] / (2 * mixing.count))
     slowest = times.at_least(square_times)
+    most_visits = np.inf if mixing.markov else mixing.count / (8 * slowest.time)
     return {
-        "centre": _zero_mean(scores, 1, times, rates["centre"] / size, component),
-        "spread": _zero_mean(squares, 2, square_times, rates["spread"] / size, component),
-        "tail": _tail_tests(scores, component, slowest, clock, rates["tail"]),
+        "centre": _zero_mean(scores, 1, times, rates["centre"], component),
+        "spread": _zero_mean(squares, 2, square_times, rates["spread"], component),
+        "tail": _tail_tests(scores, component, slowest, mixing, rates["tail"]),
+        "region": _region_tests(values, flat, component, most_visits, rates["region"]),
         "outlier": Tests(
             component=component,
             estimate=flat[np.arange(size), abs(flat).argmax(axis=1)],
@@ -189,8 +203,36 @@ def _marginal_tests(
     }
 
 
+def _region_tests(
+    values: Floats, scores: Floats, component: Integers, most_visits: Floats | float, rate: float
+) -> Tests:
+    """Test whether chance explains that no draw lies beyond the lowest, or the highest.
+
+    Each time that a chain crosses from one outer quarter of the draws to the other, it has a fresh
+    chance to go on into the region beyond: for independent draws, the region's share of the
+    posterior past that quartile. Counting crossings needs no autocorrelation time, and a chain that
+    sticks adds none. No chance is put above a half, which a random walk has of going as far again.
+    """
+    low, high = np.quantile(values, [0.25, 0.75], axis=(1, 2), keepdims=True)
+    side = (values >= high).astype(np.int8) - (values <= low)
+    latest = np.maximum.accumulate(np.where(side, np.arange(side.shape[-1]), 0), axis=-1)
+    side = np.take_along_axis(side, latest, axis=-1)
+    visits = np.minimum((side[..., 1:] * side[..., :-1] < 0).sum(axis=(1, 2)) / 2, most_visits)
+
+    lowest, lower, upper, highest = np.quantile(scores, [0, 0.25, 0.75, 1], axis=1)
+    missed, beyond = special.ndtr([lowest, -highest]), special.ndtr([lower, -upper])
+    chance = np.where(missed < _SMALLEST_REGION, 0, np.minimum(missed / beyond, 0.5))
+    return Tests(
+        component=np.tile(component, 2),
+        partner=np.repeat([0, 1], len(component)),
+        estimate=(-visits * np.log1p(-chance)).ravel(),
+        limit=np.full(chance.size, -np.log(rate / 2)),
+        error=np.zeros(chance.size),
+    )
+
+
 def _tail_tests(
-    scores: Floats, component: Integers, least: Times, clock: Clock, rate: float
+    scores: Floats, component: Integers, least: Times, mixing: Mixing, rate: float
 ) -> Tests:
     """Compare the share of draws below some exact quantiles with the binomial's.
 
@@ -205,68 +247,72 @@ def _tail_tests(
     estimate = np.sign(exact - found) * np.sqrt(np.maximum(deviance, 0))
 
     def limit(times: Times) -> Floats:
-        return -special.stdtrit(times.dof, rate / (2 * len(row))) * np.sqrt(
-            times.time / clock.count
+        return -special.stdtrit(times.dof, rate / (2 * len(TAILS))) * np.sqrt(
+            times.time / mixing.count
         )
 
     times = Times(np.maximum(least.time[row], 1), least.dof[row])
     if (suspect := np.flatnonzero(abs(estimate) > limit(times))).size:
         visits = (scores[row[suspect]] < cuts[tail[suspect], None, None]).astype(float)
-        times.time[suspect], times.dof[suspect] = times.take(suspect).at_least(clock.times(visits))
+        times.time[suspect], times.dof[suspect] = times.take(suspect).at_least(mixing.times(visits))
     return Tests(
         component=component[row],
         partner=tail,
         estimate=estimate,
         limit=limit(times),
-        error=np.sqrt(times.time / clock.count),
+        error=np.sqrt(times.time / mixing.count),
     )
 
 
 def _joint_tests(
-    scores: Floats, component: Integers, clock: Clock, rates: dict[Kind, float]
-) -> dict[Kind, Tests]:
+    scores: Floats, component: Integers, mixing: Mixing, rates: dict[Kind, float]
+) -> Iterator[dict[Kind, Tests]]:
     size = len(scores)
+    spans = [slice(start, start + _PAIR_BLOCK) for start in range(0, size, _PAIR_BLOCK)]
+    pairs = sum(len(component[at]) * (len(component[at]) - 1) for at in spans)
 
-    def each(kind: Kind, series: Floats, variance: float, of: Integers = component) -> Tests:
-        return _zero_mean(series, variance, clock.times(series), rates[kind] / len(series), of)
+    def each(kind: Kind, series: Floats, variance: float, of: Integers, count: int = size) -> Tests:
+        return _zero_mean(series, variance, mixing.times(series), rates[kind] / count, of)
 
-    centred = _centred(scores)
-    squares = centred**2 - 1
-    # Standardised, so that a wrong centre or spread does not pass for a wrong dependence.
-    sds = np.maximum(centred.std(axis=(1, 2), keepdims=True), 1e-9)
-    standard = centred / sds
-    widths = (standard**2 - 1) / np.sqrt(2)
-    others = (widths.sum(axis=0) - widths) / np.sqrt(size - 1)
-    overall = squares.mean(axis=0, keepdims=True)
-    return {
-        "overall spread": each("overall spread", overall, 2 / size, np.array([-1])),
-        "conditional centre": each("conditional centre", scores, 1),
-        "conditional spread": each("conditional spread", squares, 2),
-        "correlation": _pair_tests(standard, standard, component, clock, rates["correlation"]),
-        # A variance sets the width of its location, or of every coefficient at once.
-        "scaling": _pair_tests(standard, widths, component, clock, rates["scaling"]),
-        "overall scaling": each("overall scaling", standard * others, 1),
-    }
+    def parts(at: slice) -> tuple[Floats, Floats, Floats]:
+        # Standardised, so that a wrong centre or spread does not pass for a wrong dependence.
+        centred = _centred(scores[at].astype(float))
+        standard = centred / np.maximum(centred.std(axis=(1, 2), keepdims=True), 1e-9)
+        return centred**2 - 1, standard, (standard**2 - 1) / np.sqrt(2)
+
+    short = list(blocks(size, mixing.count))
+    all_squares, _, all_widths = sum(np.sum(parts(at), axis=1) for at in short)  # type: ignore[misc]
+    overall = each("overall spread", all_squares[None] / size, 2 / size, np.array([-1]), 1)
+    yield {"overall spread": overall}
+    for at in short:
+        (squares, standard, widths), of = parts(at), component[at]
+        others = (all_widths - widths) / np.sqrt(size - 1)
+        yield {
+            "conditional centre": each("conditional centre", scores[at].astype(float), 1, of),
+            "conditional spread": each("conditional spread", squares, 2, of),
+            "overall scaling": each("overall scaling", standard * others, 1, of),
+        }
+    for at in spans:
+        if len(of := component[at]) > 1:
+            _, standard, widths = parts(at)
+            rate = 2 * rates["correlation"] / pairs
+            yield {
+                "correlation": _pair_tests(standard, standard, of, mixing, rate),
+                # A variance sets the width of its location, or of every coefficient at once.
+                "scaling": _pair_tests(standard, widths, of, mixing, rates["scaling"] / pairs),
+            }
 
 
 def _pair_tests(
-    left: Floats, right: Floats, component: Integers, clock: Clock, rate: float
+    left: Floats, right: Floats, component: Integers, mixing: Mixing, rate: float
 ) -> Tests:
     """Test that ``left[i] * right[j]`` has mean zero for every i other than j.
 
-    The rate is divided among all pairs, though only the strongest few are examined in full.
+    Every pair spends ``rate``, though only the strongest few are examined in full.
     """
-    strengths, pairs = [], []
-    for start in range(0, len(left), _PAIR_BLOCK):
-        a, b = (
-            each[start : start + _PAIR_BLOCK].reshape(-1, clock.count) for each in (left, right)
-        )
-        distinct = ~np.eye(len(a), dtype=bool)
-        chosen = np.nonzero(np.triu(distinct) if left is right else distinct)
-        strengths.append(abs(a @ b.T)[chosen])
-        pairs.append(np.add(chosen, start))
-    strength = np.concatenate(strengths)
-    i, j = np.concatenate(pairs, axis=1)[:, np.argsort(-strength)[:_PAIRS_EXAMINED]]
+    distinct = ~np.eye(len(left), dtype=bool)
+    chosen = np.nonzero(np.triu(distinct) if left is right else distinct)
+    strength = abs(left.reshape(len(left), -1) @ right.reshape(len(right), -1).T)[chosen]
+    i, j = np.array(chosen)[:, np.argsort(-strength)[:_PAIRS_EXAMINED]]
     products = left[i] * right[j]
-    times = clock.times(products)
-    return _zero_mean(products, 1, times, rate / len(strength), component[i], component[j])
+    return _zero_mean(products, 1, mixing.times(products), rate, component[i], component[j])

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 from scipy import special
 
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing.autocorrelation import autocorrelation_times, r_hat, rank_scores
+from bayestwin.auditing.blocks import series_blocks
 from bayestwin.auditing.rounding import EPSILON
 from bayestwin.errors import listing
 
@@ -15,16 +17,20 @@ FEWEST_EFFECTIVE = 400
 SHORTEST_CHAIN = 8
 _R_HAT_ALWAYS_FINE = 1.01
 _R_HAT_NEVER_FINE = 1.05
-_CHANCE = 1e-3  # how often R-hat may reject converged chains, over all components together
+_R_HAT_FALSE_ALARMS = 1e-3  # how often it may reject converged chains, over all components together
 
 
 @dataclass(frozen=True, eq=False)
 class Convergence:
-    """Each component's bulk ESS and rank R-hat (NaN if it has none), and what is wrong."""
+    """Each component's bulk ESS and rank R-hat (NaN if it has none), and what is wrong.
+
+    ``only_slow`` says that there are problems, and that longer chains might cure them all.
+    """
 
     ess: Floats
     r_hat: Floats
     problems: list[str]
+    only_slow: bool = False
 
 
 def convergence_problems(points: Floats, labels: Sequence[str]) -> list[str]:
@@ -44,8 +50,7 @@ def diagnose(points: Floats, labels: Sequence[str], free: Mask | None = None) ->
         reason = f"Too few draws: {length} in each chain. Draw at least {FEWEST_EFFECTIVE} in all."
         return Convergence(ess, r_hats, [reason])
 
-    series = np.ascontiguousarray(np.moveaxis(points, -1, 0))
-    low, high = series.min(axis=(1, 2)), series.max(axis=(1, 2))
+    low, high = points.min(axis=(0, 1)), points.max(axis=(0, 1))
     finite = np.isfinite(low) & np.isfinite(high)
     with np.errstate(invalid="ignore", over="ignore"):
         moves = finite & (high - low > 4 * EPSILON * abs(high))
@@ -59,13 +64,12 @@ def diagnose(points: Floats, labels: Sequence[str], free: Mask | None = None) ->
     if not (judged := free & moves).any():
         return Convergence(ess, r_hats, problems)
 
-    series, names = series[judged], names[judged]
-    if len({series[:, chain].tobytes() for chain in range(chains)}) < chains:
+    names = names[judged]
+    if len({sha256(chain.compress(judged, axis=1)).digest() for chain in points}) < chains:
         problems.append("Some chains are copies of each other. Give each its own seed.")
-    bulk = rank_scores(series)
-    folded = rank_scores(abs(series - np.median(series, axis=(1, 2), keepdims=True)))
-    times = np.array([autocorrelation_times(each).time for each in (bulk, folded)])
-    ratios = np.array([r_hat(bulk), r_hat(folded)])
+    broken = bool(problems)
+    pieces = [_mixing(each[judged[at]]) for at, each in series_blocks(points) if judged[at].any()]
+    times, ratios = np.concatenate(pieces, axis=-1)
     effective = chains * length / times
     ess[judged], r_hats[judged] = effective[0], np.fmax(*ratios)
 
@@ -83,7 +87,14 @@ def diagnose(points: Floats, labels: Sequence[str], free: Mask | None = None) ->
             f"Too few effective draws: as few as {int(least.min())} in "
             f"{listing(names[scarce][order], 3)}, where {FEWEST_EFFECTIVE} are needed. Draw more."
         )
-    return Convergence(ess, r_hats, problems)
+    return Convergence(ess, r_hats, problems, only_slow=bool(problems) and not broken)
+
+
+def _mixing(series: Floats) -> Floats:
+    """Return times and R-hats, each of the ranks and of the ranks of distances from the median."""
+    distances = abs(series - np.median(series, axis=(1, 2), keepdims=True))
+    ranks = rank_scores(series), rank_scores(distances)
+    return np.array([[autocorrelation_times(each).time for each in ranks], list(map(r_hat, ranks))])
 
 
 def _r_hat_limit(times: Floats, chains: int, length: int) -> Floats:
@@ -93,7 +104,7 @@ def _r_hat_limit(times: Floats, chains: int, length: int) -> Floats:
     the means of half chains is a scaled chi-square, which says by how much they may.
     """
     dof = 2 * chains - 1
-    excess = special.chdtri(dof, _CHANCE / times.size) / dof
+    excess = special.chdtri(dof, _R_HAT_FALSE_ALARMS / times.size) / dof
     limit = np.sqrt(1 + (excess * times - 1) / (length // 2))
     # Chains that disagree have long times for that very reason, which must not excuse them.
     limit[times * FEWEST_EFFECTIVE > chains * length] = 1

@@ -77,7 +77,7 @@ def check_density(
     if usable.sum() < _FEWEST_PROBES:
         reason = (
             "The problem is beyond float64: rounding alone moves the log density by "
-            f"{np.median(noise):.1g}. {rounding.RESCALE}"
+            f"{np.median(noise):.1g}. {density.rounding_remedy}"
         )
         return Check(name, "inconclusive", [reason])
 

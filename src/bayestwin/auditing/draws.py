@@ -1,6 +1,7 @@
 """The audit of any sampler's draws against an exact posterior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,27 @@ import pandas as pd
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing import rounding
 from bayestwin.auditing.autocorrelation import autocorrelation_times
-from bayestwin.auditing.battery import Clock, Kind, Tests, run_battery
+from bayestwin.auditing.battery import Kind, Tests, allow_for, allowance, decisive, run_battery
+from bayestwin.auditing.blocks import series_blocks
 from bayestwin.auditing.convergence import SHORTEST_CHAIN, Convergence, diagnose
 from bayestwin.auditing.findings import Explainer, moved_constants
+from bayestwin.auditing.mixing import Mixing
 from bayestwin.auditing.reading import Draws, Names, Transform, read_draws
+from bayestwin.auditing.references import FromSciPy, as_density
 from bayestwin.auditing.scores import normal_scores
-from bayestwin.auditing.verdicts import Audit, Check, failure
-from bayestwin.errors import InputError, listing
+from bayestwin.auditing.verdicts import Audit, Check, Divergences, Power, failure, sd_shortfall
+from bayestwin.errors import listing
 from bayestwin.posterior import Density, Posterior
 from bayestwin.settings import FALSE_ALARM_RATE, check_false_alarm_rate
 
 _NAME = "draws"
 _MOST_UNCHECKED_DIVERGENCES = 0.01
+_NOTABLE_ERROR = 1e-4  # sds
 
 
 def audit(
     draws: Any,
-    posterior: Density,
+    posterior: Any,
     *,
     false_alarm_rate: float = FALSE_ALARM_RATE,
     names: Names | None = None,
@@ -42,8 +47,10 @@ def audit(
         An ArviZ DataTree, an xarray Dataset, the path of a netCDF file, or a dict of arrays of
         shape (chain, draw, ...), without warm-up. Other variables are ignored.
     posterior
-        A fitted estimator's ``posterior_``. If it has no exact marginals, as for the lasso, only
-        convergence can be judged.
+        A fitted estimator, its ``posterior_``, or the result of `bayestwin.twin`. Or a dict of
+        SciPy distributions by name, each univariate, ``multivariate_normal``, ``multivariate_t``
+        or ``dirichlet``; several are taken as marginals, and their dependence is not tested. One
+        such distribution needs no name if ``draws`` is one array or variable.
     false_alarm_rate
         The greatest probability that right draws fail, for the audit as a whole.
     names
@@ -56,9 +63,9 @@ def audit(
     Returns
     -------
     Audit
-        Its verdict is ``"fail"`` if converged draws are wrong, and ``"inconclusive"`` if they are
-        too few, unconverged, NaN or beyond floating point. A ``"pass"`` says how small an error
-        would have been caught.
+        Its verdict is ``"fail"`` if the draws are wrong, and ``"inconclusive"`` if they are too
+        few or unconverged to tell, NaN or beyond floating point. A ``"pass"`` says how small an
+        error would have been caught, and ``unchecked`` what could not be tested.
 
     Raises
     ------
@@ -75,85 +82,102 @@ def audit(
     >>> bt.audit(draws | {"variance": 1.2 * draws["variance"]}, posterior).verdict
     'fail'
     """
-    if not isinstance(posterior, Density):
-        raise InputError(
-            f"posterior must be a fitted estimator's posterior_, not {type(posterior).__name__}"
-        )
+    posterior = as_density(posterior)
     check_false_alarm_rate(false_alarm_rate)
-    read = read_draws(draws, posterior.layout, names or {}, transforms or {})
+    unlabelled = isinstance(posterior, FromSciPy)
+    read = read_draws(draws, posterior.layout, names or {}, transforms or {}, unlabelled=unlabelled)
     free = posterior.spread() > 0
     convergence = diagnose(read.points, posterior.layout.labels, free)
+    power = divergences = None
     if isinstance(posterior, Posterior):
         check, tests = _against_exact(read, posterior, free, convergence, false_alarm_rate)
+        if tests:
+            power = Power(
+                mean=tests["centre"].detectable(),
+                variance=tests["spread"].detectable(),
+                allowance=allowance(posterior.error),
+                length=read.points.shape[1],
+            )
     else:
         check, tests = _convergence_only(read, convergence), {}
-    return Audit((check,), _table(read.points, posterior, convergence, tests))
-
-
-def _divergences(draws: Draws) -> list[str]:
-    count = draws.points[..., 0].size
-    return [f"{draws.divergences} of {count} transitions diverged."] if draws.divergences else []
+    if read.divergences:
+        divergences = Divergences(
+            count=read.divergences,
+            transitions=read.points[..., 0].size,
+            harmful={"fail": True, "pass": False}.get(check.verdict),
+        )
+        check = replace(check, reasons=[*check.reasons, str(divergences)])
+    return Audit((check,), _table(read.points, posterior, convergence, tests), divergences, power)
 
 
 def _convergence_only(draws: Draws, convergence: Convergence) -> Check:
     note = "This model has no exact answer to compare draws with, so only convergence was judged."
-    reasons = [*convergence.problems, *_divergences(draws), note]
     diverged = draws.divergences > _MOST_UNCHECKED_DIVERGENCES * draws.points[..., 0].size
     if convergence.problems or diverged:
-        return Check(_NAME, "inconclusive", reasons)
-    return Check(_NAME, "skipped", [*reasons, "The chains have converged."])
+        return Check(_NAME, "inconclusive", [*convergence.problems, note])
+    return Check(_NAME, "skipped", [note, "The chains have converged."])
 
 
 def _against_exact(
     draws: Draws, posterior: Posterior, free: Mask, convergence: Convergence, rate: float
 ) -> tuple[Check, dict[Kind, Tests]]:
+    """Return the check, and the tests if their limits can be trusted."""
     points, labels = draws.points, np.array(posterior.layout.labels, dtype=object)
-    notes = _divergences(draws)
+    problems = convergence.problems
     if points.shape[1] < SHORTEST_CHAIN or not np.isfinite(points).all():
-        return Check(_NAME, "inconclusive", [*convergence.problems, *notes]), {}
+        return Check(_NAME, "inconclusive", problems), {}
     findings = moved_constants(points, posterior, ~free)
     if not free.any():
         nothing = Check(_NAME, "skipped", ["Every parameter is constant."])
         return failure(_NAME, findings) if findings else nothing, {}
 
     scores = normal_scores(draws, posterior, free)
-    clock = Clock(draws)
-    tests = run_battery(scores, clock, rate)
     grain = np.finfo(draws.precision).eps * abs(np.nan_to_num(posterior.marginals.mean()))
     blurred = free & (grain > rounding.COARSEST * posterior.spread())
     blurred[scores.blurred] = True
     if blurred.any():
         reason = (
             f"The problem is beyond {draws.precision.__name__}: it cannot resolve the posterior "
-            f"of {listing(labels[blurred], 3)}. {rounding.RESCALE}"
+            f"of {listing(labels[blurred], 3)}. {posterior.rounding_remedy}"
         )
-        return Check(_NAME, "inconclusive", [reason, *convergence.problems, *notes]), tests
-    if convergence.problems:
-        # Standard errors mean nothing yet, so neither a pass nor a failure would have a known rate.
-        return Check(_NAME, "inconclusive", [*convergence.problems, *notes]), tests
+        return Check(_NAME, "inconclusive", [reason, *problems]), {}
+    if problems and not convergence.only_slow:
+        return Check(_NAME, "inconclusive", problems), {}
 
-    if scores.left_out.size:
-        notes.append(
-            f"The dependence of {listing(labels[scores.left_out], 3)} on the rest was not tested: "
-            "even exact draws round onto the boundary there."
-        )
-    if findings := [*findings, *Explainer(tests, scores, points, posterior).findings()]:
-        return failure(_NAME, findings, notes), tests
+    tests = run_battery(points, scores, Mixing(draws), rate)
+    tests = allow_for(posterior.error, decisive(tests) if problems else tests)
+    findings += Explainer(tests, scores, points, posterior).findings()
+    if problems:
+        # Such chains never pass, but they may miss by more than their slowness explains.
+        undecided = Check(_NAME, "inconclusive", problems)
+        return failure(_NAME, findings, problems) if findings else undecided, tests
+
+    unscored = posterior.unscored() if free.sum() > 1 else np.arange(0)
+    notes = [
+        f"The dependence of {listing(labels[which], 3)} on the rest was not tested: {why}."
+        for which, why in [
+            (scores.left_out, "even exact draws round onto the boundary there"),
+            (unscored, "the reference gives only their marginals"),
+        ]
+        if which.size
+    ]
+    if posterior.error >= _NOTABLE_ERROR:
+        notes.append(f"The reference's own error, {posterior.error:.1g} sd, was allowed for.")
     agreement = (
-        f"{clock.count} draws agree with the exact posterior, at a false-alarm rate of "
+        f"{points[..., 0].size} draws agree with the exact posterior, at a false-alarm rate of "
         f"{100 * rate:.3g}%."
     )
-    return Check(_NAME, "pass", [agreement, _resolution(tests), *notes]), tests
+    check = Check(_NAME, "pass", [agreement, _resolution(tests), *notes])
+    if findings:
+        check = failure(_NAME, findings, notes)
+    return replace(check, left_out=list(labels[np.union1d(scores.left_out, unscored)])), tests
 
 
 def _resolution(tests: Mapping[Kind, Tests]) -> str:
-    def sd_error(kind: Kind) -> float:
-        return 1 - float(np.sqrt(max(1 - tests[kind].detectable(), 0)))
-
     errors = [f"any one mean off by {tests['centre'].detectable():.2g} sd"]
-    errors.append(f"any one sd off by {sd_error('spread'):.1%}")
+    errors.append(f"any one sd off by {sd_shortfall(tests['spread'].detectable()):.1%}")
     if "overall spread" in tests:
-        errors.append(f"all sds off by {sd_error('overall spread'):.1%}")
+        errors.append(f"all sds off by {sd_shortfall(tests['overall spread'].detectable()):.1%}")
     return f"Nineteen times in twenty they would have shown {', or '.join(errors)}."
 
 
@@ -161,16 +185,17 @@ def _table(
     points: Floats, posterior: Density, convergence: Convergence, tests: Mapping[Kind, Tests]
 ) -> pd.DataFrame:
     size = posterior.layout.size
-    exact_mean, exact_sd, mcse, discrepancy = np.full((4, size), np.nan)
+    exact_mean, exact_sd, mean, sd, mcse, discrepancy = np.full((6, size), np.nan)
+    count = points[..., 0].size
     with np.errstate(all="ignore"):
         # Sums of values far from zero would lose the digits that are being compared.
         origin = np.nan_to_num(points[0, 0], posinf=0, neginf=0)
-        series = np.ascontiguousarray(np.moveaxis(points - origin, -1, 0))
-        count = series[0].size
-        mean = series.mean(axis=(1, 2))
-        sd = series.std(axis=(1, 2)) * np.sqrt(np.divide(count, count - 1))
-        if points.shape[1] >= SHORTEST_CHAIN:
-            mcse = sd * np.sqrt(autocorrelation_times(series).time / count)
+        for at, values in series_blocks(points):
+            series = values - origin[at, None, None]
+            mean[at] = series.mean(axis=(1, 2))
+            sd[at] = series.std(axis=(1, 2)) * np.sqrt(np.divide(count, count - 1))
+            if points.shape[1] >= SHORTEST_CHAIN:
+                mcse[at] = sd[at] * np.sqrt(autocorrelation_times(series).time / count)
 
     notes = []
     if isinstance(posterior, Posterior):

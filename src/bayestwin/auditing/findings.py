@@ -8,7 +8,8 @@ from scipy import special
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing.battery import TAILS, Kind, Tests
 from bayestwin.auditing.scores import IMPOSSIBLE, Scores
-from bayestwin.auditing.verdicts import Finding
+from bayestwin.auditing.verdicts import Finding, Region
+from bayestwin.errors import Message, Option
 from bayestwin.posterior import Posterior
 
 _ALL = "all parameters"
@@ -23,7 +24,13 @@ _UNCOUPLED = (
     "a mean-field approximation, variables shuffled or thinned separately, or a Gibbs step that "
     "reads stale values"
 )
-_OTHER_SCALE = "another variable or scale under this name; see names= and transforms="
+_UNREACHED = "a region that the sampler cannot enter, such as a funnel, a bound, or a mode missed"
+_OTHER_SCALE = Message(
+    "another variable or scale under this name; see ",
+    Option("names"),
+    " and ",
+    Option("transforms"),
+)
 _MISTAKEN_SCALES: dict[str, Callable[[Floats], Floats]] = {
     "its square root, an sd for a variance": np.square,
     "its reciprocal, a precision for a variance": np.reciprocal,
@@ -38,7 +45,7 @@ class Explainer:
         self, tests: dict[Kind, Tests], scores: Scores, points: Floats, posterior: Posterior
     ) -> None:
         self._tests, self._scores, self._points, self._posterior = tests, scores, points, posterior
-        self._labels = posterior.layout.labels
+        self._labels, self._spread = posterior.layout.labels, posterior.spread()
         self._marginal = dict(zip(scores.marginal_of.tolist(), scores.marginal, strict=True))
 
     def findings(self) -> list[Finding]:
@@ -46,7 +53,11 @@ class Explainer:
         centres = list(self._centres())
         # Far from the posterior, scores no longer measure the draws' spread.
         astray = {finding.parameter for finding in centres if abs(finding.size) > _ASTRAY}
-        direct = [*centres, *(each for each in self._spreads() if each.parameter not in astray)]
+        regions, spreads = (
+            [each for each in found if each.parameter not in astray]
+            for found in (self._regions(), self._spreads())
+        )
+        direct = [*centres, *spreads, *regions]
         explained = {finding.parameter for finding in direct}
         for finding in [*self._outliers(), *self._tails()]:
             if finding.parameter not in explained:
@@ -93,12 +104,49 @@ class Explainer:
         with np.errstate(all="ignore"):
             for scale, undo in _MISTAKEN_SCALES.items():
                 if fits(np.nan_to_num(undo(quartiles)))[component]:
-                    return f"these are draws of {scale}; convert them with transforms="
+                    return Message(
+                        f"these are draws of {scale}; convert them with ", Option("transforms")
+                    )
             span = next(span for span in layout.slices.values() if component < span.stop)
             siblings = span.start + np.flatnonzero(fits(quartiles)[span])
         if siblings.size:
             return f"swapped labels, for these draws fit {self._labels[siblings[0]]}"
         return usual
+
+    def _region(self, component: int, edge: float, *, above: bool) -> tuple[Region, str]:
+        """Return the region beyond a value, and how the draws neglect it in words."""
+        marginal, values = self._posterior.marginals.take([component]), self._points[..., component]
+        if above:
+            ends, share, found = (edge, np.inf), marginal.sf([edge]), (values > edge).mean()
+        else:
+            share = marginal.cdf([np.nextafter(edge, -np.inf)])
+            ends, found = (-np.inf, edge), (values < edge).mean()
+        region = Region(
+            lower=ends[0], upper=ends[1], posterior_share=share.item(), draws_share=float(found)
+        )
+        # Enough digits to tell the edge from its neighbours a hundredth of an sd away.
+        digits = 3 + int(np.log10(max(abs(edge) / self._spread[component], 1)))
+        return region, (
+            f"{f'{found:.2%} of the draws lie' if found else 'no draw lies'} "
+            f"{'above' if above else 'below'} {edge:.{digits}g}, where "
+            f"{region.posterior_share:.1%} of the posterior is"
+        )
+
+    def _regions(self) -> Iterator[Finding]:
+        for component, above, _ in self._failed("region"):
+            extreme = np.max if above else np.min
+            edge = float(extreme(self._points[..., component]))
+            region, words = self._region(component, edge, above=bool(above))
+            reach = extreme(self._marginal[component])
+            expected = -special.ndtri(1 / self._marginal[component].size)
+            yield Finding(
+                parameter=self._labels[component],
+                property="tail",
+                size=float(reach - (expected if above else -expected)),
+                detail=words,
+                cause=_UNREACHED,
+                region=region,
+            )
 
     def _spreads(self) -> Iterator[Finding]:
         for component, _, excess in self._failed("spread"):
@@ -121,13 +169,19 @@ class Explainer:
             level = TAILS[tail]
             shift = float(np.quantile(self._marginal[component], level) - special.ndtri(level))
             light = (shift > 0) == (level < 0.5)
+            detail = (
+                f"the {'lower' if level < 0.5 else 'upper'} tail is too "
+                f"{'light' if light else 'heavy'}: the {level:.1%} point is {shift:+.2g} sd off"
+            )
+            edge = self._posterior.marginals.take([component]).quantile(level).item()
+            region, words = self._region(component, edge, above=level > 0.5)
             yield Finding(
                 parameter=self._labels[component],
                 property="tail",
                 size=shift,
-                detail=f"the {'lower' if level < 0.5 else 'upper'} tail is too "
-                f"{'light' if light else 'heavy'}: the {level:.1%} point is {shift:+.2g} sd off",
-                cause="a region that the sampler cannot enter, a bound, or a small mode missed"
+                detail=f"{detail}, and {words}" if light else detail,
+                region=region if light else None,
+                cause=_UNREACHED
                 if light
                 else "a sampler that sticks in the tail, or another family of prior or likelihood",
             )
@@ -204,7 +258,8 @@ def moved_constants(points: Floats, posterior: Posterior, fixed: Mask) -> list[F
     if not fixed.any():
         return []
     values = posterior.marginals.mean()
-    moved = fixed & ~np.isclose(points, values, rtol=1e-6, atol=1e-12).all(axis=(0, 1))
+    moved = fixed.copy()
+    moved[fixed] = ~np.isclose(points[..., fixed], values[fixed], 1e-6, 1e-12).all(axis=(0, 1))
     return [
         Finding(
             parameter=posterior.layout.labels[at],

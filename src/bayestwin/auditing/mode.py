@@ -1,17 +1,73 @@
 """The check of an optimiser's result against the exact joint mode."""
 
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
 import numpy as np
 
 from bayestwin.auditing import rounding
-from bayestwin.auditing.verdicts import Check, Finding, failure
-from bayestwin.errors import InputError, listing
+from bayestwin.auditing.reading import Names, Transform, read_draws
+from bayestwin.auditing.references import as_density
+from bayestwin.auditing.verdicts import Audit, Check, Finding, failure
+from bayestwin.errors import InputError, Option, listing
 from bayestwin.posterior import Density, Points
 
 _TOLERANCE = 1e-3  # posterior sds
 
 
-def check_mode(found: Points, density: Density) -> Check:
-    """Check that a point lies within 0.001 posterior sds of the exact joint mode.
+def audit_map(
+    found: Any,
+    posterior: Any,
+    *,
+    tolerance: float = _TOLERANCE,
+    names: Names | None = None,
+    transforms: Mapping[str, Transform] | None = None,
+) -> Audit:
+    """Test whether an optimiser found the joint mode, whatever it said of its own success.
+
+    Parameters
+    ----------
+    found
+        The result of ``pm.find_MAP``, as a DataTree or a dict; or any values by name.
+    posterior
+        A fitted estimator, its ``posterior_``, or the result of `bayestwin.twin`.
+    tolerance
+        How far each component may lie from the exact mode, in posterior sds.
+    names, transforms
+        As for `audit`. A mode depends on the variables in which the density is written, and
+        ``transforms`` converts only the values: `audit_model` converts the density too.
+
+    Returns
+    -------
+    Audit
+        Its verdict is ``"inconclusive"`` where there is no joint mode, as in a centred
+        hierarchical model.
+
+    Examples
+    --------
+    >>> import bayestwin as bt
+    >>> fit = bt.BayesianGaussian("reference").fit([4.0, 5.0, 6.0])
+    >>> audit_map({"location": 5.0, "variance": 0.4}, fit).verdict
+    'pass'
+    """
+    density = as_density(posterior)
+    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < np.inf):
+        raise InputError(Option("tolerance"), f" must be a number above 0, not {tolerance!r}")
+    if not isinstance(found, Mapping | str | os.PathLike):
+        found = density.layout.unflatten(density.layout.flatten(found))
+    if isinstance(found, dict) and "posterior" not in found:
+        found = {name: np.asarray(value)[None, None] for name, value in found.items()}
+    points = read_draws(found, density.layout, names or {}, transforms or {}).points
+    if points[..., 0].size != 1:
+        raise InputError(f"a MAP is one point, not {points[..., 0].size}; for draws, use audit")
+    return Audit([check_mode(points[0, 0], density, tolerance=tolerance)])
+
+
+def check_mode(found: Points, density: Density, *, tolerance: float = _TOLERANCE) -> Check:
+    """Check that a point lies within ``tolerance`` posterior sds of the exact joint mode.
 
     What the optimiser said of its own success plays no part. Components that have no unique mode,
     or that cannot vary, are left out.
@@ -29,6 +85,7 @@ def check_mode(found: Points, density: Density) -> Check:
         for which, why in [(modeless, "having no unique mode"), (fixed, "being constant")]
         if which.any()
     ]
+    left_out = list(labels[modeless & ~fixed])
     kept = ~(modeless | fixed)
     if not kept.any():
         return Check("mode", "skipped", ["There is no exact mode to compare with.", *notes])
@@ -40,17 +97,17 @@ def check_mode(found: Points, density: Density) -> Check:
     errors = (point - mode) / spread
     worst = abs(errors).max()
     grain = float((np.spacing(abs(mode)) / spread).max())
-    if worst > _TOLERANCE:
+    if worst > tolerance:
         grain = max(grain, _blur(density))
-    if max(worst, _TOLERANCE) < 4 * grain:
+    if max(worst, tolerance) < 4 * grain:
         reason = (
             f"The problem is beyond float64: rounding alone moves the mode by {grain:.1g} sd. "
-            + rounding.RESCALE
+            + density.rounding_remedy
         )
         return Check("mode", "inconclusive", [reason, *notes])
-    if worst <= _TOLERANCE:
-        reason = f"The MAP is within {worst:.1g} sd of the exact mode ({_TOLERANCE:g} is allowed)."
-        return Check("mode", "pass", [reason, *notes])
+    if worst <= tolerance:
+        reason = f"The MAP is within {worst:.1g} sd of the exact mode ({tolerance:g} is allowed)."
+        return Check("mode", "pass", [reason, *notes], left_out=left_out)
     findings = [
         Finding(
             parameter=labels[at],
@@ -62,9 +119,9 @@ def check_mode(found: Points, density: Density) -> Check:
             "variables (an sd or a log variance has another mode than a variance)",
         )
         for at in np.argsort(-abs(errors))
-        if abs(errors[at]) > _TOLERANCE
+        if abs(errors[at]) > tolerance
     ]
-    return failure("mode", findings, notes)
+    return replace(failure("mode", findings, notes), left_out=left_out)
 
 
 def _blur(density: Density) -> float:

@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin._support.typing import Floats
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.auditing.references import UNNAMED
+from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.layout import Layout, Parameter
 
 type Names = Mapping[str, str | list[str]]
 type Transform = Callable[[Floats], ArrayLike]
 
 _MOST_CHAINS_OF_FEW_DRAWS = 16
+_USUAL_SD = ("sigma", "sd", "scale")
+_USUAL_NAMES = {"intercept": ("alpha",), "coef": ("beta",), "location": ("mu", "mean")}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,12 +46,27 @@ class Draws:
 
 
 def read_draws(
-    source: Any, layout: Layout, names: Names, transforms: Mapping[str, Transform]
+    source: Any,
+    layout: Layout,
+    names: Names,
+    transforms: Mapping[str, Transform],
+    *,
+    unlabelled: bool = False,
 ) -> Draws:
-    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
+    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...).
+
+    An ``unlabelled`` layout only numbers its components, so any labels match by position.
+    """
     for argument, mapping in [("names", names), ("transforms", transforms)]:
         check_keys(argument, mapping, layout)
+    nameless = unlabelled and list(layout.slices) == [UNNAMED] and not names
+    if nameless and not isinstance(source, Mapping | str | os.PathLike):
+        source = {UNNAMED: source}
     variables, statistics = _groups(source)
+    if nameless and len(variables) == 1:
+        names = {UNNAMED: next(iter(variables))}
+    if absent := [n for n in layout.slices if n not in names and n not in variables]:
+        raise _missing(absent, layout, variables)
     values = {}
     single = False
     for parameter in layout.parameters:
@@ -57,6 +75,8 @@ def read_draws(
             name, variable = parameter.name, _stacked(variables, name, parameter)
         else:
             variable = _variable(variables, name, parameter)
+        if unlabelled and hasattr(variable, "dims"):
+            variable = variable.drop_vars(list(variable.coords))
         single |= getattr(variable, "dtype", None) == np.float32
         values[parameter.name] = _values(variable, name, parameter, transforms.get(parameter.name))
     _check_lengths(values)
@@ -71,7 +91,7 @@ def read_draws(
 
 def _variable(variables: Mapping[Any, Any], name: str, parameter: Parameter) -> Any:
     if name not in variables:
-        raise _missing(parameter.name, name, [str(each) for each in variables])
+        raise InputError(f"the draws have no variable {quote(name)}, only {_present(variables)}")
     return _in_order(variables[name], name, parameter)
 
 
@@ -99,8 +119,9 @@ def check_keys(argument: str, mapping: object, layout: Layout) -> None:
         if key not in layout.slices:
             if isinstance(value, str) and value in layout.slices:
                 raise InputError(
-                    f"{argument} maps the posterior's names to yours: write "
-                    f"{argument}={{{value!r}: {key!r}}}"
+                    Option(argument),
+                    " maps the posterior's names to yours: write ",
+                    Option(argument, {value: key}),
                 )
             if key in layout.labels:
                 whole = key.partition("[")[0]
@@ -147,12 +168,37 @@ def _load(path: Path) -> Any:
         ) from error
 
 
-def _missing(ours: str, theirs: str, present: list[str]) -> InputError:
-    guess = next(iter(get_close_matches(theirs, present, n=1)), "your name")
+def _transforms(parameters: list[str], word: str, python: str) -> Option:
+    entries = ", ".join(f"{name!r}: {python}" for name in parameters)
+    return Option("transforms", dict.fromkeys(parameters, word), f"{{{entries}}}")
+
+
+def _present(variables: Mapping[Any, Any]) -> str:
+    return listing(variables, 20) or "none at all"
+
+
+def _missing(absent: list[str], layout: Layout, variables: Mapping[Any, Any]) -> InputError:
+    """Return the error for parameters that the draws call something else, with a guess at each."""
+    present = {str(name).casefold(): str(name) for name in variables}
+    names: dict[str, Any] = {}
+    squared = []
+    for parameter in (each for each in layout.parameters if each.name in absent):
+        ours, labels = parameter.name, next(iter(parameter.coords.values()), ())
+        sds = [name for name in _USUAL_SD if name in present and ours.endswith("variance")]
+        usual = [name for name in _USUAL_NAMES.get(ours, ()) if name in present]
+        guesses = [*get_close_matches(ours.casefold(), present, n=1), *usual, *sds]
+        if len(parameter.coords) == 1 and all(label in variables for label in labels):
+            names[ours] = list(labels)  # Bambi has a variable for each column
+        else:
+            names[ours] = present[guesses[0]] if guesses else "your name"
+        if guesses and guesses[0] in sds:
+            squared.append(ours)
+    squaring = _transforms(squared, "square", "numpy.square")
     return InputError(
-        f"the draws have no variable {theirs!r}, only {listing(present, 20) or 'none at all'}; say "
-        f"which it is with names={{{ours!r}: {guess!r}}}, and if it is on another scale (an sd for "
-        f"a variance) add transforms={{{ours!r}: numpy.square}} or the like"
+        f"the draws have no variable {listing(absent)}, only {_present(variables)}; say which is "
+        "which with ",
+        Option("names", names),
+        *([" and, to turn an sd into a variance, ", squaring] if squared else []),
     )
 
 
@@ -173,14 +219,14 @@ def _in_order(variable: Any, name: str, parameter: Parameter) -> Any:
 
 def _values(variable: Any, name: str, parameter: Parameter, transform: Transform | None) -> Floats:
     try:
-        values = np.array(variable, dtype=float)
+        values = np.asarray(variable, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name!r} must be an array of numbers, with equally many draws in each chain"
         ) from error
     stored_shape = values.shape
     if transform is not None:
-        values = np.asarray(transform(values), dtype=float)
+        values = np.asarray(transform(values.copy()), dtype=float)
     if (
         hasattr(variable, "dims")
         and values.shape == stored_shape
@@ -191,9 +237,10 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
                 _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
     if values.ndim < 2 or values.shape[2:] != parameter.shape:
         expected = ", ".join(["chain", "draw", *map(str, parameter.shape)])
-        hint = "; for one chain, add an axis with [None]" * (values.shape[1:] == parameter.shape)
+        one_chain = values.shape[1:] == parameter.shape
+        hint = "; for one chain, add an axis with [None]" if one_chain else ""
         raise InputError(
-            f"{name!r} has shape {values.shape}{' once transformed' * (transform is not None)}, "
+            f"{name!r} has shape {values.shape}{' once transformed' if transform else ''}, "
             f"but {parameter.name} needs ({expected}){hint}"
         )
     if parameter.symmetric:
@@ -201,9 +248,9 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
         with np.errstate(invalid="ignore"):
             lopsided = abs(values - values.mT) > 1e-5 * scale[..., None] * scale[..., None, :]
         if lopsided.any():
+            product = _transforms([parameter.name], "cholesky", "lambda L: L @ L.mT")
             raise InputError(
-                f"{name!r} is not symmetric; if it is a Cholesky factor, add "
-                f"transforms={{{parameter.name!r}: lambda L: L @ L.mT}}"
+                f"{name!r} is not symmetric; if it is a Cholesky factor, add ", product
             )
     return values
 

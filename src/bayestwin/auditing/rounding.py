@@ -8,7 +8,6 @@ from bayestwin._support.typing import Floats, Mask
 
 EPSILON = float(np.finfo(float).eps)
 COARSEST = 0.05  # rounding of this many sds could hide a real mistake, or pass for one
-RESCALE = "Centre or rescale the data; if the fit is all but exact, there is no noise to estimate."
 
 
 def whole(points: Floats) -> Mask:

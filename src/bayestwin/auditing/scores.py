@@ -8,6 +8,7 @@ from scipy import special
 
 from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.auditing import rounding
+from bayestwin.auditing.blocks import blocks
 from bayestwin.auditing.reading import Draws
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
@@ -48,20 +49,30 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
     rng = np.random.default_rng(0)  # the same draws must always get the same verdict
     points, precision = draws.points, np.finfo(draws.precision)
     marginal_of, joint_of = np.flatnonzero(free), posterior.scored()
-    atoms = _Atoms(points, posterior.spread(), precision)
+    spread, marginals = posterior.spread(), posterior.marginals
+    rows = points.reshape(-1, points.shape[-1])
+    # Scores are of order 1, so single precision is ample, and halves the memory.
+    marginal = np.empty((len(marginal_of), len(rows)), np.float32)
+    joint = np.empty((len(joint_of), len(rows)), np.float32)
+    usable = free[joint_of]
+    saturated, undefined, left_out = np.zeros((3, len(joint_of)), bool)
+    at_zero = False
     with np.errstate(all="ignore"):
-        marginal = _marginal_scores(points, atoms, posterior.marginals, rng)
-        joint = _joint_scores(points, posterior)
-        usable = free[joint_of]
-        left_out = np.zeros_like(usable)
-        at_zero = (atoms.found & (atoms.nearest == 0) & free).any()
-        if at_zero or (usable & _saturated(joint)).any():
-            exact = posterior.sample(points.shape[:2], rng)
-            rounded = _Atoms(exact, posterior.spread(), precision)
+        for block in blocks(*rows.shape):
+            atoms = _Atoms(rows[block], spread, precision)
+            at_zero |= bool((atoms.found & (atoms.nearest == 0) & free).any())
+            scores = _marginal_scores(rows[block], atoms, marginals, rng)
+            marginal[:, block] = _bounded(scores[:, free]).T
+            scores = _joint_scores(rows[block], posterior)
+            saturated |= usable & _saturated(scores)
+            undefined |= usable & np.isnan(scores).any(axis=0)
+            joint[:, block] = _bounded(scores).T
+        for block in blocks(*rows.shape) if at_zero or saturated.any() else ():
+            exact = posterior.sample(len(rows[block]), rng)
+            rounded = _Atoms(exact, spread, precision)
             exact = np.where(rounded.found, rounded.nearest, exact)
-            left_out = usable & _saturated(_joint_scores(exact, posterior))
+            left_out |= usable & _saturated(_joint_scores(exact, posterior))
         # At zero, 0/0 is bad luck. Elsewhere a score is undefined only outside the support.
-        undefined = usable & np.isnan(joint).any(axis=(0, 1))
         left_out |= undefined & at_zero
         usable &= ~(left_out | undefined)
         blur = rounding.sensitivity(
@@ -71,9 +82,9 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
             float(precision.eps),
         )
     return Scores(
-        marginal=_as_series(marginal[..., free]),
+        marginal=marginal.reshape(-1, *points.shape[:2]),
         marginal_of=marginal_of,
-        joint=_as_series(joint[..., usable]),
+        joint=(joint if usable.all() else joint[usable]).reshape(-1, *points.shape[:2]),
         joint_of=joint_of[usable],
         left_out=joint_of[left_out],
         blurred=joint_of[usable & (np.median(blur, axis=0) > rounding.COARSEST)],
@@ -97,13 +108,12 @@ class _Atoms:
         self.found = abs(points - self.nearest) <= self.width
 
 
-def _as_series(scores: Floats) -> Floats:
-    finite = np.clip(np.nan_to_num(scores, nan=IMPOSSIBLE), -IMPOSSIBLE, IMPOSSIBLE)
-    return np.ascontiguousarray(np.moveaxis(finite, -1, 0))
+def _bounded(scores: Floats) -> Floats:
+    return np.clip(np.nan_to_num(scores, nan=IMPOSSIBLE), -IMPOSSIBLE, IMPOSSIBLE)
 
 
 def _saturated(scores: Floats) -> Mask:
-    return ~(abs(scores) < _SATURATED).all(axis=(0, 1))
+    return ~(abs(scores) < _SATURATED).all(axis=0)
 
 
 def _joint_scores(points: Floats, posterior: Posterior) -> Floats:
@@ -118,7 +128,7 @@ def _marginal_scores(
 ) -> Floats:
     """Return normal scores, spreading each atom's probability evenly over its range of scores."""
     scores = marginals.normal_scores(points)
-    if (columns := np.flatnonzero(atoms.found.any(axis=(0, 1)))).size:
+    if (columns := np.flatnonzero(atoms.found.any(axis=0))).size:
         some = marginals.take(columns)
         at, width = atoms.nearest[..., columns], atoms.width[..., columns]
         share = rng.random(at.shape)

@@ -14,11 +14,11 @@ from scipy.optimize import elementwise
 from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.auditing import Audit, check_density, check_mode
 from bayestwin.auditing.reading import check_keys
+from bayestwin.auditing.references import as_density
 from bayestwin.errors import InputError, listing
 from bayestwin.inference.engine import Engine
 from bayestwin.inference.isolation import isolated
 from bayestwin.layout import Layout
-from bayestwin.posterior import Density
 from bayestwin.target import Target
 
 _ALIAS = "audited {}"
@@ -26,7 +26,7 @@ _ALIAS = "audited {}"
 
 def audit_model(
     model: pm.Model,
-    posterior: Density,
+    posterior: Any,
     *,
     names: Mapping[str, str] | None = None,
     transforms: Mapping[str, Callable[[Any], Any]] | None = None,
@@ -40,7 +40,7 @@ def audit_model(
         Its free variables must be the posterior's parameters, though they may be split into
         several variables that a ``pm.Deterministic`` stacks or concatenates. It is left unchanged.
     posterior
-        A fitted estimator's ``posterior_``.
+        A fitted estimator, or any other reference that `audit` takes.
     names
         The model's name for each parameter that it calls something else.
     transforms
@@ -50,8 +50,7 @@ def audit_model(
     """
     if not isinstance(model, pm.Model):
         raise InputError(f"audit_model takes a pymc.Model first, not a {type(model).__name__}")
-    if not isinstance(posterior, Density):
-        raise InputError("audit_model takes a fitted estimator's posterior_ second")
+    posterior = as_density(posterior)
     layout, names, transforms = posterior.layout, names or {}, transforms or {}
     check_keys("names", names, layout)
     check_keys("transforms", transforms, layout)
@@ -67,7 +66,7 @@ def audit_model(
     with isolated():
         start = _initial_values(model)
         model = _copy(model)
-        places = _places(model, theirs, start, layout)
+        positions = _positions(model, theirs, start, layout)
     with model:
         for ours, name in theirs.items():
             value = variable = model[name]
@@ -84,7 +83,7 @@ def audit_model(
             if ours in transforms:
                 positive = isinstance(model.rvs_to_transforms.get(model[name]), LogTransform)
                 value = _invert(transforms[ours], value, ours, positive=positive)
-            flat[places[ours]] = value
+            flat[positions[ours]] = value
         return _shaped_like(start, flat)
 
     renamed = [type(p)(_ALIAS.format(p.name), p.coords, p.symmetric) for p in layout.parameters]
@@ -125,14 +124,14 @@ def _shaped_like(values: dict[str, Floats], flat: Floats) -> dict[str, Floats]:
     return {name: p.reshape(values[name].shape) for name, p in zip(values, pieces, strict=True)}
 
 
-def _places(
+def _positions(
     model: pm.Model, theirs: dict[str, str], start: dict[str, Floats], layout: Layout
 ) -> dict[str, Integers]:
     """Find each parameter's entries among the free ones, by giving each free entry a marker."""
     markers = np.sort(np.random.default_rng(0).random(sum(each.size for each in start.values())))
     marked = {model[name]: value for name, value in _shaped_like(start, markers).items()}
     found = _evaluate([model[name] for name in theirs.values()], marked)
-    places: dict[str, Integers] = {}
+    positions: dict[str, Integers] = {}
     for parameter, name, value in zip(layout.parameters, theirs.values(), found, strict=True):
         if value.shape != parameter.shape:
             raise InputError(
@@ -143,12 +142,12 @@ def _places(
                 f"{name!r} is computed from the free variables {listing(start)}; name the free one "
                 f"in names, and give the formula as transforms={{{parameter.name!r}: function}}"
             )
-        places[parameter.name] = np.searchsorted(markers, value)
+        positions[parameter.name] = np.searchsorted(markers, value)
     used = np.zeros(len(markers))
-    used[np.concatenate([place.ravel() for place in places.values()])] = 1
+    used[np.concatenate([each.ravel() for each in positions.values()])] = 1
     if spare := [name for name, part in _shaped_like(start, used).items() if not part.all()]:
         raise InputError(f"the posterior has no counterpart of the free {listing(spare)}")
-    return places
+    return positions
 
 
 def _invert(function: Callable[[Any], Any], wanted: Floats, name: str, *, positive: bool) -> Floats:
