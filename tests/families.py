@@ -159,6 +159,12 @@ FAMILIES = {
         ),
         correlated_columns,
     ),
+    "regression-natural": Family(
+        lambda: bt.BayesianLinearRegression(
+            bt.priors.NormalCoefficients(coef_mean={"x1": -1.1}, coef_sd={"x1": 0.3})
+        ),
+        correlated_columns,
+    ),
     "regression-known-variance": Family(
         lambda: bt.BayesianLinearRegression(
             bt.priors.RegressionKnownVariance(**COEF_PRIOR, noise_variance=2.7), fit_intercept=False

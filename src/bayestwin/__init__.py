@@ -22,6 +22,7 @@ _HOMES = {
     "audit_map": "auditing",
     "audit_model": "comparison.own_model",
     "compare": "comparison.twins",
+    "compare_models": "interface.model_choice",
     "decide": "decision.loss",
     "difference": "interface.contrasts",
     "load": "storage.archive",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from bayestwin.interface.contrasts import Contrast as Contrast
     from bayestwin.interface.contrasts import difference as difference
     from bayestwin.interface.contrasts import ratio as ratio
+    from bayestwin.interface.model_choice import compare_models as compare_models
     from bayestwin.interface.registry import register as register
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save

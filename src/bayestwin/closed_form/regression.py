@@ -6,6 +6,7 @@ into a least-squares problem, whose residual sum of squares updates the noise va
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -23,7 +24,7 @@ from bayestwin.sufficient_statistics.moments import Moments
 
 type GaussianPrior = RegressionNormalInverseGamma | RegressionKnownVariance
 
-_FLAT_INTERCEPT = "The intercept's prior is flat, so there is no evidence; set intercept_variance."
+FLAT_INTERCEPT = "The intercept's prior is flat, so there is no evidence; set intercept_variance."
 _AUTO = Option("prior", "auto")
 _EXACT_FIT = Message(
     "The fit is exact, so an improper prior gives no posterior. The coefficients are those of "
@@ -34,7 +35,7 @@ _EXACT_FIT = Message(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class RegressionSolution(Solution[RegressionPosterior | None]):
+class RegressionSolution(Solution[Any]):
     """An exact fit. It has a ``layout`` and a ``line`` even where it has no posterior."""
 
     layout: Layout
@@ -64,7 +65,7 @@ def _terms(layout: Layout) -> tuple[bool, tuple[str, ...]]:
     return layout.parameters[0].name == "intercept", layout.coords["column"]
 
 
-def _with_intercept_prior(moments: Moments, prior: GaussianPrior, unit: float) -> Moments:
+def with_intercept_prior(moments: Moments, prior: GaussianPrior, unit: float = 1.0) -> Moments:
     """Add the one weighted row that the intercept's prior amounts to."""
     if prior.intercept_variance is None:
         return moments
@@ -93,7 +94,7 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
     unit = prior.noise_variance if isinstance(prior, RegressionKnownVariance) else 1.0
     flat, n = intercept and prior.intercept_variance is None, moments.n_observations
 
-    joined = _with_intercept_prior(moments, prior, unit)
+    joined = with_intercept_prior(moments, prior, unit)
     penalty, prior_volume = _coef_prior_products(prior, len(labels), unit)
     fit = LeastSquares.of(cross_products(joined, centred=intercept) + penalty)
     if fit.rank < len(labels):
@@ -126,7 +127,7 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
         posterior=RegressionPosterior(layout=layout, line=line, noise=noise),
         prior=prior,
         log_evidence=np.nan if flat else float(evidence),
-        notes=[_FLAT_INTERCEPT] if flat else [],
+        notes=[FLAT_INTERCEPT] if flat else [],
         layout=layout,
         line=line,
     )

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Label, Seed
-from bayestwin.errors import InputError
 from bayestwin.estimators.arguments import positive_per_row
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -40,7 +39,7 @@ class LinearModel(TwinEstimator):
     @property
     def coef_names_(self) -> np.ndarray:
         """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
-        return np.array(self._layout().coords["column"], dtype=object)
+        return np.array(self._design.labels(intercept=self._intercept), dtype=object)
 
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
@@ -59,7 +58,7 @@ class LinearModel(TwinEstimator):
         from bayestwin.pymc_models.terms import named_terms
 
         self._design.matrix(table, intercept=self._intercept)  # for its refusals
-        return named_terms(table, self._layout().coords["column"], self.fitted_levels())
+        return named_terms(table, self.coef_names_.tolist(), self.fitted_levels())
 
     def design_matrix(self, X: Any) -> pd.DataFrame:
         """Return what each coefficient multiplies in these rows: the ``X`` of `pymc_model`."""
@@ -156,14 +155,14 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         estimated from ``draws``: what `sample` returned, or how many to make from ``seed``.
         """
         values, moments = self._layout().unflatten(self._points(draws, seed)), self._moments
-        if moments.n_observations <= 1:
-            raise InputError("R² needs more than one row")
         squares = ((values["coef"] @ moments.root()[:-1, :-1].T) ** 2).sum(axis=1)
         if "noise_variance" in values:
             noise, variances = self.posterior_.marginal("noise_variance"), values["noise_variance"]
         else:
             noise = variances = self._known_variance
-        return goodness.fit_quality(noise, squares / (moments.n_observations - 1), variances, level)
+        return goodness.fit_quality(
+            noise, squares / max(moments.n_observations - 1, 1), variances, level
+        )
 
     @property
     def _known_variance(self) -> Any:

@@ -20,10 +20,15 @@ from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import Marginals
+from bayestwin.marginals import Family, Marginals
 from bayestwin.posterior import Posterior
-from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
-from bayestwin.priors.regression_default import default_regression_prior
+from bayestwin.priors import (
+    Improper,
+    NormalCoefficients,
+    RegressionKnownVariance,
+    RegressionNormalInverseGamma,
+)
+from bayestwin.priors.regression_default import prior_in_force
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics, regression_moments
 from bayestwin.tables.design import Unseen
@@ -37,6 +42,19 @@ _PRECISION_NOTE = Message(
     Option("precision_weight"),
     ".",
 )
+
+
+def _is_automatic(prior: Any) -> bool:
+    """Say whether any of a prior is built from the rows."""
+    return bool(getattr(prior, "rest", prior) == "auto")
+
+
+def _update(prior: Any, moments: Moments, layout: Layout) -> exact.RegressionSolution:
+    if not isinstance(prior, NormalCoefficients):
+        return exact.update(prior, moments, layout)
+    from bayestwin.closed_form import regression_natural
+
+    return regression_natural.update(prior, moments, layout)
 
 
 class BayesianLinearRegression(LinearRegressor):
@@ -53,8 +71,8 @@ class BayesianLinearRegression(LinearRegressor):
     ----------
     prior
         ``"auto"``, which is proper and weak; ``"reference"``, which reproduces the classical
-        intervals; or a `RegressionNormalInverseGamma`, `RegressionKnownVariance` or `Improper`
-        record from `bayestwin.priors`.
+        intervals; or a record from `bayestwin.priors`: `NormalCoefficients`, in natural units,
+        `RegressionNormalInverseGamma`, `RegressionKnownVariance` or `Improper`.
     fit_intercept
         Whether the line has an intercept.
     missing
@@ -111,26 +129,23 @@ class BayesianLinearRegression(LinearRegressor):
     @override
     def solve(self, statistics: RegressionStatistics) -> exact.RegressionSolution:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
-        prior = checked_prior(self.prior, ("auto", "reference"), *_GAUSSIAN_PRIORS, Improper)
+        prior = checked_prior(
+            self.prior, ("auto", "reference"), *_GAUSSIAN_PRIORS, NormalCoefficients, Improper
+        )
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        notes = statistics.design.notes(statistics.count)
-        if isinstance(prior, _GAUSSIAN_PRIORS):
-            prior.require_fitting(labels, intercept=intercept)
-            prior = prior._aligned(labels)
-        elif prior == "auto":
-            prior, remarks = default_regression_prior(moments, labels, intercept=intercept)
-            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
-        elif prior == "reference":
-            prior = Improper(variance_power=1)
+        prior, remarks = prior_in_force(prior, moments, labels, intercept=intercept)
+        notes = statistics.design.notes(statistics.count) + remarks
+        if _is_automatic(self.prior):
+            notes.append(DATA_DEPENDENT_EVIDENCE)
         if moments.copies is not None:
             notes.append(_PRECISION_NOTE)
         parameters = [Parameter("intercept")] if intercept else []
         parameters.append(Parameter("coef", {"column": labels}))
         if not isinstance(prior, RegressionKnownVariance):
             parameters.append(Parameter("noise_variance"))
-        solution = exact.update(prior, moments, Layout(tuple(parameters)))
+        solution = _update(prior, moments, Layout(tuple(parameters)))
         solution.notes[:0] = notes
         return solution
 
@@ -176,7 +191,8 @@ class BayesianLinearRegression(LinearRegressor):
     def predictive(self, X: Any, *, noise: bool = True, precision_weight: Any = None) -> Marginals:
         """Return each row's predictive distribution: Student-t, or normal if the noise is known.
 
-        The result has ``mean()``, ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
+        Under `NormalCoefficients` it is a mixture of normals. The result has ``mean()``,
+        ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
 
         Parameters
         ----------
@@ -197,6 +213,8 @@ class BayesianLinearRegression(LinearRegressor):
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)
         distribution: Any = self.predictive(X, noise=noise, precision_weight=precision_weight)
+        if not isinstance(distribution, Family):
+            return distribution.quantile(tails).T
         # Rows differ only in location and scale, so one row's quantiles serve them all.
         standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
@@ -336,7 +354,7 @@ class BayesianLinearRegression(LinearRegressor):
         if np.isnan(self.log_evidence_):
             return None
         no_rows = Moments.empty(len(self.coef_) + 1)
-        return exact.update(self.prior_, no_rows, self._layout()).posterior
+        return _update(self.prior_, no_rows, self._layout()).posterior
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.regression import textbook
@@ -352,6 +370,15 @@ class BayesianLinearRegression(LinearRegressor):
         return collapsed(self._moments, self.prior_, self._layout())
 
     def _describe(self) -> Description:
+        posterior, automatic = self.solution_.posterior, _is_automatic(self.fitted_params_["prior"])
+        noise = self._known_variance or (
+            np.nan if posterior is None else posterior.marginal("noise_variance").quantile(0.5)
+        )
         return describe_regression(
-            self.prior_, self._design, intercept=self._intercept, automatic=self._automatic
+            self.prior_,
+            self._design,
+            noise**0.5,
+            intercept=self._intercept,
+            automatic=automatic,
+            weighted=self._statistics.moments.copies is not None,
         )

@@ -133,7 +133,10 @@ class OfTwo(Single):
         weights = weights * np.clip(self.second.pdf(nodes), 1e-300, 1e300)
         below = self.second.cdf(cuts)
         below[:, 0], below[:, -1] = 0, 1
-        weights = weights / weights.sum(axis=-1, keepdims=True) * np.diff(below)[..., None]
+        # In a very narrow panel the CDF's difference loses its digits, and the nodes do better.
+        totals, shares = weights.sum(axis=-1), np.diff(below)
+        narrow = shares < 1e-3 * np.minimum(below, 1 - below)[:, 1:]
+        weights = weights * np.where(narrow, np.diff(cuts), shares / totals)[..., None]
         return nodes.reshape(len(x), -1), weights.reshape(len(x), -1)
 
     def _average(self, x: Any, *, density: bool) -> Floats:

@@ -41,6 +41,11 @@ class Labelled(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()] if return_scalar else np.asarray(array)
 
+    def __repr__(self) -> str:
+        if self.labels is None or self.ndim != 1:
+            return repr(np.asarray(self))
+        return repr(dict(zip(self.labels, self.tolist(), strict=True)))
+
     def __reduce__(self) -> Any:
         return Labelled.of, (np.asarray(self), self.labels, self.binding)
 

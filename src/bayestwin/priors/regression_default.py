@@ -1,24 +1,48 @@
 """The ``"auto"`` prior of a linear regression."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from bayestwin.errors import listing
 from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
-from bayestwin.priors.regression import RegressionNormalInverseGamma
+from bayestwin.priors.improper import Improper
+from bayestwin.priors.regression import GaussianCoefficients, RegressionNormalInverseGamma
+from bayestwin.priors.regression_natural import NormalCoefficients
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 _WIDTH = 10.0  # prior sds of the coefficients, in lengths of the least-squares solution
 
 
+def prior_in_force(
+    prior: Any, moments: Moments, labels: tuple[str, ...], *, intercept: bool, n_stated: int = 0
+) -> tuple[Any, list[str]]:
+    """Return the record that a name or a record stands for on these terms, and notes on it."""
+    if isinstance(prior, NormalCoefficients):
+        n_stated = len(prior.stated(labels, intercept=intercept)[0])
+        rest, notes = prior_in_force(
+            prior.rest, moments, labels, intercept=intercept, n_stated=n_stated
+        )
+        return replace(prior, rest=rest), notes
+    if isinstance(prior, GaussianCoefficients):
+        prior.require_fitting(labels, intercept=intercept)
+        return prior.aligned(labels), []
+    if prior == "auto":
+        return default_regression_prior(moments, labels, intercept=intercept, n_stated=n_stated)
+    return Improper(variance_power=1) if prior == "reference" else prior, []
+
+
 def default_regression_prior(
-    moments: Moments, labels: tuple[str, ...], *, intercept: bool
+    moments: Moments, labels: tuple[str, ...], *, intercept: bool, n_stated: int = 0
 ) -> tuple[RegressionNormalInverseGamma, list[str]]:
     """Return the prior for terms with these moments (the target's last), and notes on it.
 
     Coefficients are centred on zero, and so wide that they cost the fit next to nothing. A proper
     prior spends no degrees of freedom on them, so the scale of the noise variance makes those up:
-    its posterior mean is then the one that the reference prior gives.
+    its posterior mean is then the one that the reference prior gives. The ``n_stated`` parameters
+    whose prior is in natural units do spend theirs.
     """
     fit = LeastSquares.resolved(moments, centred=intercept)
     count, notes = moments.n_observations, []
@@ -70,6 +94,6 @@ def default_regression_prior(
         intercept_variance=1 / (NEGLIGIBLE_COUNT * precision) if intercept else None,
         origin=moments.mean[:-1] if intercept else 0.0,
         variance_shape=0.5,
-        variance_scale=(rank + intercept + 1) * noise / 2,
+        variance_scale=max(rank + intercept + 1 - n_stated, 1) * noise / 2,
     )
     return prior, notes

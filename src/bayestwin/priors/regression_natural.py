@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.errors import InputError, Option, unknown
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing, quote, unknown
 from bayestwin.priors._labels import ByColumn, in_order, labels_of
 from bayestwin.priors.improper import Improper
 from bayestwin.priors.regression import RegressionNormalInverseGamma
@@ -77,8 +77,14 @@ class NormalCoefficients(ByColumn):
         if named is None:
             named = labels_of(self.coef_mean) if np.ndim(self.coef_sd) == 0 else None
         for label in named or ():
-            if label not in labels:
-                raise unknown(f"coefficient in {type(self).__name__}:", label, labels)
+            if label in labels:
+                continue
+            if "=" in label:  # A later batch may bring the level, so this error can wait.
+                raise ImproperPosteriorError(
+                    f"NormalCoefficients names {quote(label)}, but the coefficients are "
+                    f"{listing(labels)}; a baseline has none, nor has a level without rows"
+                )
+            raise unknown("coefficient in NormalCoefficients:", label, labels)
         at = [i for i, label in enumerate(labels) if named is None or label in named]
         chosen = [labels[i] for i in at]
         self.require_columns(chosen)

@@ -9,51 +9,67 @@ import pytensor.tensor as pt
 
 from bayestwin._support.typing import Floats
 from bayestwin.layout import Layout
-from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
+from bayestwin.priors import (
+    Improper,
+    NormalCoefficients,
+    RegressionKnownVariance,
+    RegressionNormalInverseGamma,
+)
 from bayestwin.pymc_models._shared import observe, observe_moments, power_prior
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.target import Target
 
-type Prior = RegressionNormalInverseGamma | RegressionKnownVariance | Improper
+type Prior = RegressionNormalInverseGamma | RegressionKnownVariance | NormalCoefficients | Improper
+type Constant = Callable[[str, Any], Any]
+"""Turns a named hyperparameter into a graph input."""
 
 
-def _parameters(
-    prior: Prior, layout: Layout, constant: Callable[[str, Any], Any]
-) -> tuple[Any, Any, Any]:
-    """Add the intercept, coefficients and noise variance.
+def _parameters(prior: Prior, layout: Layout, constant: Constant) -> tuple[Any, Any, Any]:
+    """Add the intercept, coefficients and noise variance."""
+    has_intercept, labels = "intercept" in layout.slices, layout.coords["column"]
+    natural, rest = (prior, prior.rest) if isinstance(prior, NormalCoefficients) else (None, prior)
 
-    ``constant`` turns a hyperparameter into a graph input.
-    """
-    has_intercept, size = "intercept" in layout.slices, len(layout.coords["column"])
+    def given(name: str, shape: tuple[int, ...] = (), record: Any = rest) -> Any:
+        return constant(f"prior_{name}", np.full(shape, getattr(record, name), dtype=float))
 
-    def given(name: str, shape: tuple[int, ...] = ()) -> Any:
-        return constant(f"prior_{name}", np.full(shape, getattr(prior, name), dtype=float))
+    if natural is not None:
+        at, means, sds = natural.stated(labels, intercept=has_intercept)
+        table = np.tile([[0.0], [0.0], [1.0]], has_intercept + len(labels))
+        table[:, at] = np.ones(len(at)), means, sds
+        names = ("is_stated", "stated_mean", "stated_sd")
+        stated, stated_mean, stated_sd = map(constant, names, table[:, has_intercept:])
 
-    if isinstance(prior, Improper):
-        intercept = pm.Flat("intercept") if has_intercept else 0.0
+    if isinstance(rest, Improper):
         coef = pm.Flat("coef", dims="column")
-        return intercept, coef, power_prior("noise_variance", given("variance_power"))
-
-    if isinstance(prior, RegressionKnownVariance):
-        variance, unit = given("noise_variance"), 1.0
+        if natural is not None:
+            logp = pm.logp(pm.Normal.dist(mu=stated_mean, sigma=stated_sd), coef)
+            pm.Potential("coef_prior", (stated * logp).sum())
+        variance = unit = power_prior("noise_variance", given("variance_power"))
     else:
-        shape, scale = given("variance_shape"), given("variance_scale")
-        variance = unit = pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
-
-    mean = given("coef_mean", (size,))
-    if np.ndim(prior.coef_covariance) == 2:
-        factor = constant("prior_coef_cholesky", np.linalg.cholesky(prior.coef_covariance))
-        coef = pm.MvNormal("coef", mu=mean, chol=pt.sqrt(unit) * factor, dims="column")
-    else:
-        sd = pt.sqrt(unit * given("coef_covariance", (size,)))
-        coef = pm.Normal("coef", mu=mean, sigma=sd, dims="column")
+        if isinstance(rest, RegressionKnownVariance):
+            variance, unit = given("noise_variance"), 1.0
+        else:
+            shape, scale = given("variance_shape"), given("variance_scale")
+            variance = unit = pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
+        mean = given("coef_mean", (len(labels),))
+        if np.ndim(rest.coef_covariance) == 2:
+            factor = constant("prior_coef_cholesky", np.linalg.cholesky(rest.coef_covariance))
+            coef = pm.MvNormal("coef", mu=mean, chol=pt.sqrt(unit) * factor, dims="column")
+        else:
+            sd = pt.sqrt(unit * given("coef_covariance", (len(labels),)))
+            if natural is not None:
+                mean, sd = pt.where(stated, stated_mean, mean), pt.where(stated, stated_sd, sd)
+            coef = pm.Normal("coef", mu=mean, sigma=sd, dims="column")
 
     if not has_intercept:
         return 0.0, coef, variance
-    if prior.intercept_variance is None:
+    if natural is not None and natural.intercept_sd is not None:
+        centre, sd = given("intercept_mean", (), natural), given("intercept_sd", (), natural)
+    elif isinstance(rest, Improper) or rest.intercept_variance is None:
         return pm.Flat("intercept"), coef, variance
-    centre = given("intercept_mean") - (given("origin", (size,)) * coef).sum()
-    sd = pt.sqrt(unit * given("intercept_variance"))
+    else:
+        centre = given("intercept_mean") - (given("origin", (len(labels),)) * coef).sum()
+        sd = pt.sqrt(unit * given("intercept_variance"))
     return pm.Normal("intercept", mu=centre, sigma=sd), coef, variance
 
 
