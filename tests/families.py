@@ -80,6 +80,21 @@ def five_likelihoods(rng, n):
     return X, y
 
 
+def skewed_and_text(rng, n):
+    codes, y = _unbalanced_classes(rng, n)
+    words = np.array(["damp", "dry", "shaded", "steep"])
+    X = pd.DataFrame(
+        {
+            "mass": rng.lognormal(0.4 + 0.7 * codes, 1.3),
+            "seeds": rng.lognormal(1.1 + 0.5 * codes, 1.2) * (rng.random(n) < 0.6),
+            "lean": rng.normal(6.5 * codes - 4, 2.2) * (rng.random(n) < 0.6),
+            "bark": np.array(["flaky", "ridged", "smooth"])[rng.binomial(2, 0.25 + 0.25 * codes)],
+            "remark": [" ".join(words[rng.binomial(3, 0.3 + 0.2 * c, 3)]) for c in codes],
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.05), y
+
+
 COUNT_LIKELIHOODS = {"nests": "poisson", ("moss", "fern", "ivy"): "multinomial"}
 
 COEF_PRIOR = {
@@ -189,6 +204,9 @@ FAMILIES = {
             },
         ),
         five_likelihoods,
+    ),
+    "weighted-naive-bayes": Family(
+        lambda: bt.WeightedNaiveBayes({"remark": "text"}), skewed_and_text
     ),
     "lasso": Family(lambda: bt.BayesianLasso(), columns_and_labels, continuous=("rain", "sun")),
     "lasso-quadrature": Family(

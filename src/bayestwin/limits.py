@@ -51,6 +51,10 @@ JOINT_CELLS = Limit(10_000_000, "cells in a joint table", "group the levels of t
 LOGISTIC_PARAMETERS = Limit(
     5_000, "free parameters in a logistic regression", "use fewer columns or classes, or NaiveBayes"
 )
+SIMULATED_ROWS = Limit(50_000_000, "rows to simulate", "ask for fewer")
+WEIGHTED_CELLS = Limit(
+    2_000_000, "classes times columns to weight", "use fewer classes or columns, or NaiveBayes"
+)
 EXPLAINED_CELLS = Limit(250_000_000, "cells to explain", "explain fewer rows at a time")
 HELD_CELLS = Limit(
     100_000_000,

@@ -22,11 +22,8 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         return self
 
-    def row_weights(self, X, y, sample_weight):
-        return sample_weight
-
-    def _scorable(self, *rows):
-        return rows
+    def row_weights(self, X, y, sample_weight=None):
+        return np.ones(len(X)) if sample_weight is None else sample_weight
 
     def _scores_by_draw(self, X, points):
         raise NotImplementedError
@@ -76,7 +73,7 @@ def test_the_standard_error_is_the_spread_over_seeds():
 def test_the_bayes_risk_is_what_decisions_cost_where_the_model_is_right(name, rng):
     model, X, _ = fitted(name)
     if (simulated := model.simulate(20_000, rng)) is None:
-        X = np.tile(X, (600, 1))
+        X = pd.concat([X] * 600) if hasattr(X, "columns") else np.tile(X, (600, 1))
         simulated = X, rng.multinomial(1, model.predict_proba(X)).argmax(axis=1)
     table = model.bayes_risk(
         "zero-one", simulated[0], model.classes_[simulated[1]], n_simulated=20_000

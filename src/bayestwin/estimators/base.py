@@ -23,7 +23,6 @@ from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table, check_pairing
-from bayestwin.tables.targets import as_weights, take_rows
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -177,17 +176,6 @@ class TwinEstimator(BaseEstimator, ABC):
         if given and not is_partitioned(X):
             check_pairing(X, **given)
         return given
-
-    def _scorable(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-        """Leave out of a score the rows that ``missing`` drops."""
-        if self._missing != "drop" or any(map(is_partitioned, (X, y, sample_weight))):
-            return X, y, sample_weight
-        if (complete := self.row_weights(X, y) > 0).all():
-            return X, y, sample_weight
-        if not complete.any():
-            raise InputError("every row has a missing cell, so none is left to score")
-        kept, weights = np.flatnonzero(complete), as_weights(sample_weight, len(complete))
-        return tuple(take_rows(each, kept) for each in (X, y, weights))
 
     def _points(self, draws: Any = None, seed: Seed = 0) -> Floats:
         """Return the draws given, or else exact ones, as rows of points."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import ClassifierMixin
 
+from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, Message, Option, Row, listing, warn
@@ -17,7 +19,7 @@ from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.tables.labels import plain
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import scored_rows
-from bayestwin.tables.targets import as_classes, as_weights
+from bayestwin.tables.targets import as_classes
 
 if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
@@ -144,11 +146,9 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
 
         A row whose label is none of ``classes_`` counts as wrong, with a warning.
         """
-        best, y, weights = scored_rows(
-            self, by_partition(type(self)._best).__get__(self), X, y, sample_weight
-        )
+        best, y, weights = scored_rows(self, self._best, X, y, sample_weight)
         codes, strange = self._matched(y, len(best))
-        if weights is not None and not weights.any():
+        if not weights.any():
             raise InputError("every sample weight is zero, so there are no rows to score")
         if strange:
             warn(f"{strange}, so those rows count as wrong. Check the labels' spelling and type.")
@@ -169,11 +169,19 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
     def decide(self, X: Any, loss: Any) -> np.ndarray:
         """Return the action of least `risk` for each row. Of equal risks, the first action wins."""
         costs = loss_table(loss, self.classes_)
-        best = self._in_blocks(X, lambda rows: self._risks(rows, costs).argmin(axis=1))
-        return costs.index.to_numpy()[best]
+        return costs.index.to_numpy()[self._decisions(X, costs)["action"]]
 
     def _risks(self, X: Any, costs: pd.DataFrame) -> Floats:
         return self._in_blocks(X, lambda rows: self.predict_proba(rows) @ costs.to_numpy().T)
+
+    def _decisions(self, X: Any, costs: pd.DataFrame) -> np.ndarray:
+        """Return a record for each row: the position of its best ``action``, and its ``risk``."""
+
+        def decisions(rows: Any) -> np.ndarray:
+            risks = self._risks(rows, costs)
+            return np.rec.fromarrays([risks.argmin(axis=1), risks.min(axis=1)], names="action,risk")
+
+        return self._in_blocks(X, decisions)
 
     def bayes_risk(
         self,
@@ -212,12 +220,11 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         simulated = self._simulated_risks(costs, n_simulated, np.random.default_rng(seed))
         results = {} if simulated is None else {"bayes_risk": average(simulated)}
         if X is not None:
-            X, y, sample_weight = self._scorable(X, y, sample_weight)
-            risks = self._risks(X, costs)
-            weights = as_weights(sample_weight, len(risks))
-            results.setdefault("bayes_risk", average(risks.min(axis=1), weights))
+            decide = partial(self._decisions, costs=costs)
+            best, y, weights = scored_rows(self, decide, X, y, sample_weight)
+            results.setdefault("bayes_risk", average(best["risk"], weights))
             if y is not None:
-                paid = costs.to_numpy()[risks.argmin(axis=1), self.class_codes(y, len(risks))]
+                paid = costs.to_numpy()[best["action"], self.class_codes(y, len(best))]
                 results["realised_loss"] = average(paid, weights)
         if not results:
             raise InputError(
@@ -240,12 +247,13 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
             raise InputError(
                 Option("n_simulated"), f" must be a whole number, 2 or more, not {n_rows!r}"
             )
+        limits.SIMULATED_ROWS.check(n_rows)
         block = max(_SIMULATED_CELLS // (self.n_features_in_ + len(self.classes_)), 100)
         least = []
         for start in range(0, n_rows, block):
             if (rows := self.simulate(min(block, n_rows - start), rng)) is None:
                 return None
-            least.append(self._risks(rows[0], costs).min(axis=1))
+            least.append(self._decisions(rows[0], costs)["risk"].copy())
         return np.concatenate(least)
 
     def _matched(self, y: Any, n_rows: int) -> tuple[Integers, str | None]:

@@ -34,17 +34,19 @@ from bayestwin.interface.pair import TwinPair
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
 from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose
-from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     INFLATED_LOGNORMAL,
     LIKELIHOODS,
     LOGNORMAL,
     MULTINOMIAL,
+    NaiveBayesStatistics,
+)
+from bayestwin.sufficient_statistics.naive_bayes.sections import (
     BernoulliColumns,
     CategoricalColumn,
     GaussianColumns,
     MultinomialBlock,
-    NaiveBayesStatistics,
+    NumericColumns,
     PoissonColumns,
 )
 from bayestwin.sufficient_statistics.naive_bayes.suitability import unsuited, unsuited_notes
@@ -494,6 +496,6 @@ def _warn_of(unseen: Unseen, modelled: NaiveBayesStatistics) -> None:
         found = [f"{listing(sorted_levels(unseen[name]), 3)} in {quote(name)}" for name in levels]
         warn(
             f"Levels that the fit never saw are left out, like missing cells: "
-            f"{'; '.join(found[:5])}{'; and more' if len(found) > 5 else ''}. To count a level that "
-            "has no rows, declare it with a categorical dtype."
+            f"{'; '.join(found[:5])}{'; and more' if len(found) > 5 else ''}. To count a level "
+            "that has no rows, declare it with a categorical dtype."
         )

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin import limits
 from bayestwin._support.typing import Floats
-from bayestwin.closed_form.naive_bayes.weights import WEIGHED_CELLS, learn_weights, weight_groups
+from bayestwin.closed_form.naive_bayes.weights import learn_weights, weight_groups
 from bayestwin.closed_form.solution import Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Option
@@ -134,7 +135,8 @@ class WeightedNaiveBayes(NaiveBayes):
     @override
     def solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
         plain = super().solve(statistics)
-        WEIGHED_CELLS.check(len(statistics.classes) * (weight_groups(plain.posterior).max() + 1))
+        n_weights = weight_groups(plain.posterior).max() + 1
+        limits.WEIGHTED_CELLS.check(len(statistics.classes) * n_weights)
         return _WeightedSolution(**vars(plain) | {"notes": [*plain.notes, _ESTIMATED]})
 
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
@@ -154,7 +156,8 @@ class WeightedNaiveBayes(NaiveBayes):
 
     @override
     def _weights(self) -> Floats:
-        assert isinstance(solution := self.solution_, _WeightedSolution)
+        solution = self.solution_
+        assert isinstance(solution, _WeightedSolution)
         return solution.weights[0]
 
     @property

@@ -18,6 +18,7 @@ BUILT_IN = {
     "binomial": "bayestwin.estimators.binomial:BayesianBinomial",
     "regression": "bayestwin.estimators.regression:BayesianLinearRegression",
     "naive-bayes": "bayestwin.estimators.naive_bayes:NaiveBayes",
+    "weighted-naive-bayes": "bayestwin.estimators.weighted_naive_bayes:WeightedNaiveBayes",
     "gaussian-bayes": "bayestwin.estimators.gaussian_bayes:GaussianBayesClassifier",
     "lasso": "bayestwin.estimators.lasso:BayesianLasso",
     "logistic": "bayestwin.estimators.logistic:BayesianLogisticRegression",

@@ -205,12 +205,13 @@ def test_explanation():
 
 def test_costs():
     y = list("AAAAAABBBC")
-    model = bt.NaiveBayes(class_prior="empirical").fit(np.ones((10, 1)), y)
+    model = bt.NaiveBayes(class_prior="empirical").fit(np.arange(10)[:, None], y)
+    blank = [[np.nan]]
     loss = pd.DataFrame((1 - np.eye(3)) * [1, 1, 20], list("ABC"), list("ABC"))
-    assert_allclose(model.risk([[1]], loss), [[2.3, 2.6, 0.9]])
-    assert model.decide([[1]], loss) == ["C"]
+    assert_allclose(model.risk(blank, loss), [[2.3, 2.6, 0.9]])
+    assert model.decide(blank, loss) == ["C"]
     loss.loc["refer"] = 0.5
-    assert model.decide([[1]], loss) == ["refer"]
+    assert model.decide(blank, loss) == ["refer"]
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])

@@ -68,8 +68,9 @@ def test_penguins_as_in_think_bayes(data, answers):
     model = bt.NaiveBayes(class_prior="uniform", variance_ddof=1).fit(X, y)
     birds = {"flipper_193": (193, None), "bill_48": (None, 48), "flipper_193_bill_48": (193, 48)}
     for name, bird in birds.items():
+        row = pd.DataFrame([bird], columns=X.columns)
         printed = [figure["printed"] for figure in book[f"posterior_{name}"].values()]
-        assert [f"{share:.6f}" for share in model.predict_proba([bird])[0]] == printed
+        assert [f"{share:.6f}" for share in model.predict_proba(row)[0]] == printed
     assert str(model.score(X, y)) == book["training_accuracy_flipper_and_bill_length"]["printed"]
 
 

@@ -15,15 +15,17 @@ from bayestwin.closed_form.gaussian import LOG_TWO_PI
 from bayestwin.closed_form.naive_bayes.posterior import updated_gaussian
 from bayestwin.errors import InputError, Option, listing
 from bayestwin.priors.naive_bayes import default_gaussian_fields
-from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     GAUSSIAN,
     INFLATED_GAUSSIAN,
     INFLATED_LOGNORMAL,
     LOGNORMAL,
+    NaiveBayesStatistics,
+)
+from bayestwin.sufficient_statistics.naive_bayes.sections import (
     BernoulliColumns,
     GaussianColumns,
-    NaiveBayesStatistics,
+    NumericColumns,
 )
 
 _LOG_ODDS_OF_LOGS = -1.0  # a priori, so that a near tie goes to the Gaussian
@@ -111,7 +113,7 @@ def with_likelihoods(statistics: NaiveBayesStatistics, told: Integers) -> NaiveB
 
 
 def _best_concentrations(counts: Floats, sizes: Integers) -> Floats:
-    """Return the most probable concentration for each run of cells in a table of classes by cells."""
+    """Return the most probable concentration of each run of cells, given counts by class."""
     totals, seen = simplex_sums(counts, sizes), counts > 0
     owners = np.repeat(np.arange(len(sizes)), sizes)[np.nonzero(seen)[1]]
     counts, evidence = counts[seen], []

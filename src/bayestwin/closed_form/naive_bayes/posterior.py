@@ -16,10 +16,8 @@ from bayestwin.errors import listing
 from bayestwin.layout import Layout
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
-from bayestwin.sufficient_statistics.naive_bayes.records import (
-    GaussianColumns,
-    NaiveBayesStatistics,
-)
+from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.sections import GaussianColumns
 
 
 def _simplexes(statistics: NaiveBayesStatistics) -> dict[str, tuple[Floats, Integers]]:

@@ -13,10 +13,8 @@ from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, 
 from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior, mle, sample_moments
 from bayestwin.errors import InputError, Option, Row, listing
 from bayestwin.sufficient_statistics.naive_bayes.cells import in_jobs, row_blocks
-from bayestwin.sufficient_statistics.naive_bayes.records import (
-    MultinomialBlock,
-    NaiveBayesStatistics,
-)
+from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.sections import MultinomialBlock
 from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 from bayestwin.tables.table import Schema, Table
 

@@ -17,16 +17,12 @@ from bayestwin.closed_form.naive_bayes import counts
 from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, Gaussian
 from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior
 from bayestwin.closed_form.naive_bayes.predictive import predictive
-from bayestwin.limits import Limit
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
 from bayestwin.sufficient_statistics.naive_bayes.sample import RowSample
 from bayestwin.tables.labels import positions
 from bayestwin.tables.table import Table
 
-WEIGHED_CELLS = Limit(
-    2_000_000, "classes times columns to weigh", "use fewer classes or columns, or NaiveBayes"
-)
 _MOST_TERMS, _FEWEST_ROWS = 10_000_000, 20
 EXPONENT_SD, WEIGHT_SD = 0.5, 0.25
 _FURTHEST = 1e4  # nats; a term beyond this only makes the optimiser's problem stiff

@@ -13,10 +13,8 @@ from bayestwin._support.typing import Floats, Integers
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.pymc_models._shared import observe
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
-from bayestwin.sufficient_statistics.naive_bayes.records import (
-    MultinomialBlock,
-    NaiveBayesStatistics,
-)
+from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.sections import MultinomialBlock
 from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 from bayestwin.tables.table import Table
 from bayestwin.target import Target

@@ -16,9 +16,9 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     LIKELIHOODS,
     MULTINOMIAL,
     UNKNOWN,
-    CategoricalColumn,
     NaiveBayesStatistics,
 )
+from bayestwin.sufficient_statistics.naive_bayes.sections import CategoricalColumn
 from bayestwin.sufficient_statistics.naive_bayes.suitability import measurements
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text
 from bayestwin.tables.table import Schema, Table

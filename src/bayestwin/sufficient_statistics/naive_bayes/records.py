@@ -1,11 +1,11 @@
 """The statistics of naive Bayes, and how they merge. These fields are what a saved model holds.
 
-Every table of numbers has a row for each class. ``columns`` are ascending positions in the schema.
+Pickles look for the classes of `sections` in this module, so they must stay importable from it.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,12 +13,19 @@ from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.errors import InputError, Option, quote
 from bayestwin.layout import Layout, Parameter
+from bayestwin.sufficient_statistics.naive_bayes.sections import (
+    BernoulliColumns,
+    CategoricalColumn,
+    Columns,
+    GaussianColumns,
+    MultinomialBlock,
+    NumericColumns,
+    PoissonColumns,
+    placed,
+)
+from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 from bayestwin.tables.labels import merged_levels, positions
 from bayestwin.tables.table import Schema
-
-if TYPE_CHECKING:
-    from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
-    from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
 
 LIKELIHOODS = (
     *("gaussian", "lognormal", "zero-inflated-gaussian", "zero-inflated-lognormal", "evidence"),
@@ -27,131 +34,6 @@ LIKELIHOODS = (
 GAUSSIAN, LOGNORMAL, INFLATED_GAUSSIAN, INFLATED_LOGNORMAL, EVIDENCE = range(5)
 CATEGORICAL, BERNOULLI, POISSON, TEXT, MULTINOMIAL = range(5, 10)
 UNKNOWN = -1
-
-
-def _placed(table: Floats, rows: Integers, columns: Integers, shape: tuple[int, int]) -> Floats:
-    """Return a table of zeros with the given one at those rows and columns."""
-    larger = np.zeros(shape)
-    larger[np.ix_(rows, columns)] = table
-    return larger
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Columns:
-    """Statistics of some columns: tables of classes by columns, and scalars that add up."""
-
-    columns: Integers
-
-    def __len__(self) -> int:
-        return len(self.columns)
-
-    def tables(self) -> dict[str, Any]:
-        """Return the tables by name."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if np.ndim(value) == 2}
-
-    def only(self, kept: np.ndarray) -> Self:
-        """Keep the columns that a mask marks."""
-        if kept.all():
-            return self
-        tables = {name: table[:, kept] for name, table in self.tables().items()}
-        return replace(self, columns=self.columns[kept], **tables)
-
-    def widened(self, classes: Integers, n_classes: int, columns: Integers) -> Self:
-        """Move the classes to new positions, and make room for more classes and ``columns``."""
-        places, shape = np.searchsorted(columns, self.columns), (n_classes, len(columns))
-        tables: dict[str, Any] = {
-            name: _placed(table, classes, places, shape) for name, table in self.tables().items()
-        }
-        return replace(self, columns=columns, **tables)
-
-    def merge(self, other: Self) -> Self:
-        """Add statistics of the same classes, and of any columns."""
-        if np.array_equal(self.columns, other.columns):
-            return self.plus(other)
-        columns = np.union1d(self.columns, other.columns)
-        n_classes = len(next(iter(self.tables().values())))
-        ours, theirs = (
-            each.widened(np.arange(n_classes), n_classes, columns) for each in (self, other)
-        )
-        return ours.plus(theirs)
-
-    def plus(self, other: Self) -> Self:
-        """Add statistics of the same classes and columns."""
-        names = [field.name for field in fields(self) if field.name != "columns"]
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class GaussianColumns(Columns):
-    """The weight, mean and sum of squared deviations of the cells that are not missing."""
-
-    count: Floats
-    mean: Floats
-    scatter: Floats
-
-    def plus(self, other: Self) -> Self:  # noqa: D102
-        count = self.count + other.count
-        share = other.count / np.where(count > 0, count, 1)
-        with np.errstate(over="ignore", invalid="ignore"):  # refused when the fit is solved
-            gap = other.mean - self.mean
-            scatter = self.scatter + other.scatter + (gap * self.count) * (gap * share)
-            return replace(self, count=count, mean=self.mean + gap * share, scatter=scatter)
-
-    @cached_property
-    def pooled(self) -> tuple[Floats, Floats]:
-        """Each column's mean and variance over all classes. A constant has variance exactly 0."""
-        share = self.count / self.count.sum(axis=0)
-        origin = self.mean[self.count.argmax(axis=0), np.arange(len(self))]
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = origin + (share * (self.mean - origin)).sum(axis=0)
-            between = (share * np.where(share > 0, self.mean - mean, 0) ** 2).sum(axis=0)
-            return mean, self.scatter.sum(axis=0) / self.count.sum(axis=0) + between
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class BernoulliColumns(Columns):
-    """The weights of the positive cells and of the zeros."""
-
-    successes: Floats
-    failures: Floats
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PoissonColumns(Columns):
-    """The weight and sum of the cells that are not missing, and the sum of all their log(x!)."""
-
-    count: Floats
-    total: Floats
-    log_factorials: float
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class MultinomialBlock(Columns):
-    """Each column's sum, the summed log multinomial coefficients, and the weight of holes."""
-
-    total: Floats
-    log_coefficients: float
-    missing_cells: float
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class CategoricalColumn:
-    """The weight of the cells of one column, by class and level."""
-
-    column: int
-    levels: tuple[Label, ...]
-    counts: Floats
-
-    def plus(self, other: Self, what: str) -> Self:
-        """Add counts of the same classes, and of any levels. ``what`` names the column."""
-        levels = merged_levels(self.levels, other.levels, what)
-        limits.LEVELS.check(len(levels), what)
-        limits.COUNT_CELLS.check(len(self.counts) * len(levels), what)
-        counts = np.zeros((len(self.counts), len(levels)))
-        for each in (self, other):
-            counts[:, positions(each.levels, levels)] += each.counts
-        return replace(self, levels=levels, counts=counts)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -181,8 +63,8 @@ class NaiveBayesStatistics:
     poisson: PoissonColumns
     multinomial: tuple[MultinomialBlock, ...]
     n_dropped: int = 0
-    numeric: "NumericColumns | None" = None
-    text: "tuple[TextColumn, ...]" = ()
+    numeric: NumericColumns | None = None
+    text: tuple[TextColumn, ...] = ()
     unsuited: tuple[tuple[str, str], ...] | None = None
     logged: tuple[int, ...] = ()
     inflated: tuple[int, ...] = ()
@@ -193,7 +75,7 @@ class NaiveBayesStatistics:
         return float(self.class_counts.sum())
 
     @property
-    def blocks(self) -> "tuple[MultinomialBlock | TextColumn, ...]":
+    def blocks(self) -> tuple[MultinomialBlock | TextColumn, ...]:
         """All that has word probabilities, in the order of that parameter."""
         return (*self.multinomial, *self.text)
 
@@ -224,7 +106,7 @@ class NaiveBayesStatistics:
         pairs = zip(columns.tolist(), names, strict=True)
         return tuple(form.format(name) if column in among else name for column, name in pairs)
 
-    def word_labels(self, block: "MultinomialBlock | TextColumn") -> tuple[str, ...]:
+    def word_labels(self, block: MultinomialBlock | TextColumn) -> tuple[str, ...]:
         """Return a label for each word of a block."""
         if isinstance(block, MultinomialBlock):
             return self.names(block.columns)
@@ -264,7 +146,7 @@ class NaiveBayesStatistics:
         limits.COUNT_CELLS.check(size * (len(self.schema.names) + n_levels))
 
         def longer(table: Floats) -> Floats:
-            return _placed(table, rows, np.arange(table.shape[1]), (size, table.shape[1]))
+            return placed(table, rows, np.arange(table.shape[1]), (size, table.shape[1]))
 
         def widened[T: Columns](section: T) -> T:
             return section.widened(rows, size, section.columns)

@@ -17,7 +17,6 @@ from bayestwin.sufficient_statistics.naive_bayes.cells import (
     in_jobs,
     row_blocks,
 )
-from bayestwin.sufficient_statistics.naive_bayes.numeric import NumericColumns
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,
     CATEGORICAL,
@@ -26,12 +25,15 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     MULTINOMIAL,
     POISSON,
     TEXT,
+    NaiveBayesStatistics,
+)
+from bayestwin.sufficient_statistics.naive_bayes.sections import (
     BernoulliColumns,
     CategoricalColumn,
     Columns,
     GaussianColumns,
     MultinomialBlock,
-    NaiveBayesStatistics,
+    NumericColumns,
     PoissonColumns,
 )
 from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn, count_words

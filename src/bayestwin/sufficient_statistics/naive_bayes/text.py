@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, Option, quote
-from bayestwin.sufficient_statistics.naive_bayes.records import CategoricalColumn
+from bayestwin.sufficient_statistics.naive_bayes.sections import CategoricalColumn
 from bayestwin.tables.table import Schema, Table
 
 
