@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.optimize import lsq_linear
+from scipy.optimize import lsq_linear, minimize
 
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.inference.flat_model import FlatModel
@@ -18,6 +18,7 @@ from bayestwin.inference.whitening import Objective
 
 MAX_ROUNDS = 60
 _TOLERANCE = 1e-7  # of a Newton step, in posterior sds
+_ROUGH_TOLERANCE = 1e-5  # for a model that may keep fewer digits than ours do
 _LOGIT_RANGE = 36.0  # a mode on the boundary of a simplex is reached, to rounding, at this logit
 _LOG_RANGE = 700.0
 
@@ -123,7 +124,7 @@ class _Coupled:
 
     def improve(self, objective: Objective, u: Floats, iterations: int) -> float:
         """Take a damped Newton step, and return its full length in sds (1 or more if not white)."""
-        colour = self.whiten(objective, u)
+        departure = self.whiten(objective, u)
         height, gradient = objective(u)
         direction = np.nan_to_num(gradient[self.where] @ self.root)
         length = float(np.abs(direction).max())
@@ -143,7 +144,7 @@ class _Coupled:
         u += self._embed(share * step)
         # On a boundary the curvature never settles, so there a vanishing step is enough.
         on_boundary = length < _TOLERANCE and self.curved.any()
-        return length if colour < 0.1 or on_boundary else max(length, 1)
+        return length if departure < 0.1 or on_boundary else max(length, 1)
 
 
 def _first_steps(u: Floats) -> Floats:
@@ -178,7 +179,7 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
 
     inside, free = kinked[group.where], np.flatnonzero(group.where)
     for _ in range(MAX_ROUNDS):
-        colour = group.whiten(smooth, u, reach=1.0)
+        departure = group.whiten(smooth, u, reach=1.0)
         slope = smooth(u)[1][free] @ group.root
         pulls = group.root[inside].T * rate[kinked]
         # The dual problem: each kink pulls back with a share of its rate between -1 and 1.
@@ -187,7 +188,7 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
         step = slope - pulls @ dual.x
         u[free] += group.root @ step
         u[np.flatnonzero(kinked)[dual.active_mask == 0]] = 0
-        if colour < 0.1 and np.abs(step).max() < _TOLERANCE:
+        if departure < 0.1 and np.abs(step).max() < _TOLERANCE:
             break
     # For the sampler, each kink counts as a normal with the variance of its Laplace distribution.
     for _ in range(3):
@@ -227,6 +228,26 @@ def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_
             root[np.ix_(group.where, group.where)] = block
     height = float(objective(u)[0])
     return Peak(position=u, height=height, root=root, resolution=_resolution(groups, u))
+
+
+def smooth_peak(model: FlatModel) -> Floats | None:
+    """Find a mode of any model by L-BFGS and then Newton's method, or None if that never settles."""
+    objective = model.objective(jacobian=False)
+
+    def loss(u: Floats) -> tuple[float, Floats]:
+        height, gradient = objective(u)
+        return (-height, -gradient) if np.isfinite(height) else (np.inf, np.zeros_like(u))
+
+    with np.errstate(all="ignore"):
+        u = minimize(loss, model.starts[0], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
+        group = _Coupled(model, np.ones(model.size, bool), u)
+        for _ in range(MAX_ROUNDS // 3):
+            if group.improve(objective, u, 1) < _ROUGH_TOLERANCE:
+                # A saddle, or a slope that flattens towards a boundary, is higher on some side.
+                sides = [objective(u + side * axis)[0] for axis in group.root.T for side in (-1, 1)]
+                inside = np.abs(group.root[group.curved]).max(initial=0) < _LOGIT_RANGE
+                return u if inside and not (sides >= np.float64(objective(u)[0])).any() else None
+    return None
 
 
 def peaks(model: FlatModel, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> list[Peak]:

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +21,7 @@ from bayestwin.inference.isolation import isolated
 from bayestwin.inference.whitening import Objective, Whitening
 
 # nutpie's names for its statistics, and PyMC's, which ArviZ knows best.
-_STATISTICS = {
+STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
     "logp": "lp",
@@ -99,7 +99,7 @@ def nutpie_nuts(job: Job) -> Run:
         return np.array([each.to_numpy(zero_copy_only=False) for each in flat])
 
     z = kept(draws, "z").reshape(job.chains, job.draws, -1)
-    return z, {ours: kept(statistics, theirs) for theirs, ours in _STATISTICS.items()}
+    return z, {ours: kept(statistics, theirs) for theirs, ours in STATISTICS.items()}
 
 
 class _Compiled(Op):
@@ -138,16 +138,25 @@ def quiet_pymc() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _common(job: Job) -> dict[str, Any]:
-    return {
-        "draws": job.draws,
-        "chains": job.chains,
-        "cores": 1,
-        "random_seed": job.seed,
-        "progressbar": False,
-        "compute_convergence_checks": False,
-        "compile_kwargs": {"mode": "FAST_COMPILE"},
-    }
+def run_pymc(sample: Callable[..., Any], chains: int, draws: int, seed: int, **options: Any) -> Any:
+    """Call ``pm.sample`` or ``pm.sample_smc`` in this process, and accept only a whole run."""
+    tree = sample(
+        draws=draws,
+        chains=chains,
+        cores=1,
+        random_seed=seed,
+        progressbar=False,
+        compute_convergence_checks=False,
+        **options,
+    )
+    if (tree.posterior.sizes["chain"], tree.posterior.sizes["draw"]) != (chains, draws):
+        raise KeyboardInterrupt
+    return tree
+
+
+def _run(sample: Callable[..., Any], job: Job, **options: Any) -> Any:
+    in_numpy = {"mode": "FAST_COMPILE"}
+    return run_pymc(sample, job.chains, job.draws, job.seed, compile_kwargs=in_numpy, **options)
 
 
 def pymc_nuts(job: Job) -> Run:
@@ -155,15 +164,16 @@ def pymc_nuts(job: Job) -> Run:
     with quiet_pymc(), pm.Model():
         density = _Compiled(job.objective)
         pm.Potential("density", density.at(pm.Flat("z", shape=job.model.size)))
-        trace = pm.sample(
+        trace = _run(
+            pm.sample,
+            job,
             nuts_sampler="pymc",
             init="adapt_diag",
             initvals=[{"z": job.start([job.seed, chain])} for chain in range(job.chains)],
             tune=job.tune,
             nuts={"max_treedepth": job.max_depth},
-            **_common(job),
         )
-    statistics = {name: trace.sample_stats[name].to_numpy() for name in _STATISTICS.values()}
+    statistics = {name: trace.sample_stats[name].to_numpy() for name in STATISTICS.values()}
     return trace.posterior["z"].to_numpy(), statistics
 
 
@@ -191,7 +201,7 @@ def smc(job: Job) -> Run:
             initval=job.centres[0],
         )
         pm.Potential("density", remainder.at(z))
-        trace = pm.sample_smc(start=populations, **_common(job))
+        trace = _run(pm.sample_smc, job, start=populations)
     return trace.posterior["z"].to_numpy(), {}
 
 
