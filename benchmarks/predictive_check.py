@@ -7,21 +7,22 @@ import sys
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 import bayestwin as bt
 from bayestwin.comparison.predictive import check_predictions
-from bayestwin.comparison.result import Rows
+from bayestwin.comparison.rows import Rows
 
 
 def column(values):
     return bt.BayesianGaussian(), values, None
 
 
-def regression(rng, n, p, *, bend=0.0, fan=0.0):
+def regression(rng, n, p, *, bend=0.0, fan=0.0, serial=0.0):
     X = rng.normal(size=(n, p))
     line = X @ rng.normal(size=p)
     line /= line.std()
-    noise = rng.normal(size=n) * np.exp(fan * line)
+    noise = lfilter([1], [1, -serial], rng.normal(size=n)) * np.exp(fan * line)
     return bt.BayesianLinearRegression(), X, 2 * line + bend * line**2 + noise
 
 
@@ -45,6 +46,7 @@ WRONG = {
     "Exponential, 50 rows": lambda rng: column(rng.exponential(size=50)),
     "Regression with a square left out, 100 rows": lambda rng: regression(rng, 100, 4, bend=0.5),
     "Regression with growing noise, 100 rows": lambda rng: regression(rng, 100, 4, fan=0.5),
+    "Regression, serial correlation 0.5, 100 rows": lambda rng: regression(rng, 100, 4, serial=0.5),
     "Naive Bayes, correlation 0.6, 60 rows": lambda rng: classes(rng, 60, shared=1.5**0.5),
     "Naive Bayes, overdispersed counts, 60 rows": lambda rng: classes(rng, 60, overdispersion=0.7),
 }

@@ -8,16 +8,19 @@ import pandas as pd
 
 import bayestwin as bt
 from bayestwin.auditing import check_mode
-from bayestwin.comparison.result import Comparison, Rows
-from bayestwin.comparison.twins import _table
+from bayestwin.comparison import tabulation
+from bayestwin.comparison.classifiers import diagnostics_on
+from bayestwin.comparison.result import Comparison
+from bayestwin.comparison.rows import Rows
 from bayestwin.estimators.classifier import BayesClassifierMixin
 from bayestwin.inference.engine import as_tree
 from bayestwin.settings import SamplerSettings
-from bayestwin.tables.digest import digest
 from tests.families import fitted
 
 
-def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, diverged=0, **per_row):
+def prepare(
+    model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, diverged=0, **per_row
+):
     """Return a comparison for a fitted model. ``spoil`` changes the points in place."""
     posterior, rng = model.posterior_, np.random.default_rng(5)
     points = posterior.probes(chains * draws, rng).reshape(chains, draws, -1).copy()
@@ -31,16 +34,18 @@ def prepare(model, X, y=None, *, weights=None, draws=500, chains=4, spoil=None, 
     model.keep_draws(tree)
     audited = bt.audit(tree, posterior)
     audited = replace(audited, checks=(check_mode(posterior.mode(), posterior), *audited.checks))
-    classifier = isinstance(model, BayesClassifierMixin) and not per_row
+    rows = Rows(X, y, weights, per_row=per_row)
+    classifier = isinstance(model, BayesClassifierMixin)
     return Comparison(
         estimator=model,
-        table=_table(model, posterior.mode(), audited, []),
+        table=tabulation.side_by_side(model.summary(), posterior.mode(), audited, []),
         draws=tree,
         audit=audited,
-        diagnostics=model.diagnose(X, y, weights, 1) if classifier else None,
+        diagnostics=diagnostics_on(model, rows, 1) if classifier else None,
         description=model.twin_pair().describe(),
-        rows=Rows(X, y, weights, per_row=per_row),
-        data_hash=digest(X, y, weights),
+        rows=rows,
+        summaries=tabulation.other_summaries(model, rows),
+        data_hash=rows.digest(),
         settings=SamplerSettings(draws=draws, chains=chains, tune=None, sampler="nutpie"),
         form="collapsed",
         seed=271828,

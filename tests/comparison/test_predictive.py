@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from statsmodels import datasets
 
 import bayestwin as bt
 from bayestwin.comparison.predictive import check_predictions
-from bayestwin.comparison.result import Rows
+from bayestwin.comparison.rows import Rows
+from bayestwin.errors import Model, Option
 from tests.prepared import prepare
 
 
@@ -36,18 +38,58 @@ def test_right_models_are_seldom_accused(rng):
 
 
 @pytest.mark.parametrize(
-    ("target", "words"),
+    ("target", "words", "remedy"),
     [
-        (lambda x, noise: x + x**2 + noise, "bend"),
-        (lambda x, noise: 3 * x + np.exp(0.6 * x) * noise, "noise grows"),
-        (lambda x, noise: x + np.sign(noise), "two clusters"),
-        (lambda x, noise: x + np.exp(noise), "skewed upwards"),
+        (lambda x, noise: x + x**2 + noise, "bend", "Add a square"),
+        (lambda x, noise: 3 * x + np.exp(0.6 * x) * noise, "noise grows", "precision_weight"),
+        (lambda x, noise: x + np.sign(noise), "two clusters", "tells the clusters apart"),
+        (lambda x, noise: x + np.exp(noise), "skewed upwards", "logarithm"),
+        (lambda x, noise: x + noise**3, "tails are heavier", "BayesianRobustRegression"),
     ],
 )
-def test_a_wrong_regression_is_named(rng, target, words):
+def test_a_wrong_regression_is_named_with_its_remedy(rng, target, words, remedy):
     x, noise = rng.normal(size=(2, 200))
     (warning,) = check(bt.BayesianLinearRegression(), x[:, None], target(x, noise)).warnings
     assert words in warning
+    assert remedy in warning
+
+
+def test_a_series_is_said_to_be_dependent():
+    rows = datasets.macrodata.load_pandas().data
+    (warning,) = check(bt.BayesianLinearRegression(), rows[["infl"]], rows["unemp"]).warnings
+    assert warning.startswith("In 'unemp', the rows are not independent")
+    correlation = float(warning.split("serial correlation of ")[1][:4])
+    assert correlation == pytest.approx(1 - 0.06 / 2, abs=0.03)  # from Durbin and Watson's d
+
+
+@pytest.mark.parametrize(
+    ("arrange", "words"),
+    [
+        (lambda rows: rows, "serial correlation"),
+        (lambda rows: rows.set_index(["firm", "year"]).sample(frac=1, random_state=0), "'firm'"),
+    ],
+)
+def test_a_panel_is_sent_to_the_multilevel_model(arrange, words):
+    logs = np.log(arrange(datasets.grunfeld.load_pandas().data)[["value", "capital", "invest"]])
+    (warning,) = check(bt.BayesianLinearRegression(), logs.iloc[:, :2], logs["invest"]).warnings
+    assert words in warning.split(";")[0]
+    assert {Model("BayesianMultilevelRegression"), Option("groups")} <= set(warning.parts)
+
+
+def test_sorted_or_repeated_rows_are_not_taken_for_a_series(rng):
+    values = rng.normal(size=60)
+    assert not check(bt.BayesianGaussian(), np.sort(values)).warnings
+    assert "serial" not in str(check(bt.BayesianGaussian(), values, weights=[3] * 60).warnings)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlier_is_named_first_by_its_label_at_any_seed(seed):
+    rows = datasets.statecrime.load_pandas().data
+    found = check(
+        bt.BayesianLinearRegression(), rows[["poverty", "urban"]], rows["murder"], seed=seed
+    )
+    first = "In 'murder', the value 24.2 (at index 'District of Columbia') is an outlier"
+    assert found.warnings[0].startswith(first)
 
 
 def test_a_wrong_known_variance_shows(rng):
@@ -66,9 +108,17 @@ def test_faults_are_laid_at_the_right_columns(rng):
     counts, pair = found.warnings
     assert counts.startswith("In 'visits', the counts vary more")
     assert "'first' and 'second'" in pair
+    assert "WeightedNaiveBayes" in pair
     real = {variable.name: variable.values[0] for variable in found.variables}
     assert real.keys() == {*X, "y"}
     np.testing.assert_array_equal(real["fine"], X["fine"].dropna())
+
+
+def test_columns_of_equal_values_are_told_apart():
+    X = pd.DataFrame({"count": [0, 1] * 10, "flag": [0, 1] * 10, "size": [0, 1] * 10})
+    model = bt.NaiveBayes({"count": "poisson", "flag": "bernoulli", "size": "gaussian"})
+    kinds = {each.name: each.kind for each in check(model, X, [0, 0, 1, 1] * 5).variables}
+    assert kinds == {"count": "count", "flag": "label", "size": "measurement", "y": "label"}
 
 
 def test_the_cost_is_bounded_and_positions_are_the_users(rng):

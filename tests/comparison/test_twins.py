@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import bayestwin as bt
 from bayestwin.comparison import twins
 from bayestwin.comparison.rows import Rows
 from bayestwin.priors import Mixture, NormalInverseGamma
+from bayestwin.tables.design import Design, Indicators
 from tests.comparison.outside import FixedEffect
 from tests.families import fitted
 
@@ -39,6 +41,39 @@ def test_the_result_holds_the_table_the_checks_and_a_seed_that_repeats_it():
 def test_every_sampler_and_form_passes(options):
     result = bt.compare(bt.BayesianGaussian(), fitted("gaussian")[1], seed=1, **options)
     assert result.verdict == "pass", result.reasons
+
+
+def test_draws_are_added_until_the_error_asked_about_would_show():
+    estimator, x = bt.BayesianGaussian(), fitted("gaussian")[1]
+    result = bt.compare(estimator, x, detect=0.04, seed=1)
+    assert result.verdict == "pass", result.reasons
+    assert result.draws["posterior"].sizes["draw"] == result.settings.draws > 1000
+    assert max(result.audit.detectable.values()) <= 0.04
+    hopeless = bt.compare(estimator, x, detect=1e-6, seed=1)
+    assert hopeless.verdict == "inconclusive"
+    assert "fall short of detect=1e-06" in hopeless.reasons[0]
+    assert hopeless.predictive_check.sentences == result.predictive_check.sentences
+
+
+@pytest.mark.parametrize(
+    "model", [bt.BayesianLinearRegression, bt.BayesianLasso, bt.BayesianLogisticRegression]
+)
+def test_swapped_indicators_fail_the_textbook_check(monkeypatch, model):
+    _, X, y = fitted("regression-labels")
+    y, parts = y > np.median(y) if "Logistic" in model.__name__ else y, Design.parts
+
+    def swapped(*args, **kwargs):
+        return [
+            replace(part, codes=np.choose(part.codes, [0, 2, 1, -1], mode="wrap"))
+            if isinstance(part, Indicators)
+            else part
+            for part in parts(*args, **kwargs)
+        ]
+
+    rows = Rows(X, y)
+    assert twins._check_textbook(rows.fit(model()), rows, 1).verdict == "pass"
+    monkeypatch.setattr(Design, "parts", swapped)
+    assert twins._check_textbook(rows.fit(model()), rows, 1).verdict == "fail"
 
 
 def test_two_modes_defeat_nuts_but_not_smc():

@@ -56,6 +56,7 @@ def test_copied_columns_make_a_calibrated_model_overconfident(rng):
     assert (table.upper < table.predicted).iloc[-3:].all()
     assert len(copied.near_duplicates) == 12
     assert "overconfident" in copied.notes[1]
+    assert "WeightedNaiveBayes" in copied.notes[1]
     assert "and 7 more" in copied.notes[2]
 
 

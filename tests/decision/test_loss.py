@@ -68,7 +68,7 @@ def test_a_loss_from_a_file_serves_numbered_classes():
     ("loss", "message"),
     [
         (COSTS.rename(columns={"C": "D"}), "lacks 'C' and it also has 'D'"),
-        (COSTS[["A", "B"]].rename(columns=str.lower), "pass loss.T"),
+        (COSTS[["A", "B"]].rename(columns=str.lower), "transpose the table"),
         (COSTS.to_numpy(), "DataFrame"),
         (COSTS.iloc[:0], "no rows"),
         (COSTS.rename(index={"B": "A"}), "'A' comes more than once"),

@@ -8,6 +8,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from rich.cells import cell_len
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 
 import bayestwin as bt
 from bayestwin.plots._canvas import label
@@ -17,6 +18,7 @@ from tests.families import FAMILIES, fitted
 from tests.prepared import awkward, prepare, prepared, wide
 
 BY_PARAMETER = [
+    "intervals",
     "overview",
     "densities",
     "prior_posterior",
@@ -76,6 +78,16 @@ def test_heavy_tails_do_not_squash_the_bulk():
     location, variance = bt.plots.densities(result).axes
     assert np.ptp(location.get_xlim()) < 15 * 3  # the Cauchy's quartiles are 3 apart
     assert variance.get_xscale() == "log"
+
+
+def test_intervals_are_in_their_own_units_and_none_is_crushed(rng):
+    X = rng.normal(size=(50, 3)) * [1, 1e4, 2]
+    y = X @ [1, 1e-4, -1] + rng.normal(size=50)
+    result = prepare(bt.BayesianLinearRegression("reference").fit(X, y), X, y)
+    like, small = bt.plots.intervals(result, parameters="coef").axes
+    assert [tick.get_text() for tick in like.get_yticklabels()] == ["coef[x0]", "coef[x2]"]
+    classical = OLS(y, np.column_stack([X, np.ones(50)])).fit().conf_int()
+    np.testing.assert_allclose(small.collections[0].get_segments()[0][:, 0], classical[1])
 
 
 def test_a_far_lesser_mode_stays_in_view(rng):

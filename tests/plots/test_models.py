@@ -41,6 +41,25 @@ def test_labels_and_dropped_rows_are_plotted_as_they_were_fitted():
     assert (len(errors), errors.sum()) == (29, pytest.approx(0, abs=1e-9))
 
 
+def test_ordered_levels_keep_their_order(rng):
+    dose = pd.Categorical(["hi", "lo", "mid"] * 4, ["lo", "mid", "hi"], ordered=True)
+    X, y = pd.DataFrame({"dose": dose}), rng.normal(size=12)
+    model = bt.BayesianLinearRegression().fit(X, y)
+    for rows in (X, X.astype(str)):
+        (axes,) = bt.plots.fit(model, rows, y).axes
+        assert [tick.get_text() for tick in axes.get_xticklabels()] == ["lo", "mid", "hi"]
+
+
+def test_residuals_allow_for_each_rows_precision(rng):
+    X, weights = rng.normal(size=(200, 1)), np.resize([1e4, 1], 200)
+    y = X[:, 0] + rng.normal(size=200) / np.sqrt(weights)
+    model = bt.BayesianLinearRegression().fit(X, y, precision_weight=weights)
+    result = prepare(model, X, y, precision_weight=weights)
+    errors = bt.plots.residuals(result).axes[0].lines[1].get_ydata()
+    assert errors.reshape(-1, 2).std(axis=0) == pytest.approx([1, 1], abs=0.2)
+    assert not result.predictive_check.warnings
+
+
 @pytest.mark.parametrize("kind", ["ridge", "lasso"])
 def test_the_shrinkage_path_is_scikit_learns(kind):
     ridge, X, y = fitted("regression")

@@ -48,12 +48,15 @@ def every_image_shows(page):
 def test_the_report_is_whole_quiet_and_fits(browser, report, width):
     page, events = opened(browser, report, width)
     assert "Verdict: pass" in page.locator("#verdict").inner_text()
-    assert page.locator("img").count() == page.locator("figure").count() == 16
+    assert page.locator("img").count() == page.locator("figure").count() == 17
+    assert page.locator("#evidence .check").first.is_hidden()
+    page.click("summary")
+    assert page.locator("#evidence .check").first.is_visible()
     assert every_image_shows(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     for link in page.locator("a").all():
         assert page.locator(link.get_attribute("href")).count() == 1
-    labels = page.locator("table").first.locator("tbody th").all_text_contents()
+    labels = page.locator("table").nth(1).locator("tbody th").all_text_contents()
     assert labels == list(awkward().table.index)
     assert page.locator("script, b").count() == 0
     assert events == []

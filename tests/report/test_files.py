@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from html import unescape
 from urllib.parse import unquote
 
@@ -11,9 +12,10 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 import bayestwin as bt
+from bayestwin.auditing import Check
 from bayestwin.report import write_folder
 from tests.families import FAMILIES
-from tests.prepared import awkward, prepare, prepared
+from tests.prepared import awkward, prepare, prepared, wide
 
 
 def strict(text):
@@ -88,6 +90,61 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch, method)
     with pytest.raises(KeyboardInterrupt):
         getattr(prepared("gaussian"), method)(path, **options)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_failed_folder_leaves_the_older_report_whole(tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    paths = write_folder(prepared("gaussian"), tmp_path, figures="none")
+    (tmp_path / "report-figures").mkdir()
+    (tmp_path / "report-figures" / "forest.png").write_text("old")
+    paths["draws"].chmod(0o444)
+    before = contents()
+    with pytest.raises(bt.InputError, match="read-only"):
+        write_folder(prepared("poisson"), tmp_path, figures="none")
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "show", [str, lambda it: it.to_html(figures="none"), bt.Comparison.to_markdown]
+)
+def test_findings_come_first_and_the_evidence_last(show):
+    text = show(replace(prepared("naive-bayes"), title="Of <penguins>"))
+    text = unescape(text).replace("\\", "")
+    parts = ["Of <penguins>", "Verdict: pass", "accuracy is", "Which columns matter", "Estimates"]
+    for evidence in ("The twins side by side", "The MAP is within"):
+        expected = [*parts, "Does the model suit", evidence]
+        assert sorted(expected, key=text.index) == expected
+
+
+def test_only_a_pass_folds_its_evidence_away():
+    assert '<details id="evidence">' in prepared("gaussian").to_html(figures="none")
+    top, _ = wide().to_html(figures="none").split('<details id="evidence" open>')
+    assert "coef[x150] (centre)" in top.split("What was found")[0]
+
+
+def test_every_form_takes_a_title(tmp_path):
+    paths = write_folder(prepared("gaussian"), tmp_path, figures="none", title="Wings")
+    assert "<h1>Wings</h1>" in paths["html"].read_text()
+    assert paths["markdown"].read_text().startswith("# Wings\n")
+    assert strict(paths["json"].read_text())["title"] == "Wings"
+
+
+def test_json_says_what_was_not_checked():
+    result = prepared("gaussian")
+    skipped = Check("density", "skipped", ["There is none."])
+    partial = replace(result, audit=replace(result.audit, checks=(skipped, *result.audit.checks)))
+    whole, part = strict(result.to_json()), strict(partial.to_json())
+    assert (whole["verdict"], whole["complete"], whole["unchecked"]) == ("pass", True, {})
+    assert (part["verdict"], part["complete"], [*part["unchecked"]]) == ("pass", False, ["density"])
+
+
+def test_presenting_a_comparison_computes_nothing(monkeypatch):
+    result = prepared("naive-bayes")
+    for name in ("pymc.Model", "bayestwin.NaiveBayes.fit", "bayestwin.NaiveBayes.summary"):
+        monkeypatch.setattr(name, None)
+    assert all([str(result), result.to_json(), result.to_markdown(), bt.plots.confusion(result)])
 
 
 def test_bad_arguments_name_the_remedy(tmp_path):

@@ -22,7 +22,8 @@ def numbers(text, label):
 def test_the_gap_is_split_into_skew_and_monte_carlo_error():
     prior = bt.priors.NormalInverseGamma(mean=2, mean_count=1, variance_shape=1, variance_scale=2)
     result = prepare(bt.BayesianGaussian(prior).fit([1.0, 2, 3]), [1.0, 2, 3])
-    estimates, (gap, skew, error, *_), ends = numbers(str(result), "variance")
+    found, estimates, (gap, skew, error, *_), ends = numbers(str(result), "variance")
+    assert found == pytest.approx([2, 8**0.5, *ends[:2]], abs=0.006)
     assert ends[:2] == pytest.approx(stats.invgamma(2.5, scale=3).interval(0.95), abs=0.005)
     assert ends[2:] == pytest.approx(
         np.quantile(result.draws["posterior"]["variance"], [0.025, 0.975]), abs=0.005
@@ -45,13 +46,14 @@ def test_the_verdict_reasons_and_notes_are_printed():
 
 
 def test_a_long_table_shows_the_worst_and_most_important_rows():
-    text = str(wide())
+    findings, text = str(wide()).split("The twins side by side")
+    assert "coef[x77]" in findings
     labels = re.findall(r"^(coef\S+|intercept|noise_variance) ", text, re.MULTILINE)
     assert labels[0] == "coef[x150]"
     assert {"coef[x77]", "intercept", "noise_variance"} <= set(labels[:13])
     assert len(set(labels)) == 20
     assert "20 of 200 parameters" in text
-    assert "Verdict: fail" in text
+    assert "Verdict: fail" in findings
 
 
 def test_names_stay_text_and_lines_fit():

@@ -1,16 +1,20 @@
 """Ways in which real data can differ from simulated copies of them, measured without a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from bayestwin._support.typing import Floats
+from bayestwin.comparison.remedies import Fault
 from bayestwin.comparison.replicas import Replicas
-
-type Place = Callable[[int], str]
+from bayestwin.comparison.rows import Rows
+from bayestwin.errors import quote
 
 _MOST_PAIRS_KEPT = 8
+_FEWEST_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +22,7 @@ class Discrepancy:
     """A statistic of each data set, the real one first, and what a large value would mean."""
 
     statistic: Floats
+    fault: Fault
     meaning: str
 
     def scores(self) -> Floats:
@@ -39,8 +44,8 @@ class Dependence:
     discrepancy: Discrepancy
 
 
-def _both_ways(statistic: Floats, high: str, low: str) -> list[Discrepancy]:
-    return [Discrepancy(statistic, high), Discrepancy(-statistic, low)]
+def _both_ways(statistic: Floats, fault: Fault, high: str, low: str) -> list[Discrepancy]:
+    return [Discrepancy(statistic, fault, high), Discrepancy(-statistic, fault, low)]
 
 
 def _trend(values: Floats, along: Floats) -> Floats:
@@ -50,65 +55,118 @@ def _trend(values: Floats, along: Floats) -> Floats:
 def _curvature(replicas: Replicas) -> list[Discrepancy]:
     centre = replicas.prediction[0]
     bent = "the residuals bend with the prediction, as when a term is missing or not linear"
-    return _both_ways(_trend(replicas.residuals, (centre - centre.mean()) ** 2), bent, bent)
+    return _both_ways(_trend(replicas.residuals, (centre - centre.mean()) ** 2), "bend", bent, bent)
 
 
-def _of_measurements(replicas: Replicas, place: Place, n_parameters: int) -> Iterator[Discrepancy]:
-    residuals = replicas.residuals
-    for sign, side in ((-1, "below"), (1, "above")):
-        cell = np.argmax(sign * residuals[0])
+def _unit_residuals(replicas: Replicas) -> Floats:
+    """Return each data set's residuals, clipped, centred and of length 1, ready to correlate."""
+    residuals = np.clip(replicas.residuals, -4, 4)
+    residuals -= residuals.mean(axis=1, keepdims=True)
+    length = np.linalg.norm(residuals, axis=1, keepdims=True)
+    return residuals / np.where(length > 1e-9, length, np.inf)
+
+
+def _between_rows(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
+    """Look for likeness between neighbouring rows, and between rows that share an index label."""
+    if len(np.unique(replicas.rows)) < len(replicas.rows):
+        return
+    # The copies of a weighted row are alike by construction, so only one of them counts.
+    places = replicas.rows if rows.positions is None else rows.positions[replicas.rows]
+    replicas = replicas.take(np.unique(places, return_index=True)[1])
+    if len(replicas.rows) < _FEWEST_NEIGHBOURS:
+        return
+    residuals, index = _unit_residuals(replicas), rows.labels()
+    levels = (
+        [] if index is None else map(index[replicas.rows].get_level_values, range(index.nlevels))
+    )
+    for labels in levels:
+        codes, groups = pd.factorize(labels, use_na_sentinel=False)
+        if 1 < len(groups) <= len(codes) / 2:
+            members = csr_array((np.bincount(codes)[codes] ** -0.5, (np.arange(len(codes)), codes)))
+            share = np.linalg.norm(residuals @ members, axis=1)
+            name = "index label" if labels.name is None else quote(labels.name)
+            yield Discrepancy(share, "groups", f"rows with the same {name} have like residuals")
+    steps = np.diff(replicas.values[0])
+    if steps.min() < 0 < steps.max():  # sorting makes neighbours alike too
+        lagged = (residuals[:, 1:] * residuals[:, :-1]).sum(axis=1)
         yield Discrepancy(
-            np.arcsinh((sign * residuals).max(axis=1)),
-            f"the value {replicas.values[0, cell]:.10g} ({place(replicas.rows[cell])}) is an "
-            f"outlier, {abs(residuals[0, cell]):.1f} sds {side} its prediction",
+            lagged,
+            "serial",
+            f"the rows are not independent: neighbours' residuals have a serial correlation of "
+            f"{lagged[0]:.2f}, so the intervals are too narrow",
         )
+
+
+def _outliers(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
+    """Measure the farthest residual by the others' spread, since it inflates the fitted noise."""
+    for sign, side in ((-1, "below"), (1, "above")):
+        ordered = np.sort(sign * replicas.residuals, axis=1)
+        farthest, others = ordered[:, -1], ordered[:, :-1]
+        spread = np.maximum(others.std(axis=1), 1e-6) if others.size else 1.0
+        cell = np.argmax(sign * replicas.residuals[0])
+        yield Discrepancy(
+            np.arcsinh((farthest - ordered.mean(axis=1)) / spread),
+            "tails",
+            f"the value {replicas.values[0, cell]:.10g} ({rows.place(replicas.rows[cell])}) is an "
+            f"outlier, {abs(farthest[0]):.1f} sds {side} its prediction",
+        )
+
+
+def _of_measurements(replicas: Replicas, n_parameters: int) -> Iterator[Discrepancy]:
+    residuals = replicas.residuals
     mean, sd = residuals.mean(axis=1), residuals.std(axis=1)
     shifted = "the values lie {} their predictions on the whole, as when a prior is far off"
-    yield from _both_ways(mean, shifted.format("above"), shifted.format("below"))
-    yield Discrepancy(np.arcsinh(sd), "the values spread more widely than predicted")
+    yield from _both_ways(mean, "prior", shifted.format("above"), shifted.format("below"))
+    yield Discrepancy(np.arcsinh(sd), "prior", "the values spread more widely than predicted")
     # Fitting many parameters shrinks the real residuals, and that is no fault of the model.
     if n_parameters**2 < residuals.shape[1]:
-        yield Discrepancy(-sd, "the values spread less widely than predicted")
+        yield Discrepancy(-sd, "prior", "the values spread less widely than predicted")
 
     shape = (residuals - mean[:, None]) / np.where(sd > 0, sd, np.inf)[:, None]
     squares = shape**2
-    skew = np.arcsinh((squares * shape).mean(axis=1))
-    yield from _both_ways(skew, "the values are skewed upwards", "the values are skewed downwards")
-    yield from _both_ways(
-        -1 / (1 + (squares**2).mean(axis=1)),  # kurtosis, with its own long tail pulled in
-        "the tails are heavier than the model's",
-        "the tails are lighter than the model's, as when there are two clusters",
-    )
+    skew, skewed = np.arcsinh((squares * shape).mean(axis=1)), "the values are skewed {}wards"
+    yield Discrepancy(skew, "skew", skewed.format("up"))
+    yield Discrepancy(-skew, "tails", skewed.format("down"))  # a logarithm would make it worse
+    kurtosis = -1 / (1 + (squares**2).mean(axis=1))  # with its own long tail pulled in
+    yield Discrepancy(kurtosis, "tails", "the tails are heavier than the model's")
+    lighter = "the tails are lighter than the model's, as when there are two clusters"
+    yield Discrepancy(-kurtosis, "clusters", lighter)
     if replicas.predictions_differ:
         yield from _curvature(replicas)
         changes = "the noise {} as the prediction grows"
         fan = _trend(abs(shape), replicas.prediction[0])
-        yield from _both_ways(fan, changes.format("grows"), changes.format("shrinks"))
+        yield from _both_ways(fan, "fan", changes.format("grows"), changes.format("shrinks"))
 
 
 def _of_counts(replicas: Replicas) -> Iterator[Discrepancy]:
     values = replicas.values
     distance = np.linalg.norm(values - replicas.prediction[0], axis=1)
-    yield Discrepancy(distance, "the counts vary more than predicted (overdispersion)")
-    yield Discrepancy((values == 0).sum(axis=1), "there are more zeros than predicted")
-    yield Discrepancy(values.max(axis=1), f"the largest count, {values[0].max():g}, is too large")
+    for statistic, meaning in (
+        (distance, "the counts vary more than predicted (overdispersion)"),
+        ((values == 0).sum(axis=1), "there are more zeros than predicted"),
+        (values.max(axis=1), f"the largest count, {values[0].max():g}, is too large"),
+    ):
+        yield Discrepancy(statistic, "counts", meaning)
 
 
 def _of_labels(replicas: Replicas) -> Iterator[Discrepancy]:
     codes = replicas.values.astype(int)
-    counts = np.array([np.bincount(each, minlength=codes.max() + 1) for each in codes])
-    roots = np.sqrt(counts)
+    size = codes.max() + 1
+    roots = np.sqrt([np.bincount(each, minlength=size) for each in codes])
     distance = np.linalg.norm(roots - roots.mean(axis=0), axis=1)
-    yield Discrepancy(distance, "the levels are not as frequent as predicted")
-    if codes.max() == 1 and replicas.predictions_differ:
+    yield Discrepancy(distance, "prior", "the levels are not as frequent as predicted")
+    if size == 2 and replicas.predictions_differ:
         yield from _curvature(replicas)
 
 
-def discrepancies(replicas: Replicas, place: Place, n_parameters: int) -> list[Discrepancy]:
-    """Return the statistics that suit the kind of cells. ``place`` says where a row is."""
-    if replicas.kind == "measurement":
-        return list(_of_measurements(replicas, place, n_parameters))
-    return list(_of_counts(replicas) if replicas.kind == "count" else _of_labels(replicas))
+def discrepancies(replicas: Replicas, rows: Rows, n_parameters: int) -> list[Discrepancy]:
+    """Return the statistics that suit the kind of cells, causes before their symptoms."""
+    if replicas.kind == "label":  # tables are often sorted by their labels
+        return list(_of_labels(replicas))
+    found = list(_between_rows(replicas, rows))
+    if replicas.kind == "count":
+        return [*found, *_of_counts(replicas)]
+    return [*found, *_outliers(replicas, rows), *_of_measurements(replicas, n_parameters)]
 
 
 def dependence(variables: Sequence[Replicas]) -> Dependence | None:
@@ -119,10 +177,7 @@ def dependence(variables: Sequence[Replicas]) -> Dependence | None:
     n_rows = 1 + max(column.rows.max() for column in columns)
     cube = np.zeros((len(columns[0].values), len(columns), n_rows))
     for at, column in enumerate(columns):
-        residuals = np.clip(column.residuals, -4, 4)
-        residuals -= residuals.mean(axis=1, keepdims=True)
-        length = np.linalg.norm(residuals, axis=1, keepdims=True)
-        cube[:, at, column.rows] = residuals / np.where(length > 1e-9, length, np.inf)
+        cube[:, at, column.rows] = _unit_residuals(column)
     first, second = np.triu_indices(len(columns), 1)
     correlations = (cube @ cube.swapaxes(1, 2))[:, first, second]
     sd = correlations.std(axis=0)
@@ -137,5 +192,5 @@ def dependence(variables: Sequence[Replicas]) -> Dependence | None:
     return Dependence(
         pairs=pairs,
         correlations=correlations[:, worst],
-        discrepancy=Discrepancy(gaps.max(axis=1), meaning),
+        discrepancy=Discrepancy(gaps.max(axis=1), "correlation", meaning),
     )

@@ -14,15 +14,18 @@ import numpy as np
 
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.comparison.discrepancies import Dependence, dependence, discrepancies
+from bayestwin.comparison.remedies import remedies
 from bayestwin.comparison.replicas import Kind, Replicas, joined, split
-from bayestwin.errors import InputError
+from bayestwin.comparison.rows import Rows, already_warned
+from bayestwin.errors import InputError, Message, quote
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.posterior import Posterior
 from bayestwin.tables.table import as_table
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
-    from bayestwin.comparison.result import Rows
+    import pymc as pm
+    from xarray import DataTree
 
 CAVEAT = "A pass means that the computation is right, not that the model suits the data."
 
@@ -30,6 +33,7 @@ _COPIES = 400
 _FALSE_ALARM_RATE = 0.005
 _MOST_CELLS = 10_000
 _COST_OF_A_LABEL = 4  # in cells; PyTensor draws categories one at a time
+_LEVELS_IN_A_CELL = 50  # and each draw reads the probability of every level
 _FEWEST_ROWS = 5
 _MOST_COLUMNS_APART = 60
 _MOST_WARNINGS = 4
@@ -42,7 +46,8 @@ class PredictiveCheck:
     Attributes
     ----------
     warnings
-        A sentence for each column that the model does not reproduce, worst first.
+        A sentence for each column that the model does not reproduce, worst first, and what
+        to try.
     notes
         What was checked, or why nothing was.
     variables
@@ -62,23 +67,33 @@ class PredictiveCheck:
         return [*self.warnings, *self.notes]
 
 
+def _unchecked(reason: object) -> PredictiveCheck:
+    return PredictiveCheck(notes=[Message("There is no predictive check: ", reason, ".")])
+
+
+def _unsimulated(error: Exception) -> PredictiveCheck:
+    cause, _, _ = str(error).partition("\n")
+    return _unchecked(f"PyMC cannot simulate these data ({cause or type(error).__name__})")
+
+
 def _kind(rv: Any) -> Kind:
-    if rv.owner.op.name in ("bernoulli", "categorical"):
+    if getattr(rv.owner.op, "name", None) in ("bernoulli", "categorical"):
         return "label"
     return "count" if np.dtype(rv.dtype).kind in "iu" else "measurement"
 
 
-def _cost(textbook: Target) -> int:
-    model = textbook.model
-    return sum(
-        np.size(model.rvs_to_values[rv].eval(mode="FAST_COMPILE"))
-        * (_COST_OF_A_LABEL if rv.owner.op.name == "categorical" else 1)
-        for rv in model.observed_RVs
-    )
+def _cost(model: "pm.Model") -> int:
+    cost = 0
+    for rv in model.observed_RVs:
+        cells = np.asarray(model.rvs_to_values[rv].eval(mode="FAST_COMPILE"))
+        labels = getattr(rv.owner.op, "name", None) == "categorical"
+        each = _COST_OF_A_LABEL + int(cells.max(initial=0)) // _LEVELS_IN_A_CELL if labels else 1
+        cost += cells.size * each
+    return cost
 
 
 def _bounded_textbook(
-    estimator: TwinEstimator, rows: "Rows", weights: Floats, rng: np.random.Generator
+    estimator: TwinEstimator, rows: Rows, weights: Floats, rng: np.random.Generator
 ) -> tuple[Target, Integers]:
     """Return the textbook model on as many rows as the budget allows, and those rows' positions.
 
@@ -92,55 +107,74 @@ def _bounded_textbook(
         return replace(rows.take(chosen), sample_weight=None).textbook(pair), chosen
 
     # The first try is small enough for a sparse table to be made dense.
-    textbook, chosen = build(min(_MOST_CELLS, max(500_000 // estimator.n_features_in_, 20)))
-    if (cost := _cost(textbook)) <= _MOST_CELLS:
+    dense = max(500_000 // max(estimator.n_features_in_, 1), 20)
+    textbook, chosen = build(min(_MOST_CELLS, dense))
+    if (cost := _cost(textbook.model)) <= _MOST_CELLS:
         return textbook, chosen
     return build(max(len(chosen) * _MOST_CELLS // cost, _FEWEST_ROWS))
 
 
-def _simulated(
-    textbook: Target, points: Floats, rows: "Rows", chosen: Integers, seed: int
-) -> Iterator[Replicas]:
-    from bayestwin.inference.row_groups import replicate
+def _replicas(tree: "DataTree", rv: Any, owners: Integers | None) -> Replicas:
+    """Read one observed variable and its copies. ``owners`` are the rows along its first axis."""
+    real = np.atleast_1d(tree["observed_data"].dataset[rv.name].to_numpy())
+    copies = tree["posterior_predictive"].dataset[rv.name].to_numpy()[0]
+    return Replicas(
+        name=rv.name,
+        values=np.vstack([real.ravel(), copies.reshape(len(copies), -1)]).astype(float),
+        rows=np.repeat(np.arange(len(real)) if owners is None else owners, real.size // len(real)),
+        kind=_kind(rv),
+    )
 
-    tree = replicate(textbook, points[None], seed)
+
+def _by_column(
+    tree: "DataTree", textbook: Target, estimator: TwinEstimator, rows: Rows
+) -> Iterator[Replicas]:
+    """Yield the real and simulated cells of the target and of each column, under their names."""
+    table = estimator.fitted_table(rows.X, flat=True, sparse=True)
+    unnamed = table.flat and not table.schema.named
+    pooled = unnamed or table.sparse or len(table.names) > _MOST_COLUMNS_APART
     for rv in textbook.model.observed_RVs:
-        real = tree["observed_data"].dataset[rv.name].to_numpy()
-        copies = tree["posterior_predictive"].dataset[rv.name].to_numpy()[0]
-        owners = textbook.rows.get(rv.name, np.arange(len(real)))
-        variable = Replicas(
-            name=rv.name,
-            values=np.vstack([real.ravel(), copies.reshape(len(copies), -1)]).astype(float),
-            rows=np.repeat(owners, real.size // len(real)),
-            kind=_kind(rv),
-        )
-        table = as_table(rows.y if rv.name == "y" else rows.X, flat=True, sparse=True)
-        if table.sparse or len(table.names) > _MOST_COLUMNS_APART:
+        variable = _replicas(tree, rv, textbook.rows.get(rv.name))
+        shape, columns = tree["observed_data"].dataset[rv.name].shape, textbook.columns.get(rv.name)
+        if columns is None and np.prod(shape[1:]) == len(table.names):
+            columns = np.arange(len(table.names))
+        if rv.name == "y" and rows.y is not None:
+            target = as_table(rows.y, flat=True)
+            name = target.names[0] if target.schema.named else rv.name
+            levels = getattr(estimator, "classes_", ()) if variable.kind == "label" else ()
+            yield replace(variable, name=name, levels=list(levels))
+        elif pooled or columns is None:
             yield variable
         else:
-            yield from split(variable, table, chosen)
+            columns = np.broadcast_to(columns, shape).ravel()
+            yield from split(variable, columns, table.names, estimator.fitted_levels())
 
 
 def _judged(
-    variables: list[Replicas], checked: "Rows", n_parameters: int, data: str
+    variables: list[Replicas], rows: list[Rows], joint: Dependence | None, model: Any, data: str
 ) -> PredictiveCheck:
-    found = [discrepancies(variable, checked.place, n_parameters) for variable in variables]
+    """Put in words what stands out. ``rows`` are those of each variable."""
+    n_parameters = model.twin_pair().layout.size
+    found = [discrepancies(*pair, n_parameters) for pair in zip(variables, rows, strict=True)]
     scores = [np.array([each.scores() for each in group]) for group in found]
-    joint = dependence(variables)
     joint_scores = [] if joint is None else [joint.discrepancy.scores()]
     worst_of_copies = np.vstack([*scores, *joint_scores])[:, 1:].max(axis=0)
     limit = np.quantile(worst_of_copies, 1 - _FALSE_ALARM_RATE, method="higher")
 
     order = np.argsort([-each[:, 0].max() for each in scores], kind="stable")
-    warnings = []
+    warnings: list[str] = []
     for at in order:
         pairs = zip(found[at], scores[at][:, 0], strict=True)
-        if faults := [each.meaning for each, score in pairs if score > limit]:
-            warnings.append(f"In {variables[at].name!r}, {'; '.join(faults)}.")
+        if faults := [each for each, score in pairs if score > limit]:
+            meanings = "; ".join(each.meaning for each in faults)
+            measured = variables[at].kind == "measurement"
+            advice = remedies([each.fault for each in faults], model, measured=measured)
+            warnings.append(Message(f"In {quote(variables[at].name)}, {meanings}.", advice))
     if (unshown := len(warnings) - _MOST_WARNINGS) > 1:
         warnings[_MOST_WARNINGS:] = [f"{unshown} more columns depart from the model."]
     if joint is not None and joint_scores[0][0] > limit:
-        warnings.append(joint.discrepancy.meaning)
+        advice = remedies([joint.discrepancy.fault], model, measured=False)
+        warnings.append(Message(joint.discrepancy.meaning, advice))
     note = (
         f"Hardly any of {_COPIES} data sets simulated from the model depart from it as far as "
         f"{data}. Its intervals and probabilities may mislead."
@@ -152,37 +186,42 @@ def _judged(
     return PredictiveCheck(warnings=warnings, notes=[note], variables=ranked, dependence=joint)
 
 
+@already_warned()
 def check_predictions(
-    estimator: TwinEstimator, rows: "Rows", draws: Floats, seed: int
+    estimator: TwinEstimator, rows: Rows, draws: Floats, seed: int = 0
 ) -> PredictiveCheck:
     """Compare the rows with copies simulated from the posterior, at a bounded cost.
 
-    ``draws``, of shape (chain, draw, component), serve only if there are no exact draws.
+    ``draws``, of shape (chain, draw, component), serve only if there are no exact draws. A
+    comparison leaves ``seed`` alone, so that the same data always get the same diagnosis.
     """
-
-    def unchecked(reason: str) -> PredictiveCheck:
-        return PredictiveCheck(notes=[f"There is no predictive check: {reason}."])
+    from bayestwin.inference.row_groups import replicate
 
     rng, posterior = np.random.default_rng(seed), estimator.twin_pair().reference
     weights = estimator.row_weights(rows.X, rows.y, rows.sample_weight)
     if (weights % 1).any() or weights.sum() >= 2**62:
-        return unchecked("these weights are not counts of rows, so no data can be simulated")
+        return _unchecked("these weights are not counts of rows, so no data can be simulated")
     if weights.sum() < _FEWEST_ROWS:
-        return unchecked(f"it takes at least {_FEWEST_ROWS} rows")
+        return _unchecked(f"it takes at least {_FEWEST_ROWS} rows")
     if isinstance(posterior, Posterior):
         points = posterior.sample(_COPIES, rng)
     else:
         points = rng.choice(draws.reshape(-1, draws.shape[-1]), _COPIES)
     if not np.isfinite(points).all():
-        return unchecked("some draws of the parameters are not finite")
+        return _unchecked("some draws of the parameters are not finite")
     try:
         textbook, chosen = _bounded_textbook(estimator, rows, weights, rng)
     except InputError as error:
-        return unchecked(f"on the rows chosen for it, {error}")
+        return _unchecked(Message("on the rows chosen for it, ", error))
     if not textbook.model.observed_RVs:
-        return unchecked("the model cannot simulate these data")
+        return _unchecked("the model cannot simulate these data")
 
-    variables = joined(list(_simulated(textbook, points, rows, chosen, int(rng.integers(2**31)))))
+    try:
+        tree = replicate(textbook, points[None], int(rng.integers(2**31)))
+    except (NotImplementedError, TypeError, ValueError) as error:
+        return _unsimulated(error)
+    variables = joined(list(_by_column(tree, textbook, estimator, rows)))
     part = rows.subsample or len(chosen) < weights.sum()
     data = f"a random {len(chosen):,} of the rows" if part else "the data"
-    return _judged(variables, rows.take(chosen), posterior.layout.size, data)
+    checked = [rows.take(chosen)] * len(variables)
+    return _judged(variables, checked, dependence(variables), estimator, data)

@@ -26,7 +26,7 @@ def _trouble(result: "Comparison") -> Floats:
 
 def _by_importance(result: "Comparison") -> Integers:
     """Let the model's variables take turns, each offering its component farthest from zero."""
-    posterior = result.estimator.posterior_
+    posterior = result.estimator.twin_pair().reference
     spread = posterior.spread()
     centre = result.table["exact_mean"].fillna(result.table["sampled_mean"]).to_numpy()
     signal = np.nan_to_num(abs(centre) / np.where(spread > 0, spread, np.nan))
@@ -34,6 +34,11 @@ def _by_importance(result: "Comparison") -> Integers:
     for span in posterior.layout.slices.values():
         turn[span] = np.argsort(np.argsort(-signal[span], kind="stable"))
     return np.lexsort((turn, ~(spread > 0)))
+
+
+def important(result: "Comparison", most: int) -> Integers:
+    """Return the positions of the ``most`` important components, in the model's order."""
+    return np.sort(_by_importance(result)[:most])
 
 
 def notable(result: "Comparison", most: int, *, always: bool = False) -> Integers:

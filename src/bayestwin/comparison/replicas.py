@@ -1,12 +1,11 @@
 """Real cells beside their simulated copies, sorted back into the user's columns.
 
 A PyMC model may pool the cells of many columns in one observed variable, or spread one column over
-several. Cells keep their order within a row, so their values show where they came from, and no
-knowledge of the model is needed.
+several.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -15,7 +14,6 @@ import numpy as np
 from scipy import special
 
 from bayestwin._support.typing import Floats, Integers, Label
-from bayestwin.tables.table import Table
 
 type Kind = Literal["measurement", "count", "label"]
 
@@ -71,38 +69,16 @@ class Replicas:
         return replace(self, values=self.values[:, cells], rows=self.rows[cells])
 
 
-def _readings(table: Table, column: int, kind: Kind) -> tuple[Floats, Sequence[Label]] | None:
-    """Return a column as a variable of this kind would hold it, and its levels."""
-    if kind == "label":
-        labels = table.labels(column)
-        return np.where(labels.codes < 0, np.nan, labels.codes), labels.levels
-    return (table.numbers(column), ()) if table.kinds[column] == "number" else None
-
-
-def split(variable: Replicas, table: Table, chosen: Integers) -> Iterator[Replicas]:
-    """Yield the cells of each column of the table under its name, and then any others.
-
-    ``chosen`` gives the position in the table of each row that was checked.
-    """
-    order = np.argsort(variable.rows, kind="stable")
-    rows, following, counts = np.unique(variable.rows[order], return_index=True, return_counts=True)
-    ends, left = following + counts, np.full(len(order), True)
-    for column, name in enumerate(table.names):
-        if not left.any() or (reading := _readings(table, column, variable.kind)) is None:
-            continue
-        values = reading[0][chosen[rows]].astype(float)
-        present = ~np.isnan(values)
-        if not present.any() or (following == ends)[present].any():
-            continue
-        cells = order[following[present]]
-        if np.array_equal(variable.values[0, cells], values[present]):
-            known = table.schema.named or not table.flat
-            own = replace(variable, name=name if known else variable.name, levels=reading[1])
-            yield own.take(cells)
-            following[present] += 1
-            left[cells] = False
-    if left.any():
-        yield variable.take(np.flatnonzero(left))
+def split(
+    variable: Replicas,
+    columns: Integers,
+    names: Sequence[str],
+    levels: Mapping[int, Sequence[Label]],
+) -> Iterator[Replicas]:
+    """Yield each column's cells under its name. ``columns`` holds the column of each cell."""
+    for column in np.unique(columns).tolist():
+        own = replace(variable, name=names[column], levels=levels.get(column, ()))
+        yield own.take(np.flatnonzero(columns == column))
 
 
 def joined(pieces: Sequence[Replicas]) -> list[Replicas]:

@@ -1,18 +1,17 @@
 """The outcome of a comparison. Its methods only hand it to `plots` and `report`."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from bayestwin._support.typing import Floats
 from bayestwin.auditing import Audit
+from bayestwin.comparison.predictive import PredictiveCheck, check_predictions
 from bayestwin.comparison.rows import Rows as Rows
+from bayestwin.comparison.tabulation import credible_intervals, points_of
 from bayestwin.description import Description
-from bayestwin.estimators.base import TwinEstimator
 from bayestwin.settings import SamplerSettings
 
 if TYPE_CHECKING:
@@ -22,12 +21,13 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from xarray import DataTree
 
-    from bayestwin.comparison.predictive import PredictiveCheck
     from bayestwin.decision.assessment import Decisions
     from bayestwin.decision.diagnostics import Diagnostics
     from bayestwin.report.pictures import Figures
 
 type Place = str | PathLike[str]
+
+_NOT_GIVEN = PredictiveCheck(notes=[])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -39,11 +39,19 @@ class Comparison:
     Attributes
     ----------
     estimator
-        The fitted clone.
+        The fitted clone, or the `bayestwin.twin` of a user's own model.
     table
         A row for each parameter, with the columns ``mle``, ``exact_map``, ``pymc_map``,
         ``exact_mean``, ``sampled_mean``, ``mcse``, ``exact_sd``, ``sampled_sd``, ``ess`` and
         ``r_hat``. Where a quantity does not exist it is NaN, and `notes` says why.
+    intervals
+        For the same rows, the ends of 95% equal-tailed intervals: ``sampled_lower`` and
+        ``sampled_upper``, after ``exact_lower`` and ``exact_upper`` if the model has those.
+    summaries
+        Other tables that the model offers, under ``"fit"``, ``"columns"`` and ``"groups"``.
+    predictive_check
+        Whether data simulated from the fitted model look like the real data. Its ``warnings`` say
+        where they do not, and what to try. It has no bearing on the verdict.
     draws
         The PyMC twin's draws, as an ArviZ tree.
     audit
@@ -60,7 +68,7 @@ class Comparison:
         A heading for reports, in place of the model's name.
     """
 
-    estimator: TwinEstimator
+    estimator: Any
     table: pd.DataFrame
     draws: "DataTree"
     audit: Audit
@@ -73,6 +81,23 @@ class Comparison:
     form: str
     seed: int
     title: str | None = None
+    intervals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    summaries: dict[str, pd.DataFrame] = field(default_factory=dict)
+    predictive_check: PredictiveCheck = _NOT_GIVEN
+
+    def __post_init__(self) -> None:
+        """Work out what a caller of the constructor left out."""
+        model = self.estimator
+        if self.intervals.empty:
+            intervals = credible_intervals(model, model.summary(), self.draws)
+            object.__setattr__(self, "intervals", intervals)
+        if self.predictive_check is _NOT_GIVEN:
+            check = check_predictions(model, self.rows, points_of(model, self.draws))
+            object.__setattr__(self, "predictive_check", check)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Let the constructor fill in what a pickle from an earlier release lacks."""
+        Comparison.__init__(self, **{name: state[name] for name in state if name[0] != "_"})
 
     @property
     def verdict(self) -> str:
@@ -89,21 +114,6 @@ class Comparison:
         """Sentences on anything that was assumed, left out or missing."""
         return list(self.table.attrs["notes"])
 
-    @property
-    def _points(self) -> Floats:
-        """The draws as (chain, draw, row of `table`)."""
-        return self.estimator.twin_pair().layout.flatten(self.draws["posterior"].to_dataset())
-
-    @cached_property
-    def predictive_check(self) -> "PredictiveCheck":
-        """Whether data simulated from the fitted model look like the real data.
-
-        Its ``warnings`` say where they do not. It has no bearing on the verdict.
-        """
-        from bayestwin.comparison.predictive import check_predictions
-
-        return check_predictions(self.estimator, self.rows, self._points, self.seed)
-
     def plot(self, *, parameters: "str | Sequence[str] | None" = None) -> "Figure":
         """Plot each parameter's draws against the exact density, beside a rank plot.
 
@@ -114,44 +124,54 @@ class Comparison:
         return overview(self, parameters=parameters)
 
     @overload
-    def to_html(self, path: None = None, *, figures: "Figures" = "full") -> str: ...
+    def to_html(
+        self, path: None = None, *, figures: "Figures" = "full", title: str | None = None
+    ) -> str: ...
     @overload
-    def to_html(self, path: Place, *, figures: "Figures" = "full") -> None: ...
-    def to_html(self, path: Place | None = None, *, figures: "Figures" = "full") -> str | None:
+    def to_html(
+        self, path: Place, *, figures: "Figures" = "full", title: str | None = None
+    ) -> None: ...
+    def to_html(
+        self, path: Place | None = None, *, figures: "Figures" = "full", title: str | None = None
+    ) -> str | None:
         """Write the report as one self-contained page or, without a path, return it.
 
         ``figures`` is ``"full"`` for every plot that applies, ``"brief"`` for the few that matter
-        most, or ``"none"``.
+        most, or ``"none"``. ``title`` is the heading, in place of the model's name.
         """
         from bayestwin.report import pages, pictures
 
-        return _delivered(pages.to_html(self, pictures.draw(self, figures)), path)
+        return _delivered(pages.to_html(self, pictures.draw(self, figures), title), path)
 
     @overload
-    def to_markdown(self, path: None = None) -> str: ...
+    def to_markdown(self, path: None = None, *, title: str | None = None) -> str: ...
     @overload
-    def to_markdown(self, path: Place, *, figures: "Figures" = "full") -> None: ...
-    def to_markdown(self, path: Place | None = None, *, figures: "Figures" = "full") -> str | None:
+    def to_markdown(
+        self, path: Place, *, figures: "Figures" = "full", title: str | None = None
+    ) -> None: ...
+    def to_markdown(
+        self, path: Place | None = None, *, figures: "Figures" = "full", title: str | None = None
+    ) -> str | None:
         """Write the report as ``NAME.md``, with its pictures in the folder ``NAME-figures``.
 
-        Without a path, return the text, with no pictures. ``figures`` is as for `to_html`.
+        Without a path, return the text, with no pictures. The options are those of `to_html`.
         """
         from bayestwin.report import folder, pages, pictures
 
         if path is None:
-            return pages.to_markdown(self, [], "")
-        folder.write_markdown(self, Path(path), pictures.draw(self, figures))
+            return pages.to_markdown(self, [], "", title)
+        folder.write_report(self, Path(path), pictures.draw(self, figures), title)
         return None
 
     @overload
-    def to_json(self, path: None = None) -> str: ...
+    def to_json(self, path: None = None, *, title: str | None = None) -> str: ...
     @overload
-    def to_json(self, path: Place) -> None: ...
-    def to_json(self, path: Place | None = None) -> str | None:
+    def to_json(self, path: Place, *, title: str | None = None) -> None: ...
+    def to_json(self, path: Place | None = None, *, title: str | None = None) -> str | None:
         """Write strict JSON or, without a path, return it. NaN and infinity become null."""
         from bayestwin.report.record import to_json
 
-        return _delivered(to_json(self), path)
+        return _delivered(to_json(self, title), path)
 
     def __rich__(self) -> "RenderableType":
         from bayestwin.report.terminal import comparison_display

@@ -1,6 +1,8 @@
 """The rows of a comparison, with everything that belongs to each."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,12 +10,19 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayestwin._support.typing import Integers
-from bayestwin.errors import Row, quote
+from bayestwin.errors import BayestwinWarning, Row, quote
 from bayestwin.interface.pair import TwinPair
 from bayestwin.tables.digest import digest
 from bayestwin.tables.labels import plain
 from bayestwin.tables.targets import take_rows
 from bayestwin.target import Target
+
+
+@contextmanager
+def already_warned() -> Iterator[None]:
+    """Read the fitted rows again, or a part of them, without repeating the fit's warnings."""
+    with warnings.catch_warnings(action="ignore", category=BayestwinWarning):
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,10 @@ class Rows:
     per_row: Mapping[str, Any] = field(default_factory=dict)
     index: pd.Index | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Let the constructor fill in what a pickle from an earlier release lacks."""
+        Rows.__init__(self, **state)
+
     def take(self, chosen: Integers) -> "Rows":
         """Return a subsample, which still knows where its rows lie."""
         return replace(
@@ -53,7 +66,7 @@ class Rows:
             subsample=True,
             positions=chosen if self.positions is None else self.positions[chosen],
             per_row={name: take_rows(values, chosen) for name, values in self.per_row.items()},
-            index=None if (index := self._index()) is None else index[chosen],
+            index=None if (index := self.labels()) is None else index[chosen],
         )
 
     def place(self, row: int) -> str:
@@ -61,13 +74,13 @@ class Rows:
         at = row if self.positions is None else self.positions[row]
         if self.from_file:
             return f"in data row {at + 1:,}"
-        if (index := self._index()) is None:
+        if (index := self.labels()) is None:
             return str(Row(at))
         label = index[row]
         label = tuple(map(plain, label)) if isinstance(label, tuple) else plain(label)
         return f"at index {quote(label)}"
 
-    def _index(self) -> pd.Index | None:
+    def labels(self) -> pd.Index | None:
         """Return the rows' labels in pandas, unless they only count the rows."""
         if self.positions is not None:
             return self.index

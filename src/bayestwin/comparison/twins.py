@@ -5,16 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayestwin import limits
-from bayestwin._support.typing import Floats, Seed
-from bayestwin.auditing import Audit, Check, audit, check_density, check_mode
+from bayestwin._support.typing import Seed
+from bayestwin.auditing import Check, check_density, check_mode
+from bayestwin.comparison import tabulation
+from bayestwin.comparison.classifiers import assess_classifier
+from bayestwin.comparison.predictive import check_predictions
 from bayestwin.comparison.result import Comparison
-from bayestwin.comparison.rows import Rows
-from bayestwin.decision.assessment import assess, require_classifier
+from bayestwin.comparison.rows import Rows, already_warned
+from bayestwin.comparison.sampling import Plan
+from bayestwin.decision.assessment import require_classifier
 from bayestwin.decision.loss import loss_table
-from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.inference.engine import Engine
 from bayestwin.interface.pair import TwinPair
@@ -25,13 +28,11 @@ from bayestwin.settings import (
     Sampler,
     SamplerSettings,
     check_choice,
-    check_false_alarm_rate,
     fixed_seed,
 )
 from bayestwin.tables.table import as_table
 
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
-_AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
 
 
 def compare(
@@ -46,6 +47,7 @@ def compare(
     sampler: Sampler = "nutpie",
     form: Form = "collapsed",
     false_alarm_rate: float = FALSE_ALARM_RATE,
+    detect: float | None = None,
     loss: Any = None,
     seed: Seed = None,
     progress: Callable[[str], object] | None = None,
@@ -69,6 +71,9 @@ def compare(
         model that has only the latter samples that.
     false_alarm_rate
         The chance of the verdict ``"fail"`` when everything is right.
+    detect
+        An error that the audit must be able to see, such as 0.05: a mean off by so many posterior
+        sds, or an sd off by that fraction. The sampler runs again with more ``draws`` until it is.
     loss
         For a classifier, costs as for its ``decide``. The result then says what its decisions cost.
     seed
@@ -97,6 +102,7 @@ def compare(
         settings,
         form=form,
         false_alarm_rate=false_alarm_rate,
+        detect=detect,
         loss=loss,
         seed=seed,
         progress=progress,
@@ -111,6 +117,7 @@ def compare_fitted(
     form: Form,
     false_alarm_rate: float,
     seed: Seed,
+    detect: float | None = None,
     loss: Any = None,
     progress: Callable[[str], object] | None = None,
     data_hash: str | None = None,
@@ -121,11 +128,16 @@ def compare_fitted(
     ``notes`` say what was done to the data before the fit.
     """
     check_choice("form", form, Form)
-    check_false_alarm_rate(false_alarm_rate)
+    seed, announce = fixed_seed(seed), progress or (lambda _: None)
+    plan = Plan(settings, false_alarm_rate, detect, seed, announce)
     if loss is not None:
         require_classifier(fitted)
+        if rows.per_row:
+            raise InputError(
+                "a ", Option("loss"), f" needs a class for each row, not {listing(rows.per_row)}"
+            )
         loss = loss_table(loss, fitted.classes_)
-    seed, announce, pair = fixed_seed(seed), progress or (lambda _: None), fitted.twin_pair()
+    pair = fitted.twin_pair()
     posterior = pair.reference
     limits.SAMPLED_PARAMETERS.check(pair.layout.size)
     data_hash = data_hash or rows.digest()
@@ -157,25 +169,23 @@ def compare_fitted(
 
     problem = engine.precision_problem()
     announce(f"Sampling. {problem}" if problem else "Sampling")
-    draws = engine.sample(settings, seed)
+    draws, audited, settings = plan.carry_out(engine.sample, posterior)
     fitted.keep_draws(draws)
-    announce("Auditing the draws")
-    audited = audit(draws, posterior, false_alarm_rate=false_alarm_rate)
     audited = replace(audited, checks=(*checks, *_excused([mode_check, *audited.checks], problem)))
 
     diagnostics = decisions = None
-    if isinstance(fitted, Diagnoses) and not rows.per_row:
+    if isinstance(fitted, Diagnoses):
         announce("Cross-validating")
-        diagnostics = fitted.diagnose(rows.X, rows.y, rows.sample_weight, seed)
-        if loss is not None:
-            some = rows.take(np.flatnonzero(fitted.row_weights(rows.X, rows.y, rows.sample_weight)))
-            counted = some.X, some.y, some.sample_weight
-            decisions = assess(fitted, loss, counted, diagnostics.held_out, seed)
-            notes = [*notes, *decisions.notes]
-        notes = [*notes, *diagnostics.notes]
+        diagnostics, decisions = assess_classifier(fitted, rows, loss, seed)
+        notes = [*notes, *(decisions.notes if decisions else []), *diagnostics.notes]
+    announce("Simulating data from the model")
+    summary = fitted.summary()
     return Comparison(
         estimator=fitted,
-        table=_table(fitted, found, audited, notes),
+        table=tabulation.side_by_side(summary, found, audited, notes),
+        intervals=tabulation.credible_intervals(fitted, summary, draws),
+        summaries=tabulation.other_summaries(fitted, rows),
+        predictive_check=check_predictions(fitted, rows, tabulation.points_of(fitted, draws)),
         draws=draws,
         audit=audited,
         diagnostics=diagnostics,
@@ -192,7 +202,7 @@ def compare_fitted(
 def _thinned(rows: Rows, seed: int) -> Rows:
     """Return the rows, or a random part of them if the textbook model would be too large."""
     table = as_table(rows.X, flat=True, sparse=True)
-    keep = max(_TEXTBOOK_CELLS // len(table.names), 100)
+    keep = max(_TEXTBOOK_CELLS // max(len(table.names), 1), 100)
     if table.n_rows <= keep:
         return rows
     chosen = np.sort(np.random.default_rng(seed).choice(table.n_rows, keep, replace=False))
@@ -209,6 +219,7 @@ def _check_density(engine: Engine, pair: TwinPair, name: str, seed: int) -> Chec
     )
 
 
+@already_warned()
 def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
     """Check the model on raw rows, the only one that does not trust the shared statistics."""
     name, pair, remarks = "textbook density", fitted.twin_pair(), []
@@ -235,18 +246,3 @@ def _excused(checks: list[Check], problem: str | None) -> list[Check]:
         for check in checks
     ]
     return [Check(name="precision", verdict="inconclusive", reasons=[problem]), *doubted]
-
-
-def _table(
-    fitted: TwinEstimator, found: Floats, audited: Audit, notes: Sequence[str]
-) -> pd.DataFrame:
-    summary = fitted.summary()
-    mode = summary["map"].to_numpy()
-    # Where no mode exists, the place at which the optimiser stopped is no estimate of anything.
-    modes = {"exact_map": mode, "pymc_map": np.where(np.isnan(mode), np.nan, found)}
-    assert audited.table is not None
-    sampled = {name: audited.table[name].to_numpy() for name in _AUDITED}
-    table = pd.DataFrame({"mle": summary["mle"], **modes, **sampled})
-    every = [*summary.attrs["notes"], *audited.table.attrs.get("notes", []), *notes]
-    table.attrs["notes"] = list(dict.fromkeys(every))
-    return table

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from bayestwin._support.formatting import rounded
 from bayestwin._support.typing import Seed
 from bayestwin.decision.loss import average
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Option
 from bayestwin.tables.labels import plain, positions
 
 if TYPE_CHECKING:
@@ -61,7 +61,9 @@ def require_classifier(model: object) -> None:
     """Refuse to go on with a loss for a model that decides nothing."""
     if not is_classifier(model):
         raise InputError(
-            f"a loss is for a classifier, which {type(model).__name__} is not; leave it out"
+            "a ",
+            Option("loss"),
+            f" is for a classifier, which {type(model).__name__} is not; leave it out",
         )
 
 

@@ -9,10 +9,14 @@ from bayestwin._support.typing import Seed
 from bayestwin.decision.duplicates import NearDuplicate, near_duplicates
 from bayestwin.decision.held_out import HeldOut, cross_validate
 from bayestwin.decision.loss import average
+from bayestwin.errors import Message, Model
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_classes, as_weights
 
 _PAIRS_NAMED = 5
+_WEIGH_COLUMNS = Message(
+    " Try ", Model("WeightedNaiveBayes"), ", which discounts evidence that columns share."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +38,7 @@ class Diagnostics:
     notes: tuple[str, ...]
 
 
-def _held_out_notes(scores: HeldOut) -> list[str]:
+def _held_out_notes(scores: HeldOut, *, independent: bool) -> list[str]:
     notes = [
         f"On held-out rows ({scores.n_folds} folds), accuracy is {scores.accuracy:.1%} and log "
         f"loss {scores.log_loss:.3g}, against {scores.baseline_log_loss:.3g} from the class "
@@ -45,10 +49,11 @@ def _held_out_notes(scores: HeldOut) -> list[str]:
     correct = scores.log_probabilities.argmax(axis=1) == scores.truth
     gap, error, _ = average(scores.probabilities.max(axis=1) - correct, scores.weights)
     if gap > max(3 * error, 0.01):
-        notes.append(
+        overconfident = (
             f"The probabilities are overconfident: the predicted class gets {scores.confidence:.1%}"
             f" on average, but is right in {scores.accuracy:.1%} of held-out rows."
         )
+        notes.append(Message(overconfident, _WEIGH_COLUMNS) if independent else overconfident)
     return notes
 
 
@@ -75,7 +80,7 @@ def diagnose(
     labels = as_classes(y, table.n_rows, weights)
     held_out, notes = cross_validate(model, X, y, labels, weights, rng)
     if held_out is not None:
-        notes = _held_out_notes(held_out) + notes
+        notes = _held_out_notes(held_out, independent=duplicates) + notes
     pairs: tuple[NearDuplicate, ...] = ()
     if duplicates:
         pairs, unsearched = near_duplicates(table, labels.codes, weights, rng)

@@ -86,7 +86,7 @@ def _within_classes(features: Floats, classes: Integers, weights: Floats) -> Flo
 def _associations(
     bases: list[Floats], present: Floats, classes: Integers, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Return each pair's association, and the chance of one as strong under independence."""
+    """Return each pair's association, and the p-value under independence."""
     ranks = np.array([basis.shape[1] for basis in bases])
     starts, stacked = ranks.cumsum() - ranks, np.hstack(bases)
     squares = np.add.reduceat(np.add.reduceat((stacked.T @ stacked) ** 2, starts), starts, axis=1)
@@ -94,8 +94,8 @@ def _associations(
     shared = (np.add.reduceat(stacked**2, starts, axis=1) / ranks).T @ present
     squares /= np.maximum(shared * shared.T, 1e-12)
     spare = (present.T * weights) @ present - len(np.unique(classes))
-    chance = special.chdtrc(np.outer(ranks, ranks), np.maximum(spare, 0) * squares)
-    return np.sqrt(np.minimum(squares / np.minimum.outer(ranks, ranks), 1)), chance
+    p_values = special.chdtrc(np.outer(ranks, ranks), np.maximum(spare, 0) * squares)
+    return np.sqrt(np.minimum(squares / np.minimum.outer(ranks, ranks), 1)), p_values
 
 
 def near_duplicates(
@@ -121,9 +121,9 @@ def near_duplicates(
             presence.append(present)
     if len(columns) < 2:
         return (), notes
-    association, chance = _associations(bases, np.array(presence, float).T, classes, weights)
+    association, p_values = _associations(bases, np.array(presence, float).T, classes, weights)
     n_pairs = len(columns) * (len(columns) - 1) / 2
-    flagged = np.triu((association >= THRESHOLD) & (chance * n_pairs < _FALSE_ALARM_RATE), 1)
+    flagged = np.triu((association >= THRESHOLD) & (p_values * n_pairs < _FALSE_ALARM_RATE), 1)
     pairs = []
     for one, other in np.argwhere(flagged):
         first, second = sorted((columns[one], columns[other]))

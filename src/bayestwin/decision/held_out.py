@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.decision.loss import average
-from bayestwin.errors import BayestwinWarning, InputError, listing
+from bayestwin.errors import BayestwinWarning, InputError, Message, listing
 from bayestwin.tables.labels import Labels, plain, positions
 from bayestwin.tables.targets import take_rows
 
@@ -46,7 +46,7 @@ class HeldOut:
         return np.exp(self.log_probabilities)
 
     @property
-    def _surprises(self) -> Floats:
+    def _log_losses(self) -> Floats:
         return -self.log_probabilities[np.arange(len(self.truth)), self.truth]
 
     @property
@@ -56,12 +56,12 @@ class HeldOut:
     @property
     def log_loss(self) -> float:
         """The mean of minus the natural log probability of the true class."""
-        return float(np.average(self._surprises, weights=self.weights))
+        return float(np.average(self._log_losses, weights=self.weights))
 
     @property
     def log_loss_error(self) -> float:
         """The standard error of `log_loss` over rows; NaN where that is infinite."""
-        return average(self._surprises, self.weights)[1] if np.isfinite(self.log_loss) else np.nan
+        return average(self._log_losses, self.weights)[1] if np.isfinite(self.log_loss) else np.nan
 
     @property
     def baseline_log_loss(self) -> float:
@@ -147,7 +147,9 @@ def cross_validate(
                 fitted = clone(model).fit(take_rows(X, train), take_rows(y, train), **given)
                 predicted = fitted.predict_log_proba(take_rows(X, test))
         except InputError as error:
-            return None, [f"There are no held-out scores, because on part of the rows: {error}."]
+            return None, [
+                Message("There are no held-out scores, because on part of the rows: ", error, ".")
+            ]
         columns = positions(map(plain, fitted.classes_), labels.levels)
         logs[np.searchsorted(rows, test)[:, None], columns[columns >= 0]] = predicted[
             :, columns >= 0

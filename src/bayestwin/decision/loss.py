@@ -38,13 +38,13 @@ def loss_table(loss: Any, classes: Iterable[Any]) -> pd.DataFrame:
     if (order := matching_order(found, labels)) is None:
         lacking = [label for label in labels if label not in found]
         extra = [label for label in found if label not in labels]
-        faults = [f"it lacks {listing(lacking)}"] * bool(lacking)
-        faults += [f"it also has {listing(extra)}"] * bool(extra)
+        wrong = {"lacks": lacking, "also has": extra}
+        faults = [f"it {verb} {listing(names)}" for verb, names in wrong.items() if names]
         transposed = matching_order(actions, labels) is not None
         raise InputError(
             f"the loss must have a column for each true class ({listing(labels)}) and a row for "
             f"each action, but {' and '.join(faults)}"
-            + ("; if its rows are the true classes, pass loss.T" if transposed else "")
+            + ("; if its rows are the true classes, transpose the table" if transposed else "")
         )
     costs = (
         loss.iloc[:, order].apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)

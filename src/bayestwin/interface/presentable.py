@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayestwin.decision.diagnostics import Diagnostics
+    from bayestwin.estimators.linear import ShrinkagePath
 
 
 @runtime_checkable
@@ -31,3 +32,38 @@ class PoolsGroups(Protocol):
         The columns are ``mean``, ``lower`` and ``upper`` of the departure from the population,
         ``unpooled`` for that from the group's own rows alone (or NaN), and their count ``rows``.
         """
+
+
+@runtime_checkable
+class Shrinks(Protocol):
+    """A regression whose prior acts as a penalty on its coefficients."""
+
+    coef_names_: Any
+    term_spreads_: Any
+
+    def shrinkage_path(self) -> "ShrinkagePath | None":
+        """Return the coefficients as the penalty grows, if any can shrink."""
+
+
+@runtime_checkable
+class DescribesColumns(Protocol):
+    """A classifier with a distribution for each column in each class."""
+
+    def class_conditional(self, column: Any) -> "pd.DataFrame":
+        """Return the column's density or probability, by value (rows) and class (columns)."""
+
+
+@runtime_checkable
+class MeasuresFit(Protocol):
+    """A regression that says how closely it follows its rows."""
+
+    def fit_quality(self, level: float = 0.95) -> "pd.DataFrame":
+        """Return a row for each measure, with its ``mean``, ``sd``, ``lower`` and ``upper``."""
+
+
+@runtime_checkable
+class RanksColumns(Protocol):
+    """A classifier that says how much each column tells about the class."""
+
+    def rank_columns(self) -> "pd.DataFrame | pd.Series":
+        """Return a row for each column, the most telling first."""

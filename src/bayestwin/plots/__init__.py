@@ -20,6 +20,7 @@ from bayestwin.plots.estimates import (
     quantiles,
     running_mean,
 )
+from bayestwin.plots.findings import groups, intervals, pooling
 from bayestwin.plots.joint import pairs
 from bayestwin.plots.regression import fit, residuals, shrinkage
 
@@ -35,8 +36,11 @@ __all__ = [
     "explanation",
     "fit",
     "forest",
+    "groups",
+    "intervals",
     "overview",
     "pairs",
+    "pooling",
     "predictive",
     "prior_posterior",
     "quantiles",

@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -74,6 +75,13 @@ def _styled() -> Iterator[None]:
         yield
 
 
+class Panel(Axes):
+    """Axes that are quick to lay out, since only their text can reach past the frame."""
+
+    def get_default_bbox_extra_artists(self) -> list[Artist]:
+        return [*self.texts, *self.child_axes, *filter(None, [self.get_legend()])]
+
+
 class Plot(Figure):
     """A Matplotlib figure that notebooks show, and that pyplot keeps only after `show`."""
 
@@ -113,7 +121,7 @@ def plot[**P](function: Callable[P, Plot]) -> Callable[P, Plot]:
             texts = figure.findobj(Text)
         characters = frozenset("".join(text.get_text() for text in texts))
         families, missing = _fonts.families_for(characters)
-        for text in texts:
+        for text in texts if missing or len(families) > 1 else ():
             text.set_fontfamily([*families, "sans-serif"] if missing else families)
         if missing:
             figure.lacks_font = True
@@ -153,13 +161,15 @@ def blank(height: float, width: float = WIDTH) -> Plot:
     return figure
 
 
-def grid(count: int, *, columns: int = 3, height: float = 1.9) -> tuple[Plot, list[Axes]]:
+def grid(
+    count: int, *, columns: int = 3, height: float = 1.9, width: float = WIDTH
+) -> tuple[Plot, list[Axes]]:
     """Return a figure of ``count`` panels, each about ``height`` inches high."""
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     rows = -(-count // columns)
-    figure = blank(max(rows * height, 2.3) + 0.6)
+    figure = blank(max(rows * height, 2.3) + 0.6, width)
     spec = figure.add_gridspec(rows, columns)
-    panels = [figure.add_subplot(spec[at]) for at in range(count)]
+    panels = [figure.add_subplot(spec[at], axes_class=Panel) for at in range(count)]
     for axes in panels:
         few_ticks(axes)
     return figure, panels
@@ -175,6 +185,7 @@ def few_ticks(axes: Axes, most: int = 4) -> None:
 def hide_y(axes: Axes) -> None:
     """Remove a vertical axis whose numbers would tell nothing."""
     axes.set_yticks([])
+    axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
 
 

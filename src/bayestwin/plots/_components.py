@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from bayestwin._support.typing import Floats
 from bayestwin.comparison.ranking import cut_note, notable
 from bayestwin.comparison.result import Comparison
+from bayestwin.comparison.tabulation import points_of
 from bayestwin.errors import InputError, unknown
 from bayestwin.marginals import Marginals
 from bayestwin.plots._canvas import GREY, NothingToPlotError, Plot, grid, label
@@ -54,7 +55,7 @@ class Component:
 
 
 def _asked_for(result: Comparison, parameters: str | Sequence[str]) -> list[int]:
-    layout = result.estimator.posterior_.layout
+    layout = result.estimator.twin_pair().layout
     positions: list[int] = []
     for name in [parameters] if isinstance(parameters, str) else parameters:
         if name in layout.slices:
@@ -77,7 +78,7 @@ def require_comparison(result: object) -> None:
 def choose(result: Comparison, parameters: Parameters, most: int) -> tuple[list[Component], str]:
     """Return the components asked for, or else the ``most`` notable, and a note if some are cut."""
     require_comparison(result)
-    posterior, total = result.estimator.posterior_, len(result.table)
+    posterior, total = result.estimator.twin_pair().reference, len(result.table)
     if parameters is None:
         positions = notable(result, most).tolist()
     else:
@@ -85,7 +86,7 @@ def choose(result: Comparison, parameters: Parameters, most: int) -> tuple[list[
         if (total := len(positions)) > _MOST_ASKED_FOR:
             ranked = notable(result, len(result.table), always=True)
             positions = ranked[np.isin(ranked, positions)][:_MOST_ASKED_FOR].tolist()
-    points = result._points
+    points = points_of(result.estimator, result.draws)
     marginals = posterior.marginals if isinstance(posterior, Posterior) else None
     spread = posterior.spread()
     components = [

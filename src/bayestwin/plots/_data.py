@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from bayestwin.comparison.result import Comparison, Rows
+from bayestwin.comparison.result import Comparison
+from bayestwin.comparison.rows import Rows
 from bayestwin.errors import InputError, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.plots._canvas import NothingToPlotError
+from bayestwin.tables.labels import plain, sorted_levels
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import take_rows
 
@@ -20,12 +23,13 @@ type Columns = str | Sequence[str] | None
 
 _MOST_ROWS = 3_000
 _MOST_CELLS = 5_000_000
+_NOT_QUANTITIES = ("categorical", "bernoulli", "multinomial", "ignored")
 
 
 def model_and_rows(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
     """Return the fitted estimator, and the rows given or else the comparison's own."""
     if isinstance(source, TwinEstimator):
-        source._require_fit()
+        check_is_fitted(source)
         return source, Rows(X, y)
     if not isinstance(source, Comparison):
         raise InputError(
@@ -42,6 +46,7 @@ class Data:
     model: Any
     frame: pd.DataFrame
     target: pd.Series
+    per_row: dict[str, Any]
     note: str
 
     @classmethod
@@ -55,27 +60,47 @@ class Data:
         if targets.n_rows != table.n_rows:
             raise InputError(f"X has {table.n_rows} rows but y has {targets.n_rows}")
         kept = np.flatnonzero(model.row_weights(table, rows.y, rows.sample_weight))
-        total, most = len(kept), min(_MOST_ROWS, _MOST_CELLS // len(table.names))
+        total, most = len(kept), min(_MOST_ROWS, _MOST_CELLS // max(len(table.names), 1))
         if total > most:
             kept = np.sort(np.random.default_rng(0).choice(kept, most, replace=False))
         frame = pd.DataFrame(take_rows(table, kept)).set_axis(table.names, axis=1)
         frame = frame.reset_index(drop=True).infer_objects()
         name = targets.names[0] if targets.schema.named else "y"
         target = pd.Series(np.ravel(take_rows(rows.y, kept)), name=name).infer_objects()
-        usable = target.notna()
-        notes = [f"A random {most:,} of {total:,} rows are shown."] * (total > most)
-        notes += ["Each row is drawn once, whatever its weight."] * (rows.sample_weight is not None)
-        return cls(model=model, frame=frame[usable], target=target[usable], note=" ".join(notes))
+        usable, notes = target.notna().to_numpy(), []
+        if total > most:
+            notes.append(f"A random {most:,} of {total:,} rows are shown.")
+        if rows.sample_weight is not None:
+            notes.append("Each row is drawn once, whatever its weight.")
+        return cls(
+            model=model,
+            frame=frame[usable],
+            target=target[usable],
+            per_row={name: take_rows(each, kept[usable]) for name, each in rows.per_row.items()},
+            note=" ".join(notes),
+        )
+
+    @cached_property
+    def _labelled(self) -> set[str]:
+        """The columns that the model does not read as quantities, whatever their type."""
+        likelihoods = getattr(self.model, "likelihoods_", {})
+        names = {name for name, each in likelihoods.items() if each in _NOT_QUANTITIES}
+        return names | {self.frame.columns[at] for at in self.model.fitted_levels()}
 
     def is_numeric(self, column: str) -> bool:
         """Say whether the model reads the column as a quantity, and not as labels."""
-        likelihood = getattr(self.model, "likelihoods_", {}).get(column, "gaussian")
-        return self.frame[column].dtype.kind in "iuf" and likelihood in ("gaussian", "poisson")
+        return self.frame[column].dtype.kind in "iuf" and column not in self._labelled
 
     def levels(self, column: str, most: int) -> list[Any]:
-        """Return the column's commonest levels, in sorted order."""
-        counts = self.frame[column].value_counts()
-        return sorted(counts[counts > 0].index[:most], key=str)
+        """Return the column's commonest levels, in their declared order or else sorted."""
+        cells = self.frame[column]
+        counts = cells.value_counts()
+        commonest = {plain(level): level for level in counts[counts > 0].index[:most]}
+        declared = self.model.fitted_levels().get(self.frame.columns.get_loc(column), ())
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            declared = map(plain, cells.cat.categories)
+        order = dict.fromkeys([*declared, *sorted_levels(commonest)])
+        return [commonest[level] for level in order if level in commonest]
 
     def named(self, columns: str | Sequence[str]) -> list[str]:
         """Check the user's choice of columns."""

@@ -101,10 +101,10 @@ def trace(result: Comparison, *, parameters: Parameters = None) -> Plot:
         window = Window.around(component.draws).including(component.draws.ravel())
         window.apply(axes, "y")
         clipped |= window.low > component.draws.min() or window.high < component.draws.max()
-        names = [f"{'chain ' * (chains <= 6)}{chain}" for chain in range(chains)]
+        names = [f"chain {chain}" if chains <= 6 else str(chain) for chain in range(chains)]
         axes.set_xticks(steps.mean(axis=1), names)
         axes.tick_params(axis="x", length=0)
-    return finish(figure, cut, "The farthest draws run off the scale." * int(clipped))
+    return finish(figure, cut, "The farthest draws run off the scale." if clipped else "")
 
 
 @plot

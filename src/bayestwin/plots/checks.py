@@ -131,7 +131,8 @@ def predictive(result: Comparison) -> Plot:
     strips = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for strip, replicas in zip(strips, shown, strict=False):
         measured = replicas.kind == "measurement"
-        panels = strip.subplots(1, 1 + (measured or replicas.predictions_differ), squeeze=False)[0]
+        paired = measured or replicas.predictions_differ
+        panels = strip.subplots(1, 2 if paired else 1, squeeze=False)[0]
         panels[0].set_title(label(replicas.name, 48))
         for axes in panels:
             few_ticks(axes)
@@ -143,4 +144,4 @@ def predictive(result: Comparison) -> Plot:
     if check.warnings:
         strips[0].axes[-1].set_title("the data depart from the model", color=RED, loc="right")
     cut = f"The worst {len(shown)} of {len(check.variables)} columns."
-    return finish(figure, cut * (len(shown) < len(check.variables)), CAVEAT)
+    return finish(figure, cut if len(shown) < len(check.variables) else "", CAVEAT)

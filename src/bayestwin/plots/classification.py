@@ -8,9 +8,10 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bayestwin.comparison.classifiers import diagnostics_on
 from bayestwin.comparison.result import Comparison
 from bayestwin.decision.held_out import HeldOut
-from bayestwin.errors import InputError
+from bayestwin.interface.presentable import DescribesColumns
 from bayestwin.plots._canvas import (
     BLUE,
     GREY,
@@ -39,7 +40,7 @@ _SIMULATED_CELLS = 2_000_000
 def _conditionals(data: Data, names: list[str]) -> dict[str, pd.DataFrame]:
     """Return, for each column that the model describes, its densities by value and class."""
     model = data.model
-    if hasattr(model, "class_conditional"):
+    if isinstance(model, DescribesColumns):
         return {name: model.class_conditional(name) for name in names}
     size = min(_SIMULATED_CELLS // data.frame.shape[1], 200_000)
     if (simulated := model.simulate(size, np.random.default_rng(0))) is None:
@@ -144,11 +145,8 @@ def class_densities(
 
 def _held_out(source: Source, X: Any, y: Any) -> HeldOut:
     model, rows = classifier(source, X, y)
-    diagnostics = source.diagnostics if isinstance(source, Comparison) and X is None else None
-    if diagnostics is None:
-        if rows.X is None:
-            raise InputError("an estimator keeps no rows; pass X and y to cross-validate on")
-        diagnostics = model.diagnose(rows.X, rows.y, rows.sample_weight, 0)
+    finished = source.diagnostics if isinstance(source, Comparison) and X is None else None
+    diagnostics = finished or diagnostics_on(model, rows, seed=0)
     if diagnostics.held_out is None:
         raise NothingToPlotError(" ".join(diagnostics.notes))
     return diagnostics.held_out
@@ -194,7 +192,7 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [label(scores.classes[at], 22) for at in shown]
     slanted = slant(names)
-    figure = blank(2 + 0.36 * len(shown) + 0.8 * bool(slanted))
+    figure = blank(2 + 0.36 * len(shown) + (0.8 if slanted else 0))
     axes = figure.add_subplot(xlabel="true class", ylabel="predicted class")
     edges = np.arange(len(shown) + 1) - 0.5
     mesh = axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, ec="white")
@@ -212,4 +210,4 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
     axes.tick_params(length=0)
     note = f"{scores.n_folds}-fold cross-validation. Accuracy {scores.accuracy:.1%}."
     cut = f" The {len(shown)} of {len(scores.classes):,} classes with the most mistakes."
-    return finish(figure, note + cut * (len(shown) < len(scores.classes)))
+    return finish(figure, note + cut if len(shown) < len(scores.classes) else note)

@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 from scipy import ndimage
 
 from bayestwin._support.typing import Floats, Label
-from bayestwin.comparison.result import Rows
+from bayestwin.comparison.rows import Rows
 from bayestwin.errors import InputError
+from bayestwin.interface.protocols import Explains
 from bayestwin.plots._canvas import (
     BLUE,
     COLOURS,
@@ -41,7 +42,7 @@ def _terms(model: Any, rows: Rows, one: Any) -> tuple[pd.Series, Label, Label]:
 
     A model that has no such split of its own moves one column at a time from a typical row.
     """
-    if hasattr(model, "explain"):
+    if isinstance(model, Explains):
         table = model.explain(one)
         return table.iloc[0], *table.index[0][1:]
     data, logs = Data.of(model, rows), model.predict_log_proba(one)[0]

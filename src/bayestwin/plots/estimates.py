@@ -98,7 +98,7 @@ def overview(result: Comparison, *, parameters: Parameters = None) -> Plot:
         else:
             say(left, why_blank(component))
             right.set_axis_off()
-    return finish(figure, cut, _NO_MARGINALS * (components[0].exact is None))
+    return finish(figure, cut, _NO_MARGINALS if components[0].exact is None else "")
 
 
 @plot
@@ -108,7 +108,7 @@ def densities(result: Comparison, *, parameters: Parameters = None) -> Plot:
     figure, pairs = panels(components)
     for axes, component in pairs:
         _draw_density(axes, component)
-    return finish(figure, cut, _NO_MARGINALS * (components[0].exact is None))
+    return finish(figure, cut, _NO_MARGINALS if components[0].exact is None else "")
 
 
 @plot
@@ -119,7 +119,7 @@ def prior_posterior(result: Comparison, *, parameters: Parameters = None) -> Plo
     greatest height in view. An improper prior has no marginals, and the panel says so.
     """
     components, cut = choose(result, parameters, 12)
-    prior = result.estimator._prior_distribution()
+    prior = result.estimator.twin_pair().prior_distribution()
     figure, pairs = panels(components)
     for axes, component in pairs:
         window = Window.around(component.draws, component.exact)
@@ -209,7 +209,7 @@ def forest(result: Comparison, *, parameters: Parameters = None) -> Plot:
         axes.spines["left"].set_visible(False)
     absent = np.isnan((table["exact_map"] - origin) / unit).any()
     return finish(
-        figure, cut, "Marks are absent where a mean or a mode does not exist." * int(absent)
+        figure, cut, "Marks are absent where a mean or a mode does not exist." if absent else ""
     )
 
 

@@ -15,6 +15,7 @@ from bayestwin.plots._canvas import (
     RED,
     SKY,
     NothingToPlotError,
+    Panel,
     Plot,
     blank,
     few_ticks,
@@ -29,7 +30,7 @@ from bayestwin.posterior import Posterior
 _MASSES = (0.9, 0.5)
 _MOST_PARAMETERS = 8
 _MOST_POINTS = 2_000
-_EXACT_DRAWS = 100_000
+_EXACT_DRAWS = 40_000
 _EXACT_VALUES = 5_000_000
 _BINS = 72
 
@@ -42,7 +43,9 @@ def _exact_draws(posterior: Posterior, positions: list[int], seed: int) -> Float
 
 def _smoothed(whitened: Floats, edges: Floats) -> tuple[Floats, Floats]:
     """Return the draws' density on a grid, and the heights above which `_MASSES` of them lie."""
-    counts = np.histogramdd(whitened, [edges, edges])[0]
+    cells = np.floor((whitened - edges[0]) / (edges[1] - edges[0]))
+    rows, columns = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(int).T
+    counts = np.bincount(rows * _BINS + columns, minlength=_BINS**2).reshape(_BINS, _BINS) * 1.0
     smooth = ndimage.gaussian_filter(counts, 11 * len(whitened) ** (-1 / 6))
     order = np.argsort(-smooth, axis=None)
     reached = np.searchsorted(np.cumsum(counts.flat[order]), np.multiply(_MASSES, len(whitened)))
@@ -89,7 +92,7 @@ def pairs(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """Plot the draws of each pair of parameters, with divergences and exact contours.
 
     The contours hold 50% and 90% of the posterior. Past two parameters they are smoothed from up
-    to 100,000 exact draws, and a model that has none gets no contours.
+    to 40,000 exact draws, and a model that has none gets no contours.
     """
     chosen, cut = choose(result, parameters, 5)
     components = [component for component in chosen if component.varies]
@@ -106,13 +109,13 @@ def pairs(result: Comparison, *, parameters: Parameters = None) -> Plot:
     diverged = draws[:, :0] if diverging is None else draws[:, diverging.ravel().astype(bool)]
     windows = [each.including(values) for each, values in zip(windows, diverged, strict=True)]
     positions = [component.position for component in components]
-    posterior, exact = result.estimator.posterior_, None
+    posterior, exact = result.estimator.twin_pair().reference, None
     if isinstance(posterior, Posterior):
         exact = _exact_draws(posterior, positions, result.seed)
     thinned = draws[:, :: -(-draws.shape[1] // _MOST_POINTS)]
 
     for x, y in combinations(range(len(components)), 2):
-        axes = figure.add_subplot(spec[y - 1, x])
+        axes = figure.add_subplot(spec[y - 1, x], axes_class=Panel)
         few_ticks(axes, 3 if side > 2 else 5)
         axes.plot(*thinned[[x, y]], ".", ms=3, mew=0, color=SKY, zorder=0, rasterized=True)
         axes.plot(*diverged[[x, y]], "x", ms=5, color=RED, zorder=3)

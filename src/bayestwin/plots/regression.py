@@ -1,15 +1,18 @@
 """A regression against its data. Each plot takes a comparison, or a fitted estimator."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
 from bayestwin._support.typing import Floats
-from bayestwin.comparison.result import Rows
+from bayestwin.comparison.rows import Rows
+from bayestwin.interface.presentable import Shrinks
+from bayestwin.interface.protocols import GivesIntervals
 from bayestwin.plots._canvas import (
     BLUE,
     COLOURS,
@@ -42,12 +45,19 @@ _PENALTY_WORDS = {
 
 def _regression(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
     model, rows = model_and_rows(source, X, y)
-    if not is_regressor(model):
+    if not (isinstance(model, BaseEstimator) and is_regressor(model)):
         raise NothingToPlotError(f"this plot is for a regression, not {type(model).__name__}")
     return model, rows
 
 
-def _points(count: int) -> dict[str, Any]:
+def _intervals_take(model: Any, *arguments: str) -> bool:
+    """Say whether the model gives predictive intervals, and takes these arguments for them."""
+    return isinstance(model, GivesIntervals) and all(
+        name in signature(model.predict_interval).parameters for name in arguments
+    )
+
+
+def _point_style(count: int) -> dict[str, Any]:
     size = float(np.clip(50 / np.sqrt(count), 1.8, 4))
     return {"ls": "", "marker": "o", "ms": size, "mew": 0, "color": INK, "alpha": 0.65}
 
@@ -60,9 +70,9 @@ def _by_effect(data: Data) -> list[str]:
         else data.levels(name, _MOST_LEVELS)
         for name in data.frame
     }
-    heights = data.model.predict(data.varying(*({name: at} for name, at in changes.items())))
+    predictions = data.model.predict(data.varying(*({name: at} for name, at in changes.items())))
     ends = np.cumsum([len(values) for values in changes.values()])
-    effects = [np.ptp(part) for part in np.split(heights, ends[:-1])]
+    effects = [np.ptp(part) for part in np.split(predictions, ends[:-1])]
     return [data.frame.columns[at] for at in np.argsort(np.negative(effects), kind="stable")]
 
 
@@ -75,27 +85,31 @@ def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float
         values, x = data.levels(name, _MOST_LEVELS), np.arange(_MOST_LEVELS)
     rows = data.varying({name: values})
     line = model.predict(rows)
-    wide, narrow = (model.predict_interval(rows, level, noise=noise).T for noise in (True, False))
+    bands = {}
+    if _intervals_take(model) and not data.per_row:  # else each row has a noise of its own
+        bands["a new row", PALE_GREY] = model.predict_interval(rows, level).T
+    if _intervals_take(model, "noise"):
+        bands["the line", PALE_BLUE] = model.predict_interval(rows, level, noise=False).T
     if numeric:
         at = column.to_numpy(float)
-        heights = np.interp(at, x, line)
+        on_line = np.interp(at, x, line)
     else:
         codes = pd.Index(values).get_indexer(column)
-        heights = np.where(codes < 0, np.nan, line[codes])
+        on_line = np.where(codes < 0, np.nan, line[codes])
         at = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
         names = [label(each, 16, 1) for each in values]
         axes.set_xticks(x[: len(line)], names, **slant(names))
         # Each level becomes a short flat piece of line, with a gap after it.
         x = (x[: len(line), None] + [-0.4, 0.4, np.nan]).ravel()
-        line, wide, narrow = (np.repeat(each, 3, axis=-1) for each in (line, wide, narrow))
-    share = f"{100 * level:g}% band for"
-    axes.fill_between(x, *wide, color=PALE_GREY, lw=0, label=f"{share} a new row")
-    axes.fill_between(x, *narrow, color=PALE_BLUE, lw=0, label=f"{share} the line")
-    axes.plot(at, heights + residuals, label="rows", rasterized=True, **_points(len(at)))
+        line = np.repeat(line, 3)
+        bands = {key: np.repeat(ends, 3, axis=-1) for key, ends in bands.items()}
+    for (what, colour), ends in bands.items():
+        axes.fill_between(x, *ends, color=colour, lw=0, label=f"{100 * level:g}% band for {what}")
+    axes.plot(at, on_line + residuals, label="rows", rasterized=True, **_point_style(len(at)))
     axes.plot(x, line, color=BLUE, lw=1.8, label="fit")
     total = len(values) if numeric else column.nunique()
     cut = f"\n(the commonest {len(values)} of {total:,} levels)"
-    axes.set_xlabel(label(name) + cut * (total > len(values)))
+    axes.set_xlabel(label(name) + (cut if total > len(values) else ""))
 
 
 @plot
@@ -108,17 +122,20 @@ def fit(
     match. By default the columns are the six of greatest effect.
     """
     data = Data.of(*_regression(source, X, y))
+    if not data.frame.shape[1]:
+        raise NothingToPlotError("this model has no columns to plot the fit along")
     names = _by_effect(data)[:_MOST_COLUMNS] if columns is None else data.named(columns)
     errors = data.target.to_numpy(float) - data.model.predict(data.frame)
     figure, every = grid(len(names), height=3.4 if len(names) == 1 else 2.4)
     for axes, name in zip(every, names, strict=True):
         _draw_fit(axes, data, name, errors, level)
     figure.supylabel(label(data.target.name, 32), size=9)
-    total = data.frame.shape[1]
-    cut = f"The {len(names)} of {total:,} columns with the greatest effect. "
-    held = "Other columns are held at typical values, and rows shifted to match."
-    cut *= columns is None and total > len(names)
-    return finish(figure, cut + held * (total > 1), data.note)
+    total, notes = data.frame.shape[1], []
+    if columns is None and total > len(names):
+        notes.append(f"The {len(names)} of {total:,} columns with the greatest effect.")
+    if total > 1:
+        notes.append("Other columns are held at typical values, and rows shifted to match.")
+    return finish(figure, " ".join(notes), data.note)
 
 
 @plot
@@ -126,21 +143,24 @@ def residuals(source: Source, X: Any = None, y: Any = None) -> Plot:
     """Plot the residuals against the fitted values, and against normal quantiles."""
     data = Data.of(*_regression(source, X, y))
     fitted = data.model.predict(data.frame)
-    errors = data.target.to_numpy(float) - fitted
+    errors, name = data.target.to_numpy(float) - fitted, "residual"
+    if data.per_row and _intervals_take(data.model, *data.per_row):
+        ends = data.model.predict_interval(data.frame, special.erf(0.5**0.5), **data.per_row)
+        errors, name = errors / (np.diff(ends)[:, 0] / 2), "residual, in predictive sds"
     figure, (along, normal) = grid(2, height=3)
     along.axhline(0, color=GREY, lw=0.8)
-    along.plot(fitted, errors, rasterized=True, **_points(len(errors)))
+    along.plot(fitted, errors, rasterized=True, **_point_style(len(errors)))
     if (count := min(len(errors) // 15, 10)) > 1:
         groups = np.array_split(np.argsort(fitted), count)
         at = [fitted[group].mean() for group in groups]
         mean, sd = np.transpose([(errors[group].mean(), errors[group].std()) for group in groups])
         along.plot(at, mean, color=RED, label="local mean")
         along.fill_between(at, mean - 2 * sd, mean + 2 * sd, color=PALE_BLUE, label="± 2 local sds")
-    along.set(xlabel=label(f"fitted {data.target.name}", 48), ylabel="residual")
+    along.set(xlabel=label(f"fitted {data.target.name}", 48), ylabel=name)
     scores = special.ndtri((np.arange(len(errors)) + 0.5) / len(errors))
     normal.plot(scores, errors.mean() + errors.std() * scores, "--", color=BLUE, label="normal")
-    normal.plot(scores, np.sort(errors), rasterized=True, **_points(len(errors)))
-    normal.set(xlabel="normal quantile", ylabel="residual")
+    normal.plot(scores, np.sort(errors), rasterized=True, **_point_style(len(errors)))
+    normal.set(xlabel="normal quantile", ylabel=name)
     return finish(figure, data.note)
 
 
@@ -151,11 +171,11 @@ def shrinkage(source: Source) -> Plot:
     Each is multiplied by its column's sd, so that they can be compared.
     """
     model, _ = _regression(source, None, None)
-    if (found := model.shrinkage_path()) is None:
-        raise NothingToPlotError("no column varies, so there is nothing to shrink")
-    penalties, path, marked = found.penalties, found.coef * model._term_spreads, found.marked
+    if not isinstance(model, Shrinks) or (found := model.shrinkage_path()) is None:
+        raise NothingToPlotError("this model has no penalty, or no column that varies, to shrink")
+    penalties, path, marked = found.penalties, found.coef * model.term_spreads_, found.marked
     axis, meaning = _PENALTY_WORDS[found.kind]
-    names, order = model._layout().coords["column"], np.argsort(-abs(path).sum(axis=0))
+    names, order = model.coef_names_, np.argsort(-abs(path).sum(axis=0))
     figure = blank(4.2)
     axes = figure.add_subplot(xscale="log", xlabel=axis, ylabel="coefficient × its column's sd")
     axes.axhline(0, color=GREY, lw=0.8)
@@ -171,4 +191,4 @@ def shrinkage(source: Source) -> Plot:
         axes.axvline(marked, color=INK, lw=0.8)
         axes.text(marked, 1, f" {meaning}", va="top", transform=axes.get_xaxis_transform())
     cut = f"The largest {_MOST_PATHS} of {len(names):,} coefficients."
-    return finish(figure, cut * (len(names) > _MOST_PATHS), entries=entries)
+    return finish(figure, cut if len(names) > _MOST_PATHS else "", entries=entries)

@@ -1,4 +1,4 @@
-"""Write reports to disk. Each file is replaced in one step, after all of them are ready."""
+"""Write reports to disk. No file is replaced until all of them have been written in full."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayestwin._support.atomic import atomic_path
+from bayestwin._support.atomic import replace_files
 from bayestwin.errors import InputError
 from bayestwin.report.pictures import Figures, Picture, draw
 
@@ -15,11 +15,9 @@ if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
 
-def write_files(files: Mapping[Path, str | bytes]) -> None:
-    """Write each file atomically, and text as UTF-8."""
-    for path, content in files.items():
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+def write_files(files: Mapping[Path, str | bytes | None]) -> None:
+    """Write all the files or, if any cannot be written, leave all as they were. Text is UTF-8."""
+    replace_files({path: it.encode() if isinstance(it, str) else it for path, it in files.items()})
 
 
 def make_folder(folder: Path) -> None:
@@ -33,29 +31,40 @@ def make_folder(folder: Path) -> None:
         ) from error
 
 
-def write_markdown(result: "Comparison", path: Path, pictures: Sequence[Picture]) -> None:
-    """Write ``NAME.md``, and its pictures into ``NAME-figures`` beside it."""
+def write_report(
+    result: "Comparison",
+    path: Path,
+    pictures: Sequence[Picture],
+    title: str | None,
+    others: Mapping[Path, str | bytes] | None = None,
+) -> None:
+    """Write ``NAME.md``, its pictures into ``NAME-figures`` beside it, and any other files."""
     from bayestwin.report.pages import to_markdown
 
     folder = path.parent / f"{path.stem}-figures"
-    text = to_markdown(result, pictures, folder.name)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(text.encode())
-        if pictures:
-            make_folder(folder)
-        write_files({folder / picture.file_name: picture.content for picture in pictures})
-    if folder.is_dir():
-        _remove_stale(folder, {picture.file_name for picture in pictures})
+    files: dict[Path, str | bytes | None] = dict.fromkeys(_earlier_pictures(folder))
+    files |= {folder / picture.file_name: picture.content for picture in pictures}
+    files = {path: to_markdown(result, pictures, folder.name, title), **(others or {}), **files}
+    new = bool(pictures) and path.parent.is_dir() and not folder.is_dir()
+    if new:
+        make_folder(folder)
+    try:
+        write_files(files)
+    except BaseException:
+        if new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
-def _remove_stale(folder: Path, current: set[str]) -> None:
-    """Remove the pictures of an earlier report, which would pass for this one's."""
+def _earlier_pictures(folder: Path) -> list[Path]:
+    """Find the pictures of an earlier report, which would pass for this one's."""
+    if not folder.is_dir():
+        return []
     from bayestwin.report.catalogue import CATALOGUE
 
-    ours = {f"{entry.plot.__name__}.{kind}" for entry in CATALOGUE for kind in ("png", "svg")}
-    for name in ours - current:
-        with suppress(OSError):
-            (folder / name).unlink()
+    ours = [f"{entry.plot.__name__}.{kind}" for entry in CATALOGUE for kind in ("png", "svg")]
+    return [folder / name for name in ours if (folder / name).is_file()]
 
 
 def _csv(result: "Comparison") -> bytes:
@@ -68,7 +77,11 @@ def _csv(result: "Comparison") -> bytes:
 
 
 def write_folder(
-    result: "Comparison", folder: str | PathLike[str], *, figures: Figures = "full"
+    result: "Comparison",
+    folder: str | PathLike[str],
+    *,
+    figures: Figures = "full",
+    title: str | None = None,
 ) -> dict[str, Path]:
     """Write everything about a comparison into a folder, which is made if need be.
 
@@ -77,6 +90,8 @@ def write_folder(
     figures
         ``"full"`` for every plot that applies, ``"brief"`` for the few that matter most, or
         ``"none"``.
+    title
+        The heading, in place of the model's name.
 
     Returns
     -------
@@ -84,6 +99,7 @@ def write_folder(
         The paths of ``"html"`` (report.html), ``"markdown"`` (report.md, whose pictures are in
         report-figures), ``"json"`` (result.json), ``"table"`` (table.csv) and ``"draws"``
         (draws.nc). An earlier report's pictures are removed, and other files are left alone.
+        If writing fails, the earlier report stays whole.
     """
     from bayestwin.report.pages import to_html
     from bayestwin.report.record import to_json
@@ -98,12 +114,11 @@ def write_folder(
     }
     pictures = draw(result, figures)
     files: dict[Path, str | bytes] = {
-        paths["html"]: to_html(result, pictures),
-        paths["json"]: to_json(result),
+        paths["html"]: to_html(result, pictures, title),
+        paths["json"]: to_json(result, title),
         paths["table"]: _csv(result),
         paths["draws"]: bytes(result.draws.to_netcdf(engine="h5netcdf")),
     }
     make_folder(folder)
-    write_markdown(result, paths["markdown"], pictures)
-    write_files(files)
+    write_report(result, paths["markdown"], pictures, title, files)
     return paths

@@ -9,15 +9,14 @@ import pandas as pd
 
 from bayestwin._support.formatting import fixed, rounded
 from bayestwin._support.printable import printable
-from bayestwin._support.typing import Floats, Integers
-from bayestwin.comparison.ranking import cut_note, notable
-from bayestwin.interface.summaries import tail_probabilities
-from bayestwin.posterior import Posterior
+from bayestwin._support.typing import Floats
+from bayestwin.comparison.ranking import cut_note, important, notable
+from bayestwin.comparison.tabulation import LEVEL, best_estimates
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
-LEVEL = 0.95
+_MOST_COLUMNS = 10
 _ESTIMATES = {
     "mle": "MLE",
     "exact_map": "exact MAP",
@@ -78,25 +77,73 @@ def summary_grid(summary: pd.DataFrame, most: int | None) -> Grid:
     )
 
 
-def interval_ends(result: "Comparison", kept: Integers) -> dict[str, Floats]:
-    """Return the ends of some components' equal-tailed intervals, by each twin that has them."""
-    posterior, tails = result.estimator.posterior_, tail_probabilities(LEVEL)
-    with np.errstate(invalid="ignore"):  # the audit reports draws that are not finite
-        found = {"sampled": np.quantile(result._points[..., kept], tails[:, 0], axis=(0, 1))}
-    if isinstance(posterior, Posterior):
-        exact = posterior.marginals.take(np.sort(kept)).quantile(tails)
-        found = {"exact": exact[:, np.argsort(np.argsort(kept))], **found}
-    return {
-        f"{twin} {end}": values
-        for twin, ends in found.items()
-        for end, values in zip(("lower", "upper"), ends, strict=True)
+def _intervals_grid(
+    title: str, table: pd.DataFrame, caption: str = "", corner: str = "parameter"
+) -> Grid:
+    """Format means and intervals, to the digits that each interval's width calls for."""
+    spread = ((table["upper"] - table["lower"]) / 4).to_numpy()
+    headings = {"lower": f"{LEVEL:.0%} from", "upper": "to"}
+    columns = {
+        headings.get(name, name): _cells(table[name], spread)
+        for name in ("mean", "sd", "lower", "upper")
+        if name in table
     }
+    labels = [printable(label) for label in table.index]
+    return Grid(title=title, labels=labels, columns=columns, caption=caption, corner=corner)
 
 
-def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
+def _columns_grid(ranked: pd.DataFrame) -> Grid:
+    shown = ranked.iloc[:_MOST_COLUMNS, 0]
+    cut = f" The first {len(shown)} of {len(ranked):,}." if len(shown) < len(ranked) else ""
+    return Grid(
+        title="Which columns matter",
+        labels=[printable(label) for label in shown.index],
+        columns={"information": [fixed(value, 3) for value in shown]},
+        caption=f"What each column alone tells about the class, in nats.{cut}",
+        corner="column",
+    )
+
+
+def _groups_grid(effects: pd.DataFrame, most: int) -> Grid:
+    clear = (effects["mean"].abs() / (effects["upper"] - effects["lower"])).to_numpy()
+    shown = effects.iloc[np.sort(np.argsort(-clear, kind="stable")[:most])]
+    labels = [f"{grouping} {group}: {term}" for grouping, term, group in shown.index]
+    caption = "Each group's departure from the population."
+    if len(shown) < len(effects):
+        caption += f" The {len(shown)} clearest of {len(effects):,}."
+    return _intervals_grid("Groups", shown.set_axis(labels), caption, "effect")
+
+
+def _loss_grid(loss: pd.DataFrame) -> Grid:
+    columns = {printable(name): [f"{cost:g}" for cost in costs] for name, costs in loss.items()}
+    labels, caption = list(map(printable, loss.index)), "The cost of each action, by true class."
+    return Grid(title="The loss", labels=labels, columns=columns, caption=caption, corner="action")
+
+
+def finding_grids(result: "Comparison", most: int) -> list[Grid]:
+    """Format the estimates in their own units, and whatever else the model tabulates."""
+    kept, others, grids = important(result, most), result.summaries, []
+    if "columns" in others and len(others["columns"]):
+        grids.append(_columns_grid(others["columns"]))
+    if result.decisions is not None:
+        grids.append(_loss_grid(result.decisions.loss))
+    source = "" if "exact_lower" in result.intervals else ", estimated from the draws"
+    caption = f"Posterior means, sds and {LEVEL:.0%} credible intervals{source}."
+    if len(kept) < len(result.table):
+        caption += f" The {len(kept)} most important of {len(result.table):,} parameters."
+    estimates = best_estimates(result.table, result.intervals).iloc[kept]
+    grids.append(_intervals_grid("Estimates", estimates, caption))
+    if "fit" in others:
+        grids.append(_intervals_grid("How closely the model fits", others["fit"], corner="measure"))
+    if "groups" in others:
+        grids.append(_groups_grid(others["groups"], most))
+    return grids
+
+
+def evidence_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the twins' estimates, the way from the MAP to the sampled mean, and intervals."""
     kept = notable(result, most)
-    table, spread = result.table.iloc[kept], result.estimator.posterior_.spread()[kept]
+    table, spread = result.table.iloc[kept], result.estimator.twin_pair().reference.spread()[kept]
     labels, cut = (
         [printable(label) for label in table.index],
         cut_note(len(kept), len(result.table)),
@@ -104,7 +151,7 @@ def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
     # Moments of draws from very heavy tails are far less certain than the posterior's bulk.
     noise = np.where(table["mcse"].isna(), np.fmax(spread, table["sampled_sd"]), spread)
     estimates = Grid(
-        title="Estimates",
+        title="The twins side by side",
         labels=labels,
         columns={
             heading: _cells(table[name], noise if name.startswith("sampled") else spread)
@@ -125,21 +172,12 @@ def comparison_grids(result: "Comparison", most: int) -> list[Grid]:
     caption = _SPLIT if split else _UNSPLIT
     title = "From the MAP to the sampled mean"
     gaps = Grid(title=title, labels=labels, columns=columns, caption=caption)
-    ends = {name: _cells(each, spread) for name, each in interval_ends(result, kept).items()}
+    ends = {
+        str(name).replace("_", " "): _cells(each, spread)
+        for name, each in result.intervals.iloc[kept].items()
+    }
     return [
         estimates,
         gaps,
         Grid(title=f"{LEVEL:.0%} credible intervals", labels=labels, columns=ends),
-    ]
-
-
-def loss_grid(result: "Comparison") -> list[Grid]:
-    """Format the loss, if there is one."""
-    if result.decisions is None:
-        return []
-    loss = result.decisions.loss
-    columns = {printable(name): [f"{cost:g}" for cost in costs] for name, costs in loss.items()}
-    labels, caption = list(map(printable, loss.index)), "The cost of each action, by true class."
-    return [
-        Grid(title="The loss", labels=labels, columns=columns, caption=caption, corner="action")
     ]

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.report import wording
-from bayestwin.report.grids import comparison_grids, loss_grid
+from bayestwin.report.outline import Outline
 from bayestwin.report.pictures import Picture, font_note
 
 if TYPE_CHECKING:
@@ -31,12 +31,17 @@ def as_markdown(value: object) -> str:
     return _NUMBERED.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", printable(value)))
 
 
+def _as_html(value: object) -> object:
+    """Leave what a macro has already escaped as it is."""
+    return value if hasattr(value, "__html__") else printable(value)
+
+
 @cache
 def _environment(*, html: bool) -> Environment:
     environment = Environment(
         loader=PackageLoader("bayestwin.report"),
         autoescape=html,
-        finalize=printable if html else as_markdown,
+        finalize=_as_html if html else as_markdown,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -47,36 +52,33 @@ def _environment(*, html: bool) -> Environment:
     return environment
 
 
-def _render(template: str, result: "Comparison", **extra: Any) -> str:
+def _render(template: str, result: "Comparison", title: str | None, **extra: Any) -> str:
     page = _environment(html=template.endswith(".html")).get_template(template)
     return page.render(
         result=result,
-        title=result.title or result.description.title,
-        subject=wording.subject(result),
-        loss=loss_grid(result),
-        headline=wording.headline(result),
+        outline=Outline.of(result, _ROWS[template], title),
         caveat=CAVEAT,
         sampling=wording.sampling(result),
         versions=wording.version_list(),
-        grids=comparison_grids(result, _ROWS[template]),
-        suitability=result.predictive_check,
         **extra,
     )
 
 
-def to_html(result: "Comparison", pictures: Sequence[Picture]) -> str:
+def to_html(result: "Comparison", pictures: Sequence[Picture], title: str | None) -> str:
     """Return one page that needs no other file, no script and no network."""
-    return _render("report.html", result, pictures=pictures, font_note=font_note(pictures))
+    return _render("report.html", result, title, pictures=pictures, font_note=font_note(pictures))
 
 
 def to_notebook(result: "Comparison") -> str:
     """Return a fragment without pictures, whose styles touch nothing around it."""
-    return _render("notebook.html", result)
+    return _render("notebook.html", result, None)
 
 
-def to_markdown(result: "Comparison", pictures: Sequence[Picture], folder: str) -> str:
+def to_markdown(
+    result: "Comparison", pictures: Sequence[Picture], folder: str, title: str | None
+) -> str:
     """Return Markdown that links to the pictures as files in ``folder``."""
     links = {picture.name: quote(f"{folder}/{picture.file_name}") for picture in pictures}
     return _render(
-        "report.md", result, pictures=pictures, links=links, font_note=font_note(pictures)
+        "report.md", result, title, pictures=pictures, links=links, font_note=font_note(pictures)
     )

@@ -1,8 +1,10 @@
 """The plots that a report shows, as small image files."""
 
+import gc
 import warnings
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal
@@ -17,9 +19,10 @@ if TYPE_CHECKING:
     from bayestwin.plots._canvas import Plot
 
 type Figures = Literal["none", "brief", "full"]
-type Section = Literal["twins", "data", "sampler"]
+type Section = Literal["findings", "data", "model", "evidence"]
 
 _DPI = 140
+_PIXELS_IN_AN_INCH = 106  # of a page, on which a plot's text then matches a table's
 _EXACT_COLOURS = 32
 _ROUGH_COLOURS = 64
 
@@ -36,6 +39,7 @@ class Picture:
     section: Section
     title: str
     caption: str
+    width: int
     format: Literal["png", "svg"]
     content: bytes
 
@@ -60,7 +64,11 @@ def _png(figure: "Plot") -> bytes:
     figure.set_dpi(_DPI)
     buffer, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     pixels = np.frombuffer(buffer, np.uint32)
-    packed, counts = np.unique(pixels, return_counts=True)
+    # A plot is mostly long runs of one colour, and sorting the runs is far quicker than the pixels.
+    starts = np.flatnonzero(np.append(True, pixels[1:] != pixels[:-1]))
+    lengths = np.diff(starts, append=len(pixels))
+    packed, runs = np.unique(pixels[starts], return_inverse=True)
+    counts = np.bincount(runs, lengths)
     colours = packed.view(np.uint8).reshape(-1, 4)[:, :3]
     # Pillow's palette alone would merge pale tints that stand for different classes.
     rough = Image.frombytes("RGBA", size, buffer).convert("RGB")
@@ -68,7 +76,7 @@ def _png(figure: "Plot") -> bytes:
     exact = colours[np.argsort(-counts, kind="stable")[:_EXACT_COLOURS]]
     palette = np.vstack([exact, np.array(rough.getpalette(), np.uint8).reshape(-1, 3)])
     nearest = KDTree(palette).query(colours)[1].astype(np.uint8)
-    image = Image.frombytes("P", size, nearest[np.searchsorted(packed, pixels)].tobytes())
+    image = Image.frombytes("P", size, np.repeat(nearest[runs], lengths).tobytes())
     image.putpalette(palette.tobytes())
     image.save(saved := BytesIO(), format="png")
     return saved.getvalue()
@@ -88,6 +96,19 @@ def check_figures(figures: object) -> None:
     check_choice("set of figures", figures, Figures)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the collector of cycles, whose sweeps of PyMC's objects take a tenth of the time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
+@_uncollected()
 def draw(result: "Comparison", figures: Figures) -> list[Picture]:
     """Draw those plots of the chosen set that apply to this result."""
     check_figures(figures)
@@ -100,11 +121,12 @@ def draw(result: "Comparison", figures: Figures) -> list[Picture]:
     for entry in CATALOGUE:
         if figures == "brief" and not entry.brief:
             continue
+        options, cut = entry.arguments(result)
         try:
             with warnings.catch_warnings():
                 # The report says what a missing font or a poor fit would be warned of.
                 warnings.simplefilter("ignore", BayestwinWarning)
-                figure = entry.plot(result, **entry.options(result))
+                figure = entry.plot(result, **options)
         except NothingToPlotError:
             continue
         pictures.append(
@@ -112,7 +134,8 @@ def draw(result: "Comparison", figures: Figures) -> list[Picture]:
                 name=entry.plot.__name__,
                 section=entry.section,
                 title=entry.title,
-                caption=entry.caption,
+                caption=f"{entry.caption} {cut}".strip(),
+                width=round(figure.get_figwidth() * _PIXELS_IN_AN_INCH),
                 format="svg" if figure.lacks_font else "png",
                 content=_svg(figure) if figure.lacks_font else _png(figure),
             )

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayestwin.comparison.tabulation import LEVEL
 from bayestwin.report import wording
-from bayestwin.report.grids import LEVEL, interval_ends
+from bayestwin.tables.labels import plain
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
+_COVERAGE = ("complete", "checked", "unchecked", "detectable")
 _HELD_OUT = ("n_folds", "accuracy", "log_loss", "baseline_log_loss", "calibration_error")
 
 
@@ -40,22 +42,18 @@ def table_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return table.rename_axis("parameter").reset_index().to_dict("records")
 
 
-def _intervals(result: "Comparison") -> dict[str, Any]:
-    ends = interval_ends(result, np.arange(len(result.table)))
-    table = pd.DataFrame({name.replace(" ", "_"): ends[name] for name in ends}, result.table.index)
-    return {"level": LEVEL, "table": table_records(table)}
-
-
 def comparison_record(result: "Comparison") -> dict[str, Any]:
     """Return the verdict, the table and what a second run would need."""
-    suitability = result.predictive_check
+    suitability, divergences = result.predictive_check, result.audit.divergences
     record: dict[str, Any] = {
         "verdict": result.verdict,
         "reasons": result.reasons,
         "checks": [asdict(check) for check in result.audit.checks],
+        **{name: getattr(result.audit, name) for name in _COVERAGE},
+        "divergences": None if divergences is None else asdict(divergences),
         "model": {"estimator": type(result.estimator).__name__, **asdict(result.description)},
         "table": table_records(result.table),
-        "intervals": _intervals(result),
+        "intervals": {"level": LEVEL, "table": table_records(result.intervals)},
         "notes": result.notes,
         "predictive_check": {"warnings": suitability.warnings, "notes": suitability.notes},
         "sampling": {**asdict(result.settings), "form": result.form},
@@ -68,9 +66,14 @@ def comparison_record(result: "Comparison") -> dict[str, Any]:
     if (decisions := result.decisions) is not None:
         actions = {str(action): count for action, count in decisions.actions.items()}
         record["decisions"] = {**decisions.table.to_dict("index"), "actions": actions}
+    record["summaries"] = {
+        name: table.reset_index().map(plain).to_dict("records")
+        for name, table in result.summaries.items()
+    }
     return record
 
 
-def to_json(result: "Comparison") -> str:
+def to_json(result: "Comparison", title: str | None = None) -> str:
     """Return the `comparison_record` as the text of a file."""
-    return strict_json(comparison_record(result)) + "\n"
+    title = title or result.title or result.description.title
+    return strict_json({"title": title, **comparison_record(result)}) + "\n"

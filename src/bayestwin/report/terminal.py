@@ -14,7 +14,8 @@ from rich.text import Text
 from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.report import wording
-from bayestwin.report.grids import Grid, comparison_grids, summary_grid
+from bayestwin.report.grids import Grid, summary_grid
+from bayestwin.report.outline import Outline
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -49,10 +50,10 @@ class _Columns:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         grid, width = self.grid, options.max_width
         widths = {
-            heading: _GAP + max(map(len, [*_stacked(heading), *cells]))
+            heading: _GAP + max(map(cell_len, [*_stacked(heading), *cells]))
             for heading, cells in grid.columns.items()
         }
-        longest = max(map(cell_len, ["parameter", *grid.labels]))
+        longest = max(map(cell_len, [grid.corner, *grid.labels]))
         room = min(longest, max(width - sum(widths.values()), _NARROWEST_LABELS))
         blocks: list[dict[str, int]] = [{}]
         for heading, size in widths.items():
@@ -74,7 +75,7 @@ class _Columns:
         upper, lower = zip(*map(_stacked, widths), strict=True)
         if any(upper):
             yield line("", upper, "cyan")
-        yield line("parameter", lower, "cyan")
+        yield line(self.grid.corner, lower, "cyan")
         for row, label in enumerate(self.grid.labels):
             if cell_len(label) > room:
                 yield Text(label, overflow="fold")
@@ -126,8 +127,12 @@ def summary_text(summary: pd.DataFrame, *, max_rows: int | None = 60) -> str:
 
 
 def comparison_display(result: "Comparison") -> RenderableType:
-    """Lay out the tables, the notes and, last so that it stays on the screen, the verdict."""
-    grids = comparison_grids(result, _COMPARED_ROWS)
+    """Lay out the verdict, the findings, whether the model suits the data, and the evidence."""
+
+    def tables(grids: Sequence[Grid]) -> Iterator[RenderableType]:
+        return (part for grid in grids for part in (Text(), _Columns(grid)))
+
+    outline, tone = Outline.of(result, _COMPARED_ROWS), _STYLES[result.verdict]
     checks = [
         (
             Text(check.verdict, style=_STYLES[check.verdict]),
@@ -136,23 +141,24 @@ def comparison_display(result: "Comparison") -> RenderableType:
         )
         for check in result.audit.checks
     ]
-    suitability = result.predictive_check
+    departs = bool(result.predictive_check.warnings)
     return Group(
-        Text(printable(result.description.title), style="bold"),
-        Text(f"{wording.sampling(result)}, seed {result.seed}", style="dim"),
-        *(part for grid in grids for part in (Text(), _Columns(grid))),
-        *_bullets("Notes", result.notes),
+        Text(printable(outline.title), style="bold"),
+        Text.assemble((f"Verdict: {result.verdict}.", tone), " ", outline.headline),
+        *_bullets("What was found", outline.findings),
+        *tables(outline.estimates),
         *_bullets(
             "Warning: the data depart from the model"
-            if suitability.warnings
+            if departs
             else "Does the model suit the data?",
-            suitability.sentences,
-            _STYLES["inconclusive"] if suitability.warnings else "bold",
+            outline.suitability,
+            _STYLES["inconclusive"] if departs else "bold",
         ),
+        *_bullets("Notes", outline.notes),
+        *tables(outline.evidence),
         Text(),
-        Text.assemble(
-            (f"Verdict: {result.verdict}.", _STYLES[result.verdict]), " ", wording.headline(result)
-        ),
+        Text.assemble(("The evidence for the verdict: ", "bold"), (result.verdict, tone)),
+        Text(f"{wording.sampling(result)}, seed {result.seed}", style="dim"),
         _hanging(checks),
         Text(CAVEAT, style="dim"),
     )

@@ -4,7 +4,9 @@ import platform
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from bayestwin.errors import listing
+from sklearn.utils import get_tags
+
+from bayestwin.errors import listing, quote
 from bayestwin.tables.table import as_table
 
 if TYPE_CHECKING:
@@ -15,40 +17,48 @@ _HEADLINES = {
     "fail": "The PyMC twin and the exact twin disagree",
     "inconclusive": "This run cannot tell whether the twins agree",
 }
+_OWN_DENSITY = (
+    "This twin comes from the model's own density, so the verdict is on the sampler and the "
+    "optimiser, and not on whether the model is the one that was meant."
+)
 _PACKAGES = ("bayestwin", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 _SAMPLERS = {"nutpie": "NUTS (nutpie)", "pymc": "NUTS (PyMC)", "smc": "sequential Monte Carlo"}
 
 
 def headline(result: "Comparison") -> str:
     """Put the verdict in a sentence."""
-    skipped = any(check.verdict == "skipped" for check in result.audit.checks)
-    scope = ", wherever there is an exact answer" if skipped and result.verdict == "pass" else ""
-    return f"{_HEADLINES[result.verdict]}{scope}."
+    partial = result.verdict == "pass" and not result.audit.complete
+    scope = ", wherever a check could run" if partial else ""
+    source = f" {_OWN_DENSITY}" if result.form == "own" else ""
+    return f"{_HEADLINES[result.verdict]}{scope}.{source}"
+
+
+def _counted(number: float, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,.10g} {noun}s"
 
 
 def subject(result: "Comparison") -> str:
     """Say which model was fitted on what."""
-    model = result.estimator
-    target = (
-        as_table(result.rows.y, flat=True).schema
-        if model.__sklearn_tags__().target_tags.required
-        else None
-    )
-    columns = listing(getattr(model, "feature_names_in_", ()), 4) or (
-        f"{model.n_features_in_:,} column{'s' * (model.n_features_in_ > 1)}"
-    )
-    about = f"{target.names[0]!r} on {columns}" if target and target.named else columns
-    n_rows = getattr(model, "n_samples_seen_", None) or as_table(result.rows.X, flat=True).n_rows
-    count = "1 row" if n_rows == 1 else f"{n_rows:,.10g} rows"
-    return f"{result.description.title} of {about}, from {count}"
+    model, rows, title = result.estimator, result.rows, result.description.title
+    if rows.X is None:
+        return f"{title}, with {_counted(len(result.table), 'parameter')}"
+    about = listing(getattr(model, "feature_names_in_", ()), 4)
+    about = about or _counted(model.n_features_in_, "column")
+    if get_tags(model).target_tags.required:
+        target = as_table(rows.y, flat=True).schema
+        about = f"{quote(target.names[0])} on {about}" if target.named else about
+    seen = getattr(model, "n_samples_seen_", None)
+    seen = seen or as_table(rows.X, flat=True, sparse=True).n_rows
+    return f"{title} of {about}, from {_counted(seen, 'row')}"
 
 
 def sampling(result: "Comparison") -> str:
     """Say how the draws were made."""
     settings = result.settings
+    model = "model as written" if result.form == "own" else f"{result.form} model"
     return (
         f"{settings.chains} × {settings.draws:,} draws by {_SAMPLERS[settings.sampler]} "
-        f"on the {result.form} model"
+        f"on the {model}"
     )
 
 

@@ -1,0 +1,96 @@
+"""The tables of a comparison, worked out once so that plots and reports need only read them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._support.typing import Floats
+from bayestwin.auditing import Audit
+from bayestwin.comparison.rows import Rows, already_warned
+from bayestwin.decision.information import information
+from bayestwin.errors import InputError
+from bayestwin.interface.presentable import Diagnoses, MeasuresFit, PoolsGroups, RanksColumns
+from bayestwin.interface.protocols import HasTwins
+from bayestwin.interface.summaries import tail_probabilities
+from bayestwin.posterior import Posterior
+from bayestwin.tables.targets import take_rows
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+LEVEL = 0.95
+_ROWS_FOR_RANKING = 3_000
+_AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
+
+
+def points_of(model: HasTwins, draws: "DataTree") -> Floats:
+    """Return the draws with shape (chain, draw, component)."""
+    return model.twin_pair().layout.flatten(draws["posterior"].to_dataset())
+
+
+def side_by_side(
+    summary: pd.DataFrame, found: Floats, audited: Audit, notes: Sequence[str]
+) -> pd.DataFrame:
+    """Set the exact summary beside the MAP that PyMC ``found`` and the audited draws."""
+    mode = summary["map"].to_numpy()
+    # Where no mode exists, the place at which the optimiser stopped is no estimate of anything.
+    modes = {"exact_map": mode, "pymc_map": np.where(np.isnan(mode), np.nan, found)}
+    assert audited.table is not None
+    sampled = {name: audited.table[name].to_numpy() for name in _AUDITED}
+    table = pd.DataFrame({"mle": summary.get("mle", np.nan), **modes, **sampled}, summary.index)
+    every = [*summary.attrs.get("notes", []), *audited.table.attrs.get("notes", []), *notes]
+    table.attrs["notes"] = list(dict.fromkeys(every))
+    return table
+
+
+def credible_intervals(model: HasTwins, summary: pd.DataFrame, draws: "DataTree") -> pd.DataFrame:
+    """Tabulate the ends of the equal-tailed intervals, by each twin that has them."""
+    ends = {}
+    if isinstance(model.twin_pair().reference, Posterior):
+        ends = {f"exact_{end}": summary[end].to_numpy() for end in ("lower", "upper")}
+    with np.errstate(invalid="ignore"):  # the audit reports draws that are not finite
+        sampled = np.quantile(points_of(model, draws), tail_probabilities(LEVEL)[:, 0], (0, 1))
+    ends["sampled_lower"], ends["sampled_upper"] = sampled
+    return pd.DataFrame(ends, summary.index)
+
+
+def best_estimates(table: pd.DataFrame, intervals: pd.DataFrame) -> pd.DataFrame:
+    """Return ``mean``, ``sd``, ``lower`` and ``upper``: the exact twin's, or else the draws'."""
+    twin, both = "exact" if "exact_lower" in intervals else "sampled", {**table, **intervals}
+    return pd.DataFrame({name: both[f"{twin}_{name}"] for name in ("mean", "sd", "lower", "upper")})
+
+
+@already_warned()
+def _ranked_columns(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
+    """Rank a classifier's columns from some of its rows, if it does not do so itself."""
+    kept = np.flatnonzero(model.row_weights(rows.X, rows.y, rows.sample_weight))
+    some = rows.take(np.random.default_rng(0).permutation(kept)[:_ROWS_FOR_RANKING])
+    table = model.fitted_table(some.X, sparse=True)
+    if table.sparse or not table.names:
+        return {}
+    classes = model.class_codes(some.y, table.n_rows)
+    frame = pd.DataFrame(take_rows(table, np.arange(table.n_rows)))
+    nats = [
+        information(frame.iloc[:, at], classes, numeric=kind == "number")
+        for at, kind in enumerate(table.kinds)
+    ]
+    ranked = pd.Series(nats, table.names, name="information").dropna().sort_values(ascending=False)
+    return {"columns": ranked.clip(lower=0).to_frame()}
+
+
+def other_summaries(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
+    """Return whichever of its fit, its columns' ranking and its groups a model can tabulate."""
+    tables = {}
+    if isinstance(model, MeasuresFit):
+        with suppress(InputError):  # one row has no R²
+            tables["fit"] = model.fit_quality(LEVEL)
+    if isinstance(model, RanksColumns):
+        tables["columns"] = pd.DataFrame(model.rank_columns())
+    elif isinstance(model, Diagnoses) and not rows.per_row:
+        tables |= _ranked_columns(model, rows)
+    if isinstance(model, PoolsGroups):
+        tables["groups"] = model.group_effects(LEVEL)
+    return tables

@@ -1,0 +1,63 @@
+"""What every form of the report says, in the order of a reader who came for the findings."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bayestwin.report import grids, wording
+from bayestwin.report.grids import Grid
+
+if TYPE_CHECKING:
+    from bayestwin.comparison.result import Comparison
+
+_MOST_OBJECTIONS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    """The sentences and tables of a report.
+
+    Attributes
+    ----------
+    objections
+        The first reasons for a verdict that is no pass.
+    findings, estimates
+        What was found, in sentences and in tables.
+    suitability
+        Whether the model suits the data, and what to try if not.
+    notes
+        Those of the result that stand nowhere else.
+    evidence
+        The twins' numbers side by side.
+    """
+
+    title: str
+    subject: str
+    headline: str
+    objections: list[str]
+    findings: list[str]
+    estimates: list[Grid]
+    suitability: list[str]
+    notes: list[str]
+    evidence: list[Grid]
+
+    @classmethod
+    def of(cls, result: "Comparison", most_rows: int, title: str | None = None) -> "Outline":
+        """Arrange a comparison, with at most so many rows in a table."""
+        diagnosed = [] if result.diagnostics is None else list(result.diagnostics.notes)
+        # The first note gives the held-out scores, or says why there are none.
+        findings = diagnosed[:1] + ([] if result.decisions is None else result.decisions.notes)
+        check = result.predictive_check
+        suitability = [*diagnosed[1:], *check.sentences]
+        deciding = [each for each in result.audit.checks if each.verdict == result.verdict]
+        objections = [reason for each in deciding for reason in each.reasons]
+        return cls(
+            title=title or result.title or result.description.title,
+            subject=wording.subject(result),
+            headline=wording.headline(result),
+            objections=[] if result.verdict == "pass" else objections[:_MOST_OBJECTIONS],
+            findings=findings,
+            estimates=grids.finding_grids(result, most_rows),
+            suitability=suitability,
+            notes=[note for note in result.notes if note not in (*findings, *suitability)],
+            evidence=grids.evidence_grids(result, most_rows),
+        )
