@@ -33,6 +33,7 @@ _HOMES = {
     "register": "interface.registry",
     "risk": "decision.loss",
     "save": "storage.archive",
+    "twin": "model_twin",
 }
 __all__ = [*_HOMES, "extend", "plots", "priors", "report"]
 
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
     from bayestwin.interface.contrasts import ratio as ratio
     from bayestwin.interface.model_choice import compare_models as compare_models
     from bayestwin.interface.registry import register as register
+    from bayestwin.model_twin import twin as twin
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
     from bayestwin.tables.examples import load_example as load_example

@@ -61,3 +61,18 @@ HELD_CELLS = Limit(
     "cells to hold in memory",
     "use fewer rows, or a model that streams (all but logistic) in its collapsed form",
 )
+IMPORTANCE_SCALARS = Limit(
+    150, "parameters to integrate by importance sampling", "use a model with fewer"
+)
+TWIN_PARAMETERS = Limit(10_000, "free parameters in a twin", "try the model on fewer groups")
+TWIN_COUPLINGS = Limit(
+    250_000, "dependent pairs among a twin's Gaussian variables", "try the model on fewer groups"
+)
+TWIN_SCALARS_BESIDE_BLOCK = Limit(
+    30, "parameters that are not Gaussian given the rest", "use normal priors, or fewer scales"
+)
+TWIN_IMPORTANCE_PARAMETERS = Limit(
+    250,
+    "free parameters, of which more than four are not Gaussian given the rest,",
+    "use normal priors, or fewer scales or groups",
+)

@@ -20,11 +20,8 @@ from bayestwin.integration.rule import (
     name_of,
     weighted_moments,
 )
-from bayestwin.limits import Limit
+from bayestwin.limits import IMPORTANCE_SCALARS
 
-IMPORTANCE_SCALARS = Limit(
-    150, "parameters to integrate by importance sampling", "use a model with fewer"
-)
 _DOF = 7.0
 _BATCH = 4096
 _FEWEST_BATCHES = 16

@@ -91,18 +91,27 @@ def climb(
             gain = np.nan_to_num(heights[best] - value, posinf=0)
             x = np.where(gain[:, None] > 0, trials[best], x)
             value = np.where(gain > 0, heights[best], value)
-            done = (gain < 1e-7) & ((curvature > 0.2) & (curvature < 5)).all(axis=1)
+            steepness = np.linalg.norm(slope, axis=1)
+            overshot = (gain < 1e-7) & (steepness > 1 + np.sqrt(x.shape[1]))
+            basis[overshot] /= steepness[overshot, None, None]
+            done = (gain < 1e-7) & ~overshot & ((curvature > 0.2) & (curvature < 5)).all(axis=1)
             for at in np.flatnonzero(done):
-                if not any(_near(peak, x[[at]], 0.5)[0] for peak in peaks):
-                    peaks.append(Peak(x[at], basis[at], float(value[at])))
+                found = Peak(x[at], basis[at], float(value[at]))
+                if not any(_same(peak, found) for peak in peaks):
+                    peaks.append(found)
             for peak in peaks:
-                done |= _near(peak, x, 0.5)
+                done |= _near(peak, x, 0.5) & (abs(value - peak.log_density + 0.1) < 0.11)
             x, value, basis = x[~done], value[~done], basis[~done]
     return peaks, [Peak(*end) for end in zip(x, basis, value.tolist(), strict=True)]
 
 
 def _near(peak: Peak, points: Floats, sds: float) -> np.ndarray:
     return np.linalg.norm(peak.whiten(points), axis=1) < sds
+
+
+def _same(one: Peak, other: Peak) -> bool:
+    """Say whether each peak lies within an sd of the other, as a spike on a slope does not."""
+    return bool(_near(one, other.point[None], 1)[0] and _near(other, one.point[None], 1)[0])
 
 
 def _widened(peak: Peak, log_density: Batched) -> Peak:
@@ -174,7 +183,9 @@ def _distinct(found: list[Peak], log_density: Batched) -> list[Peak]:
     """Drop repeats and peaks of no mass."""
     peaks: list[Peak] = []
     for peak in sorted(found, key=lambda peak: -peak.log_density):
-        if not any(_near(other, peak.point[None], 1)[0] for other in peaks):
-            peaks.append(_widened(peak, log_density))
+        if not any(_same(other, peak) for other in peaks):
+            wide = _widened(peak, log_density)
+            if not any(_same(other, wide) for other in peaks):
+                peaks.append(wide)
     peaks.sort(key=lambda peak: -peak.log_mass)
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - NEGLIGIBLE]
