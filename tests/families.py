@@ -51,6 +51,11 @@ def columns_and_labels(rng, n):
     return pd.DataFrame({"rain": X[:, 0], "sun": X[:, 1], "soil": soil}), y + 2 * (soil == "loam")
 
 
+def with_outliers(rng, n):
+    X, y = correlated_columns(rng, n)
+    return X[:, :2], y + np.resize([0] * 9 + [14], n)
+
+
 def _unbalanced_classes(rng, n):
     codes = rng.permutation(np.resize([0, 1, 2, 0, 1, 0], n))
     return codes, np.array(["ash", "elm", "oak"])[codes]
@@ -218,6 +223,7 @@ FAMILIES = {
     "logistic-quadrature": Family(
         lambda: bt.BayesianLogisticRegression(bt.priors.Normal(coef_sd=0.7)), overlapping(2, 1)
     ),
+    "robust": Family(lambda: bt.BayesianRobustRegression(), with_outliers, continuous=(0, 1)),
 }
 
 

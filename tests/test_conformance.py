@@ -70,9 +70,8 @@ def test_pipelines_and_searches_keep_feature_names(kind, rng):
         "passthrough" if kind in (bt.BayesianPoisson, bt.BayesianBinomial) else StandardScaler()
     )
     pipeline = make_pipeline(scaler, kind()).set_output(transform="pandas")
-    priors = (
-        ["auto"] if is_classifier(kind()) or kind is bt.BayesianLasso else ["auto", "reference"]
-    )
+    proper_only = is_classifier(kind()) or kind in (bt.BayesianLasso, bt.BayesianRobustRegression)
+    priors = ["auto"] if proper_only else ["auto", "reference"]
     grid = {f"{kind.__name__.lower()}__prior": priors}
     search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(X, y)
     assert_array_equal(search.best_estimator_[-1].feature_names_in_, X.columns)

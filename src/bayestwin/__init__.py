@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.poisson import BayesianPoisson as BayesianPoisson
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression
+    from bayestwin.estimators.robust import BayesianRobustRegression as BayesianRobustRegression
     from bayestwin.estimators.weighted_naive_bayes import WeightedNaiveBayes as WeightedNaiveBayes
     from bayestwin.interface.contrasts import Contrast as Contrast
     from bayestwin.interface.contrasts import difference as difference

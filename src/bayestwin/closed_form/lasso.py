@@ -7,7 +7,7 @@ from scipy import special
 from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
 
 from bayestwin._support.typing import Floats, Integers, Mask
-from bayestwin.closed_form.quadrature import LogConcave
+from bayestwin.closed_form.known_mode import KnownMode
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
@@ -100,7 +100,7 @@ class _ActiveSet:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LassoDensity(LogConcave):
+class LassoDensity(KnownMode):
     """Prior times likelihood. ``undetermined`` marks the components in which the modes differ."""
 
     likelihood: Classical
@@ -125,7 +125,7 @@ class LassoDensity(LogConcave):
             f"The mode is not unique in {tied}: collinear columns can trade places. coef_ holds "
             "one of the modes, which all fit the rows alike."
         )
-        return [note] if tied else []
+        return [note, *super().notes] if tied else super().notes
 
 
 def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity:
@@ -177,7 +177,7 @@ def unshrunk(density: LassoDensity) -> Unshrunk:
     """Return what least squares would make of the rows, beside this mode."""
     likelihood, coef = density.likelihood, density.peak[density.layout.slices["coef"]]
     moments, intercept = likelihood.moments, likelihood.intercept
-    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    fit = LeastSquares.resolved(moments, centred=intercept)
     misfit = fit.root @ (fit.coef.high - coef)
     spreads = moments.spreads(centred=intercept)[:-1]
     spreads = np.where(spreads > 0, spreads, 1)
@@ -185,7 +185,7 @@ def unshrunk(density: LassoDensity) -> Unshrunk:
         sizes=np.abs(fit.shortest_coef(spreads)) / spreads,
         gain=misfit @ misfit / (2 * likelihood.noise_variance),
         extra_dof=fit.rank - np.count_nonzero(coef),
-        n_rows=moments.count,
+        n_rows=moments.n_observations,
         rank=fit.rank + intercept,
     )
 
@@ -201,10 +201,10 @@ def path(density: LassoDensity) -> tuple[Floats, Floats]:
     return multiples, peaks[:, layout.slices["coef"]]
 
 
-def noisy_quantiles(heights: Floats, sd: float, probabilities: Floats) -> Floats:
+def noisy_quantiles(heights: Floats, sd: Floats, probabilities: Floats) -> Floats:
     """Return quantiles of a new observation, from draws of the line's height: (row, draw).
 
-    ``probabilities`` is a column, and the result has a row for each.
+    ``sd`` is each row's noise sd. ``probabilities`` is a column, and the result has a row for each.
     """
     from scipy.optimize import elementwise  # slow to import
 
@@ -212,7 +212,7 @@ def noisy_quantiles(heights: Floats, sd: float, probabilities: Floats) -> Floats
         return special.ndtr(at[..., None] - scaled[row]).mean(axis=-1) - probability
 
     centre = heights.mean(axis=1)
-    scaled, scores = (heights - centre[:, None]) / sd, special.ndtri(probabilities)
+    scaled, scores = (heights - centre[:, None]) / sd[:, None], special.ndtri(probabilities)
     bracket = scaled.min(axis=1) + scores - 1, scaled.max(axis=1) + scores + 1
     found = elementwise.find_root(
         excess, bracket, args=(np.arange(len(heights)), probabilities), tolerances={"xatol": 1e-4}

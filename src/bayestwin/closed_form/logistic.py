@@ -5,7 +5,7 @@ has one column: the log odds of the second. With more, it has a column for each 
 add up to zero; the solver works in orthonormal contrasts, of which there is one fewer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +13,13 @@ from scipy import special
 from scipy.linalg import block_diag, cho_solve, helmert, lapack, solve_triangular
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.closed_form.quadrature import LogConcave
+from bayestwin.closed_form.known_mode import OfRows
 from bayestwin.closed_form.solution import Estimate
-from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.errors import ImproperPosteriorError, Option, listing
 from bayestwin.layout import Layout
 from bayestwin.priors import Normal
 from bayestwin.priors.shrinkage_default import Unshrunk
-from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 SEPARABLE = (
@@ -61,18 +61,41 @@ def log_probabilities(scores: Floats) -> Floats:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rows:
-    """The terms, classes and positive weights of the rows. No fewer numbers would suffice."""
+    """The terms, classes and positive weights of the rows.
+
+    Successes of trials are two weighted rows each, and ``log_ways`` is the log of the product of
+    their binomial coefficients. ``epsilons`` are those of `Moments`.
+    """
 
     terms: Floats
     codes: Integers
     weights: Floats
     n_classes: int
     intercept: bool
+    log_ways: float = 0.0
+    epsilons: Floats | None = None
+
+    @classmethod
+    def of_trials(
+        cls, terms: Floats, successes: Floats, trials: Floats, weights: Floats, *, intercept: bool
+    ) -> "Rows":
+        """Return the rows of failures, which are class 0, and of successes."""
+        counts = weights * np.stack([trials - successes, successes])
+        codes, rows = np.nonzero(counts)
+        ways = -special.betaln(successes + 1, trials - successes + 1) - np.log1p(trials)
+        return cls(
+            terms=terms[rows],
+            codes=codes,
+            weights=counts[codes, rows],
+            n_classes=2,
+            intercept=intercept,
+            log_ways=float(weights @ ways),
+        )
 
     @cached_property
     def moments(self) -> Moments:
         """The moments of the terms and, last, of the class codes."""
-        return Moments.of([self.terms, self.codes], self.weights)
+        return replace(Moments.of([self.terms, self.codes], self.weights), epsilons=self.epsilons)
 
     @cached_property
     def centred(self) -> Floats:
@@ -92,7 +115,7 @@ class Rows:
     @cached_property
     def span(self) -> LeastSquares:
         """The Cholesky factor of the terms' cross products, and which terms are independent."""
-        return LeastSquares.of(cross_products(self.moments, centred=self.intercept))
+        return LeastSquares.resolved(self.moments, centred=self.intercept)
 
     def log_likelihood(self, matrices: Floats) -> Floats:
         """Return the log probability of the rows' classes, for each weight matrix."""
@@ -102,14 +125,15 @@ class Rows:
         for start in range(0, len(flat), step):
             block = flat[start : start + step]
             if against is None:
-                logs = log_probabilities(self.centred @ block)[
-                    :, range(len(self.codes)), self.codes
-                ]
-            else:  # quadrature's inner loop, where this is several times faster than log_expit
+                scores = block.transpose(2, 0, 1) @ self.centred.T  # by class, point and row
+                scores -= scores.max(axis=0)
+                own = np.take_along_axis(scores, self.codes[None, None], axis=0)[0]
+                logs = own - np.log(np.exp(scores).sum(axis=0))
+            else:  # integration's inner loop, where this is several times faster than log_expit
                 odds = block[..., 0] @ against
                 logs = -np.maximum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
             totals[start : start + step] = logs @ self.weights
-        return totals.reshape(matrices.shape[:-2])
+        return totals.reshape(matrices.shape[:-2]) + self.log_ways
 
 
 def _curvature(design: Floats, weights: Floats, probabilities: Floats, basis: Floats) -> Floats:
@@ -147,25 +171,11 @@ def _spread(rows: Rows) -> Floats:
     return block_diag(np.sqrt(rows.moments.count) * np.eye(int(rows.intercept)), rows.span.root)
 
 
-def _penalty(rows: Rows, prior: Normal | None) -> Floats:
-    """Return the root of the prior's precision, for the coefficients of `Rows.centred`."""
-    penalty, start = np.zeros_like(rows.centring), int(rows.intercept)
-    if prior is not None:
-        penalty[start:, start:] = np.diag(1 / prior.coef_sd)
-        if prior.intercept_variance is not None:
-            run = prior.origin - rows.moments.mean[:-1]
-            penalty[0] = np.append(1, run) / np.sqrt(prior.intercept_variance)
-    return penalty
-
-
-def _prior_scores(rows: Rows, prior: Normal | None) -> Floats:
-    """Return, as a column, the prior's means in prior sds. A flat prior has zero."""
-    scores, start = np.zeros((len(rows.centring), 1)), int(rows.intercept)
-    if prior is not None:
-        scores[start:, 0] = prior.coef_mean / prior.coef_sd
-        if prior.intercept_variance is not None:
-            scores[0] = prior.intercept_mean / np.sqrt(prior.intercept_variance)
-    return scores
+def _penalty(rows: Rows, prior: Normal | None) -> tuple[Floats, Floats]:
+    """Return `Normal.whitened` for the coefficients of `Rows.centred`. A flat prior has zeros."""
+    if prior is None:
+        return np.zeros_like(rows.centring), np.zeros(len(rows.centring))
+    return prior.whitened(rows.moments.mean[:-1], intercept=rows.intercept)
 
 
 def _newton(
@@ -213,7 +223,7 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
 
     With no ``prior``, terms that depend on earlier ones get zero.
     """
-    spread, penalty = _spread(rows), _penalty(rows, prior)
+    spread, (penalty, scores) = _spread(rows), _penalty(rows, prior)
     kept = (spread.diagonal() > 0) | (penalty.diagonal() > 0)
     matrix = np.zeros((len(kept), contrasts.shape[1]))
     if not kept.any():
@@ -223,7 +233,7 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
     design, penalty = (
         solve_triangular(whitener, each[:, kept].T, trans=1).T for each in (rows.centred, penalty)
     )
-    if (found := _newton(design, penalty, _prior_scores(rows, prior), rows, contrasts)) is None:
+    if (found := _newton(design, penalty, scores[:, None], rows, contrasts)) is None:
         return None
     natural = whitener @ rows.centring[kept][:, kept]
     matrix[kept] = solve_triangular(natural, found[0]) @ contrasts
@@ -247,17 +257,21 @@ def mle(rows: Rows, layout: Layout) -> Estimate:
     return Estimate(_points(layout, matrix), notes if undetermined.any() else [])
 
 
-def find_mode(rows: Rows, prior: Normal | None, layout: Layout) -> tuple[Floats, Floats]:
-    """Return the mode and its `LogisticDensity.curvature_root`. No ``prior`` is a flat one."""
+def solve(rows: Rows, prior: Normal | None, layout: Layout) -> "LogisticDensity":
+    """Return the posterior density, for an expanded prior, or None for a flat one."""
     if prior is None and not rows.span.independent.all():
         raise ImproperPosteriorError(
             f"{_collinear(rows, layout)}, so a flat prior gives no posterior; drop "
-            "one of them, or use prior='auto'"
+            "one of them, or use ",
+            Option("prior", "auto"),
         )
     if (found := _maximise(rows, prior, _contrasts(layout))) is None:
         width = "a flat prior gives no posterior" if prior is None else "this prior is too wide"
-        raise ImproperPosteriorError(f"the classes are separable, and {width}; use prior='auto'")
-    return _points(layout, found[0]), found[1]
+        raise ImproperPosteriorError(
+            f"the classes are separable, and {width}; use ", Option("prior", "auto")
+        )
+    peak, root = _points(layout, found[0]), found[1]
+    return LogisticDensity(layout=layout, peak=peak, curvature_root=root, prior=prior, rows=rows)
 
 
 def unshrunk(density: "LogisticDensity") -> Unshrunk:
@@ -268,7 +282,7 @@ def unshrunk(density: "LogisticDensity") -> Unshrunk:
     """
     rows, prior, layout = density.require_rows(), density.prior, density.layout
     contrasts, start = _contrasts(layout), int(rows.intercept)
-    basis, spread, penalty = _basis(rows, contrasts), _spread(rows), _penalty(rows, prior)
+    basis, spread, penalty = _basis(rows, contrasts), _spread(rows), _penalty(rows, prior)[0]
     kept, matrix = spread.diagonal() > 0, rows.centring @ weight_matrices(layout, density.peak)
     whitener = spread[kept][:, kept]
     design = solve_triangular(whitener, rows.centred[:, kept].T, trans=1).T
@@ -290,28 +304,23 @@ def unshrunk(density: "LogisticDensity") -> Unshrunk:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LogisticDensity(LogConcave):
-    """Prior times likelihood. Without ``rows``, only the mode and the curvature there are known.
+class LogisticDensity(OfRows[Rows]):
+    """Prior times likelihood.
 
     With more than two classes, ``curvature_root`` is that of the contrasts, term by term.
     """
 
     prior: Normal | None
-    rows: Rows | None
+
+    @property
+    def cost(self) -> float:  # noqa: D102
+        rows = self.require_rows()
+        return len(rows.codes) * (rows.n_classes - 1)
 
     def _deviations(self, scores: Floats) -> Floats:
         contrasts = _contrasts(self.layout)
         free = super()._deviations(scores).reshape(len(scores), -1, len(contrasts))
         return _points(self.layout, free @ contrasts)
-
-    def require_rows(self) -> Rows:
-        """Return the rows, or say that they were not saved."""
-        if self.rows is None:
-            raise InputError(
-                "a saved logistic regression holds no rows, which its likelihood and sampling "
-                "need; fit it again"
-            )
-        return self.rows
 
     def log_likelihood(self, points: Floats) -> Floats:
         """Return the log probability of the rows' classes at each point."""

@@ -1,52 +1,22 @@
-"""Log-concave posteriors that have no conjugate form, and their integrals by quadrature."""
+"""The posterior of a `LogConcave` density of one or two parameters, by quadrature."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from bayestwin._support.typing import Floats, Integers, Seed
-from bayestwin.closed_form.tabulated import Tabulated, tabulate
-from bayestwin.layout import Layout
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.closed_form.known_mode import KnownMode
+from bayestwin.integration.panels import Tabulated, tabulate
 from bayestwin.marginals import Joined, Marginals
-from bayestwin.posterior import Density, Posterior
+from bayestwin.posterior import Posterior
 
 MOST_PARAMETERS = 2
 _TOLERANCE = 1e-10
 _CONDITIONALS_AT_ONCE = 2048
 
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LogConcave(Density):
-    """A concave log density whose peak is known.
-
-    Attributes
-    ----------
-    peak
-        A point of greatest density.
-    curvature_root
-        An upper triangular R such that ``R.T @ R`` is roughly the precision.
-    """
-
-    layout: Layout
-    peak: Floats
-    curvature_root: Floats
-
-    def _deviations(self, scores: Floats) -> Floats:
-        """Map rows of standard normal scores to typical deviations from the peak."""
-        return solve_triangular(self.curvature_root, scores.T).T
-
-    def mode(self) -> Floats:  # noqa: D102
-        return self.peak.copy()
-
-    def spread(self) -> Floats:  # noqa: D102
-        return np.linalg.norm(self._deviations(np.eye(len(self.curvature_root))), axis=0)
-
-    def probes(self, size: int, seed: Seed = None) -> Floats:  # noqa: D102
-        scores = np.random.default_rng(seed).standard_normal((size, len(self.curvature_root)))
-        return self.peak + self._deviations(scores)
+LogConcave = KnownMode
+"""What `Quadrature` takes. It relies on the log density being concave."""
 
 
 class Quadrature(Posterior):
@@ -104,6 +74,10 @@ class Quadrature(Posterior):
     def log_integral(self) -> float:
         """The log of the integral of `density`."""
         return float(self._last[1][0])
+
+    @property
+    def error(self) -> float:  # noqa: D102
+        return 100 * self._tolerance
 
     @cached_property
     def marginals(self) -> Marginals:  # noqa: D102

@@ -1,5 +1,6 @@
 """The Bayesian lasso."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, override
 
@@ -11,30 +12,41 @@ from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import checked_flag, checked_prior
-from bayestwin.estimators.descriptions.linear import describe_lasso
+from bayestwin.errors import InputError, Model
+from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
+from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
-from bayestwin.estimators.nonconjugate import NonconjugateEstimator
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator, counted_values, row_blocks
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import Marginals
+from bayestwin.marginals import Marginals, Normal
 from bayestwin.priors import Laplace
 from bayestwin.priors._fields import require_positive
-from bayestwin.priors.shrinkage_default import default_lasso_prior, default_noise_variance
+from bayestwin.priors.shrinkage_default import (
+    default_lasso_prior,
+    default_noise_variance,
+    widening_note,
+)
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.tables.design import Unseen
 from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import Counted, dropped_note, weights_note
+from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
-
-_ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LassoState:
-    """What a saved lasso holds besides its arguments."""
+    """What a saved lasso holds besides its arguments.
+
+    Files of formats 1 and 2 lack ``first_rules``, and so keep the answers that they had: their
+    default prior is never widened, and past two parameters their summary comes from the draws.
+    """
 
     statistics: RegressionStatistics
     draws: Floats | None
+    first_rules: bool = True
 
 
 class BayesianLasso(NonconjugateEstimator, LinearRegressor):
@@ -45,20 +57,31 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         coef ~ Laplace(0, coef_scale)
         y ~ Normal(intercept + X @ coef, noise_variance)
 
-    `fit` finds the exact mode, zeros included. The posterior itself gives zero no special weight:
-    `sample` draws from it, and for up to two parameters ``posterior_`` is known by quadrature.
-    The prior is not conjugate, but the rows have sufficient statistics, so fits can be merged.
+    `fit` finds the exact mode, zeros included. The posterior itself gives zero no special weight,
+    and is integrated when it is first asked for. The prior is not conjugate, but the rows have
+    sufficient statistics, so fits can be merged.
 
     Parameters
     ----------
     prior
         A `bayestwin.priors.Laplace` record, or ``"auto"`` for scale 1 on standardised columns and
-        target, which is weak and so makes few zeros, and a wide normal on the line's height at
-        the columns' means.
+        target, widened where that would overrule the rows, and a wide normal on the line's height
+        at the columns' means. That is weak, so it makes few zeros.
     noise_variance
         Its known value. By default it is estimated by least squares first, then held fixed.
-    fit_intercept, missing
+    fit_intercept, missing, unseen
         As for `BayesianLinearRegression`.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The line at the mode: an array of shape (terms,), and a float.
+    noise_variance_
+        The noise variance in force.
+
+    References
+    ----------
+    Tibshirani, "Regression shrinkage and selection via the lasso", JRSS B 58, 1996.
 
     Examples
     --------
@@ -76,21 +99,28 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         noise_variance: float | None = None,
         fit_intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
+        unseen: Unseen = "raise",
     ) -> None:
         self.prior = prior
         self.noise_variance = noise_variance
         self.fit_intercept = fit_intercept
         self.missing = missing
+        self.unseen = unseen
 
     # Fitting.
 
     @override
-    def solve(self, statistics: RegressionStatistics) -> Solution[Any]:
+    def solve(self, statistics: RegressionStatistics, *, widen: bool = True) -> Solution[Any]:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
         prior = checked_prior(self.prior, ("auto",), Laplace)
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
+        if not labels:
+            raise InputError(
+                "the lasso has no column to shrink; for an intercept alone, use ",
+                Model("BayesianLinearRegression"),
+            )
         notes = statistics.design.notes(statistics.count)
         if self.noise_variance is None:
             noise, remark = default_noise_variance(moments, intercept=intercept)
@@ -98,33 +128,48 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         else:
             require_positive(noise_variance=self.noise_variance)
             noise = float(self.noise_variance)
-        small = len(labels) + intercept <= MOST_PARAMETERS
-        if prior == "auto":
+        if automatic := prior == "auto":
             prior, remarks = default_lasso_prior(moments, labels, noise, intercept=intercept)
-            notes += remarks + [DATA_DEPENDENT_EVIDENCE] * small
+            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
         likelihood = Classical(
             moments=moments, labels=labels, intercept=intercept, noise_variance=noise
         )
-        parameters = [Parameter("intercept")] * intercept + [Parameter("coef", {"column": labels})]
-        density = exact.solve(
-            likelihood, prior.expanded(labels, intercept=intercept), Layout(tuple(parameters))
-        )
+        coef = Parameter("coef", {"column": labels})
+        layout = Layout((Parameter("intercept"), coef) if intercept else (coef,))
+        density = exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout)
+        scales = exact.unshrunk(density).widened(prior.coef_scale) if automatic and widen else None
+        if scales is not None:
+            notes.append(widening_note(labels, scales > prior.coef_scale))
+            prior = replace(prior, coef_scale=scales)
+            density = exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout)
+        small = layout.size <= MOST_PARAMETERS
         posterior = Quadrature(density, kinked=("coef",)) if small else density
         return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
 
     def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)
-        self._draws = None
+        self._draws, self._from_release = None, False
         return self
+
+    @property
+    def _keeps_old_summary(self) -> bool:
+        return self._from_release
 
     @override
     def saved_state(self) -> LassoState:
-        return LassoState(draws=self.draws_, statistics=self._statistics)
+        return LassoState(
+            draws=self.draws_, statistics=self._statistics, first_rules=self._from_release
+        )
 
     @override
     def restore(self, state: LassoState) -> Self:
-        self._adopt(state.statistics, final=False)
-        self._draws = state.draws
+        statistics = state.statistics
+        self._adopt(statistics, final=False)
+        if state.first_rules and isinstance(self._solution, Solution):
+            solution = self.solve(statistics, widen=False)
+            solution.notes[:0] = dropped_note(statistics.n_dropped) + weights_note(statistics.count)
+            self.commit(statistics.schema, solution)
+        self._draws, self._from_release = state.draws, state.first_rules
         return self
 
     # Fitted state.
@@ -155,28 +200,35 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
 
     @by_partition
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, noise: bool = True, draws: Any = None, seed: Seed = 0
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        noise: bool = True,
+        precision_weight: Any = None,
+        draws: Any = None,
+        seed: Seed = 0,
     ) -> Floats:
-        """Return the ends of each row's central predictive interval, with shape (rows, 2).
-
-        The ends are Monte Carlo estimates. Past two parameters, `sample` must have run.
+        """Return Monte Carlo estimates of each row's central interval, with shape (rows, 2).
 
         Parameters
         ----------
         noise
             Whether to predict a new observation. Otherwise, predict the line's height.
+        precision_weight
+            Of each new row, as in `fit`.
         draws, seed
-            What `sample` returned, or how many exact draws to make from ``seed``. By default, the
-            draws that `sample` kept.
+            What `sample` returned, or how many independent draws to make from ``seed``. By default,
+            the draws that `sample` kept, or else 4,000 independent ones.
         """
         terms, tails = self._terms(X), tail_probabilities(level)
-        values = self._layout().unflatten(self._points(draws, seed))
+        precisions = positive_per_row("precision_weight", precision_weight, len(terms))
+        points, sds = self._points(draws, seed), np.sqrt(self.noise_variance_ / precisions)
         ends = np.empty((len(terms), 2))
-        for start in range(0, len(terms), _ROWS_AT_ONCE):
-            block = slice(start, start + _ROWS_AT_ONCE)
-            heights = terms[block] @ values["coef"].T + values.get("intercept", 0.0)
+        for block in row_blocks(len(terms), len(points)):
+            heights = self._lines(terms[block], points)
             if noise:
-                ends[block] = exact.noisy_quantiles(heights, self.noise_variance_**0.5, tails).T
+                ends[block] = exact.noisy_quantiles(heights, sds[block], tails).T
             else:
                 ends[block] = np.quantile(heights, tails[:, 0], axis=1).T
         return ends
@@ -209,12 +261,22 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         pivots = replace(likelihood, noise_variance=None).confidence_distribution()
         return None if pivots is None else pivots.take(np.arange(self._layout().size))
 
-    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+    @override
+    def _row_log_densities(
+        self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
+    ) -> Callable[[slice], Floats]:
+        terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
+        precisions = counted_values("precision_weight", precision_weight, X, counted)
+        rows = Normal(y, np.sqrt(self.noise_variance_ / precisions))
+        return lambda block: rows.take(block).logpdf(self._lines(terms[block], points).T).T
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.lasso import textbook
 
         terms, targets, counted = self._counted_terms(X, y, sample_weight)
         prior, variance = self._density.prior, self.noise_variance_
-        target = textbook(terms, targets, counted.weights, prior, variance, self._layout())
+        precisions, layout = self._row_precisions(precision_weight, X, counted), self._layout()
+        target = textbook(terms, targets, counted.weights, prior, variance, layout, precisions)
         return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:

@@ -1,59 +1,64 @@
 """Bayesian logistic regression."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, override
 
 import numpy as np
 
 from bayestwin import limits
+from bayestwin._support.numerics import log_binomial
 from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
+from bayestwin.closed_form.known_mode import INTEGRATED_ROWS, PosteriorDigest
 from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
-from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
-from bayestwin.errors import ImproperPosteriorError, InputError, listing
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, Row, listing, quote
 from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
-from bayestwin.estimators.descriptions.linear import describe_logistic
-from bayestwin.estimators.nonconjugate import NonconjugateEstimator
-from bayestwin.interface.pair import TwinPair
+from bayestwin.estimators.descriptions.nonconjugate import describe_logistic
+from bayestwin.estimators.nonconjugate import RowKeepingEstimator, RowlessState, counted_values
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
-from bayestwin.priors.shrinkage_default import default_logistic_prior
-from bayestwin.tables.design import Design
+from bayestwin.priors.regression_natural import NormalCoefficients
+from bayestwin.priors.shrinkage_default import default_logistic_prior, widening_note
+from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import Counted, dropped_note
+from bayestwin.tables.rows import Counted, dropped_note, weights_note
 from bayestwin.tables.table import FILL_OR_DROP, as_table
-from bayestwin.tables.targets import as_classes
+from bayestwin.tables.targets import as_classes, as_measurements
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
 
-_MOST_QUADRATURE_ROWS = 20_000  # each node of the quadrature costs a pass over the rows
+_MOST_WIDENINGS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class LogisticState:
-    """What a saved logistic regression holds besides its arguments: everything but the rows.
+class LogisticState(RowlessState):
+    """A saved logistic regression. ``of_trials`` says that its target counted successes."""
 
-    ``prior`` is expanded, or None if flat. ``mle`` is None until it is first asked for.
-    """
-
-    design: Design
     classes: tuple[Label, ...]
-    intercept: bool
-    count: float
-    n_dropped: int
-    prior: Normal | None
-    mode: Floats
-    curvature_root: Floats
-    notes: tuple[str, ...]
-    mle: Floats | None = None
-    mle_notes: tuple[str, ...] = ()
-    draws: Floats | None = None
+    of_trials: bool = False
+
+
+def _outcomes(X: Any, counted: Counted, trials: Any) -> tuple[Floats, Floats]:
+    """Return the successes and the trials of the rows that count."""
+    successes = as_measurements(counted.y, counted.table.n_rows)
+    sizes = counted_values("trials", trials, X, counted)
+    if (faulty := (successes % 1 + sizes % 1 > 0) | (successes < 0) | (successes > sizes)).any():
+        at = int(faulty.argmax())
+        raise InputError(
+            f"y has {successes[at]:g} successes in {sizes[at]:g} trials ",
+            Row(int(counted.positions[at])),
+            "; with ",
+            Option("trials"),
+            ", both must be whole numbers, and y from 0 to the trials",
+        )
+    return successes, sizes
 
 
 def _parameters(classes: tuple[Label, ...], labels: tuple[str, ...], *, intercept: bool) -> Layout:
@@ -62,28 +67,37 @@ def _parameters(classes: tuple[Label, ...], labels: tuple[str, ...], *, intercep
     return Layout((Parameter("intercept", each), coef) if intercept else (coef,))
 
 
-class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
+class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[LogisticState]):
     """Logistic regression with a normal prior, for two classes or more.
 
     ::
 
-        coef ~ Normal(0, coef_sd**2)
+        coef ~ Normal(coef_mean, coef_sd**2)
         y ~ Categorical(softmax(intercept + coef @ x))
 
     With two classes, the parameters give the log odds of the second. With more, each class has its
     own, and they add up to zero over the classes.
 
-    `fit` finds the exact mode, which predictions use by default. `sample` draws from the posterior,
-    and for up to two parameters ``posterior_`` is known by quadrature. The likelihood has no
-    sufficient statistics, so a fit keeps a copy of the rows; `bayestwin.save` leaves them out.
+    `fit` finds the exact mode, which predictions use by default. The rest of the posterior is
+    integrated when it is first asked for. The likelihood has no sufficient statistics, so a fit
+    keeps a copy of the rows; `bayestwin.save` leaves them out.
 
     Parameters
     ----------
     prior
-        A `bayestwin.priors.Normal` record; ``"auto"``, for sd 2.5 on standardised columns and sd
-        10 on the log odds at their means; or ``"reference"``, which is flat: the MAP is the MLE.
-    fit_intercept, missing
+        ``"auto"``, for sd 2.5 on standardised columns and sd 10 on the log odds at their means,
+        widened where that would overrule the rows; a `bayestwin.priors.NormalCoefficients` for some
+        coefficients, the rest staying at that default; a whole `bayestwin.priors.Normal`; or
+        ``"reference"``, which is flat: the MAP is the MLE.
+    fit_intercept, missing, unseen
         As for `BayesianLinearRegression`.
+
+    Attributes
+    ----------
+    classes_
+        The classes that had rows, sorted.
+    coef_, intercept_
+        The mode, of shapes (classes, terms) and (classes,), or with one row for two classes.
 
     Examples
     --------
@@ -92,9 +106,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     [[0.5, 0.5]]
     """
 
-    saved_types = (LogisticState,)
-
-    _fit: LogisticState
+    per_row = ("trials",)
+    saved_types = (LogisticState, PosteriorDigest)
 
     def __init__(
         self,
@@ -102,75 +115,110 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
         *,
         fit_intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
+        unseen: Unseen = "raise",
     ) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
         self.missing = missing
+        self.unseen = unseen
 
     # Fitting.
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the posterior's mode. A weight of k counts as k copies of a row."""
-        intercept = checked_flag(self.fit_intercept, "fit_intercept")
-        counted = Counted.of(as_table(X), y, sample_weight, self.missing)
-        table, target = counted.table, as_classes(counted.y, counted.table.n_rows)
-        classes = tuple(target.levels[code] for code in np.unique(target.codes))
-        if len(classes) < 2:
-            raise ImproperPosteriorError(
-                f"the rows have only one class, {classes[0]!r}; logistic regression needs two"
-            )
-        notes = dropped_note(counted.n_dropped)
-        if empty := [level for level in target.levels if level not in classes]:
-            notes.append(f"The classes {listing(empty)} have no rows, and were left out.")
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, trials: Any = None) -> Self:
+        """Find the posterior's mode. A weight of k counts as k copies of a row.
+
+        Given ``trials``, a whole number for each row or one for all, ``y`` counts the successes.
+        The classes are then 0 for a failure and 1 for a success.
+        """
+        intercept, whole = checked_flag(self.fit_intercept, "fit_intercept"), as_table(X)
+        if not intercept:
+            whole.require_columns()
+        counted = Counted.of(whole, y, sample_weight, self.missing)
+        table, notes = counted.table, dropped_note(counted.n_dropped)
+        weights = np.ones(table.n_rows) if counted.weights is None else counted.weights
+        classes: tuple[Label, ...] = (0, 1)
+        if trials is None:
+            target = as_classes(counted.y, table.n_rows)
+            classes = tuple(target.levels[code] for code in np.unique(target.codes))
+            if len(classes) < 2:
+                raise ImproperPosteriorError(
+                    f"the rows have only one class, {quote(classes[0])}; logistic regression "
+                    "needs two"
+                )
+            if empty := [level for level in target.levels if level not in classes]:
+                notes.append(f"The classes {listing(empty)} have no rows, and were left out.")
         design = Design.of(table, counted.weights)
         design.require_finite(table, FILL_OR_DROP)
         labels = design.labels(intercept=intercept)
         limits.LOGISTIC_PARAMETERS.check((len(classes) - 1) * (len(labels) + intercept))
-        rows = exact.Rows(
-            terms=design.matrix(table, intercept=intercept),
-            codes=target.recode(classes),
-            weights=np.ones(table.n_rows) if counted.weights is None else counted.weights,
-            n_classes=len(classes),
-            intercept=intercept,
-        )
+        terms = design.matrix(table, intercept=intercept)
+        if trials is None:
+            rows = exact.Rows(
+                terms=terms,
+                codes=target.recode(classes),
+                weights=weights,
+                n_classes=len(classes),
+                intercept=intercept,
+            )
+        else:
+            outcomes = _outcomes(whole, counted, trials)
+            rows = exact.Rows.of_trials(terms, *outcomes, weights, intercept=intercept)
+        if design.epsilons:
+            rows = replace(rows, epsilons=np.append(design.term_epsilons(intercept=intercept), 0))
         if not rows.moments.finite:
             raise InputError("the squares of the values overflow; rescale the columns")
-        notes += design.notes(rows.moments.count)
-        prior, remarks = self._expanded_prior(rows, labels)
-        layout = _parameters(classes, labels, intercept=intercept)
-        remarks += [DATA_DEPENDENT_EVIDENCE] * (
-            self.prior == "auto" and layout.size <= MOST_PARAMETERS
-        )
-        mode, curvature_root = exact.find_mode(rows, prior, layout)
+        count = rows.moments.count if trials is None else float(weights.sum())
+        notes += [*weights_note(count), *design.notes(rows.moments.count)]
+        density, remarks = self._solve(rows, _parameters(classes, labels, intercept=intercept))
         state = LogisticState(
             design=design,
             classes=classes,
+            of_trials=trials is not None,
             intercept=intercept,
-            count=rows.moments.count,
+            count=count,
             n_dropped=counted.n_dropped,
-            prior=prior,
-            mode=mode,
-            curvature_root=curvature_root,
+            prior=density.prior,
+            mode=density.peak,
+            curvature_root=density.curvature_root,
             notes=(*notes, *remarks),
         )
         return self.restore(state, rows)
 
-    def _expanded_prior(
-        self, rows: exact.Rows, labels: tuple[str, ...]
-    ) -> tuple[Normal | None, list[str]]:
-        prior = checked_prior(self.prior, ("auto", "reference"), Improper, Normal)
-        notes: list[str] = []
-        if prior == "auto":
-            terms = rows.moments.take(np.arange(len(labels)))
-            prior, notes = default_logistic_prior(terms, labels, intercept=rows.intercept)
-        if not isinstance(prior, Normal):
-            return None, notes
-        return prior.expanded(labels, intercept=rows.intercept), notes
+    def _solve(self, rows: exact.Rows, layout: Layout) -> tuple[exact.LogisticDensity, list[str]]:
+        """Work out the prior and find the mode. Return the density, and notes on the prior."""
+        given = checked_prior(
+            self.prior, ("auto", "reference"), Improper, NormalCoefficients, Normal
+        )
+        labels, intercept = layout.coords["column"], rows.intercept
+        means = getattr(given, "coef_mean", 0.0), getattr(given, "intercept_mean", 0.0)
+        if rows.n_classes > 2 and any(map(np.any, means)):
+            raise InputError(
+                f"a prior mean is one of log odds, so it needs two classes, not {rows.n_classes}"
+            )
+        if isinstance(given, Normal):
+            return exact.solve(rows, given.expanded(labels, intercept=intercept), layout), []
+        if isinstance(given, Improper) or given == "reference":
+            return exact.solve(rows, None, layout), []
 
-    @override
-    def saved_state(self) -> LogisticState:
-        mle = self._mle()
-        return replace(self._fit, mle=mle.point, mle_notes=tuple(mle.notes), draws=self.draws_)
+        terms = rows.moments.take(np.arange(len(labels)))
+        default, notes = default_logistic_prior(terms, labels, intercept=intercept)
+        prior = default = default.expanded(labels, intercept=intercept)
+        free = np.ones(len(labels) + intercept, dtype=bool)
+        if isinstance(given, NormalCoefficients):
+            prior = default = default.overlaid(given, labels, intercept=intercept)
+            free[given.stated(labels, intercept=intercept)[0]] = False
+        density = exact.solve(rows, prior, layout)
+        for _ in range(_MOST_WIDENINGS):
+            unshrunk = exact.unshrunk(density)
+            if (sds := replace(unshrunk, sizes=unshrunk.sizes * free).widened(prior.sds)) is None:
+                break
+            variance = sds[0] ** 2 if intercept else None
+            prior = replace(prior, coef_sd=sds[intercept:], intercept_variance=variance)
+            density = exact.solve(rows, prior, layout)
+        if prior is not default:
+            names = ("intercept", *labels) if intercept else labels
+            notes.append(widening_note(names, prior.sds > default.sds))
+        return density, [*notes, DATA_DEPENDENT_EVIDENCE] if free.any() else []
 
     @override
     def restore(self, state: LogisticState, rows: exact.Rows | None = None) -> Self:
@@ -179,32 +227,22 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             layout=_parameters(state.classes, labels, intercept=state.intercept),
             peak=state.mode,
             curvature_root=state.curvature_root,
+            obstacle=state.obstacle,
             prior=state.prior,
             rows=rows,
         )
-        posterior: Any = density
-        notes = list(state.notes)
-        if len(state.classes) == 2:
-            first, second = state.classes
-            notes.append(f"The parameters give the log odds of {second!r} against {first!r}.")
-        if rows is not None and density.layout.size <= MOST_PARAMETERS:
-            if len(rows.codes) <= _MOST_QUADRATURE_ROWS:
-                posterior = Quadrature(density)
-            else:
-                notes.append(f"Past {_MOST_QUADRATURE_ROWS:,} rows there is no quadrature.")
-        prior = self.prior
+        notes, prior = list(state.notes), self.prior
+        if len(state.classes) == 2 and not state.of_trials:
+            first, second = map(quote, state.classes)
+            notes.append(f"The parameters give the log odds of {second} against {first}.")
         if not isinstance(prior, Normal):
             prior = state.prior or Improper(variance_power=0)
-        solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
-        self.commit(state.design.schema, solution)
-        self._fit, self._draws = state, state.draws
-        return self
+        small = rows is not None and density.layout.size <= MOST_PARAMETERS
+        if small and density.cost <= INTEGRATED_ROWS.most:
+            return self._become(state, Quadrature(density), prior, notes)
+        return self._become(state, density, prior, notes)
 
     # Fitted state.
-
-    @property
-    def _design(self) -> Design:
-        return self._fit.design
 
     @property
     def _weight_matrix(self) -> Floats:
@@ -225,18 +263,6 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     def intercept_(self) -> Floats:
         """The intercept at the mode for each row of `coef_`, or zeros if there is none."""
         return self._weight_matrix[0] if self._intercept else np.zeros(len(self.coef_))
-
-    @property
-    def n_samples_seen_(self) -> float:
-        """The total weight of the rows learnt from."""
-        self._require_fit()
-        return self._fit.count
-
-    @property
-    def n_dropped_(self) -> int:
-        """The number of rows that ``missing="drop"`` left out."""
-        self._require_fit()
-        return self._fit.n_dropped
 
     # Prediction.
 
@@ -260,46 +286,54 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
 
     # Hooks.
 
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-        )
+    @override
+    def _row_log_densities(
+        self, X: Any, counted: Counted, points: Floats, trials: Any = None
+    ) -> Callable[[slice], Floats]:
+        terms, start = self._terms(counted.table), int(self._intercept)
+        matrices = exact.weight_matrices(self._layout(), points)
+        if trials is not None:
+            successes, sizes = (each[:, None] for each in _outcomes(X, counted, trials))
+            return lambda block: log_binomial(
+                successes[block],
+                (sizes - successes)[block],
+                np.exp(np.clip(self._lines(terms[block], points), -700, 700)),
+            )
+        codes = self.class_codes(counted.y, len(terms))
 
-    def _mle(self) -> Estimate:
-        rows = self._density.rows
-        if self._fit.mle is None:
-            assert rows is not None
-            found = exact.mle(rows, self._layout())
-            self._fit = replace(self._fit, mle=found.point, mle_notes=tuple(found.notes))
-        return Estimate(np.array(self._fit.mle), list(self._fit.mle_notes))
+        def log_densities(block: slice) -> Floats:
+            scores = terms[block] @ matrices[:, start:] + matrices[:, :start].sum(1, keepdims=True)
+            return exact.log_probabilities(scores)[:, range(scores.shape[1]), codes[block]].T
 
-    def _log_likelihood(self, points: Floats) -> Floats:
-        return self._density.log_likelihood(points)
+        return log_densities
 
-    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+    @override
+    def _find_mle(self) -> Estimate:
+        return exact.mle(self._density.require_rows(), self._layout())
+
+    @override
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, trials: Any = None) -> Target:
         from bayestwin.pymc_models.logistic import textbook
 
-        counted = self.counted_rows(X, y, sample_weight)
-        terms, codes = (
-            self._terms(counted.table),
-            self.class_codes(counted.y, counted.table.n_rows),
-        )
-        target = textbook(terms, codes, counted.weights, self._fit.prior, self._layout())
+        counted, layout = self.counted_rows(X, y, sample_weight), self._layout()
+        terms = self._textbook_terms(counted.table)
+        if trials is not None and self._fit.of_trials:
+            y, trials = _outcomes(X, counted, trials)
+        elif trials is None and not self._fit.of_trials:
+            y = self.class_codes(counted.y, len(terms))
+        else:
+            raise InputError(
+                "pass ", Option("trials"), " if it was fitted with them, and only then"
+            )
+        target = textbook(terms, y, counted.weights, self._fit.prior, layout, trials)
         return target.for_rows(counted.positions)
 
+    @override
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.logistic import cross_entropy
 
-        # Sampling from the rows that were kept, weights and all, cannot be of another posterior.
-        rows = self._density.require_rows()
-        return cross_entropy(rows.terms, rows.codes, rows.weights, self._fit.prior, self._layout())
+        rows, prior, layout = self._density.require_rows(), self._fit.prior, self._layout()
+        return cross_entropy(rows.terms, rows.codes, rows.weights, prior, layout, rows.log_ways)
 
     def diagnose(self, X: Any, y: Any, sample_weight: Any, seed: Seed) -> "Diagnostics":
         """Cross-validate with the levels declared, so that every fold knows them all."""
@@ -313,8 +347,14 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
             table = replace(table, series=tuple(series))
         return super().diagnose(table, y, sample_weight, seed)
 
+    @override
     def _describe(self) -> Description:
-        prior, classes, design = self._fit.prior, self._fit.classes, self._design
+        fit = self._fit
         return describe_logistic(
-            prior, classes, design, intercept=self._intercept, automatic=self._automatic
+            fit.prior,
+            fit.classes,
+            fit.design,
+            intercept=fit.intercept,
+            automatic=self._automatic,
+            of_trials=fit.of_trials,
         )

@@ -22,6 +22,7 @@ BUILT_IN = {
     "gaussian-bayes": "bayestwin.estimators.gaussian_bayes:GaussianBayesClassifier",
     "lasso": "bayestwin.estimators.lasso:BayesianLasso",
     "logistic": "bayestwin.estimators.logistic:BayesianLogisticRegression",
+    "robust": "bayestwin.estimators.robust:BayesianRobustRegression",
 }
 
 

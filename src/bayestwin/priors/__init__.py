@@ -13,7 +13,7 @@ from bayestwin.priors.regression import (
     ridge_prior,
 )
 from bayestwin.priors.regression_natural import NormalCoefficients
-from bayestwin.priors.shrinkage import Laplace, Normal, lasso_penalty, lasso_prior
+from bayestwin.priors.shrinkage import Laplace, Normal, Robust, lasso_penalty, lasso_prior
 
 __all__ = [
     "Beta",
@@ -28,6 +28,7 @@ __all__ = [
     "NormalInverseWishart",
     "RegressionKnownVariance",
     "RegressionNormalInverseGamma",
+    "Robust",
     "lasso_penalty",
     "lasso_prior",
     "ridge_penalty",

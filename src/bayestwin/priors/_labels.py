@@ -134,8 +134,6 @@ class ByColumn(Record):
         }
         return replace(self, **moved) if moved else self
 
-    _aligned = aligned
-
     def _misfit(self, labels: Sequence[str], size: int) -> str:
         return f"but the coefficients are the {len(labels)} of {listing(labels)}"
 

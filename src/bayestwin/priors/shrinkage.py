@@ -1,13 +1,17 @@
-"""Priors for the lasso and for logistic regression."""
+"""Priors for the lasso, and for logistic and robust regression."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError
 from bayestwin.priors._fields import require_positive
 from bayestwin.priors._labels import ByCoefficient
+from bayestwin.priors.regression_natural import NormalCoefficients
+
+DOF_SHAPE, DOF_RATE = 2.0, 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -17,7 +21,7 @@ class _Shrinkage(ByCoefficient):
     def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:
         """Return the record with an entry for each of these coefficients, if it fits them."""
         self.require_fitting(labels, intercept=intercept)
-        record = self._aligned(labels)
+        record = self.aligned(labels)
         vectors: dict[str, Any] = {
             name: np.full(len(labels), getattr(record, name), dtype=float) for name in self._vectors
         }
@@ -50,7 +54,7 @@ class Laplace(_Shrinkage):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Normal(_Shrinkage):
-    """Independent normal coefficients, for logistic and robust regression.
+    """Logistic regression's prior.
 
     ::
 
@@ -72,6 +76,64 @@ class Normal(_Shrinkage):
         self._array("coef_sd", (0, 1), positive=True)
         self._array("coef_mean", (0, 1))
         self._finite("intercept_mean")
+
+    @property
+    def sds(self) -> Floats:
+        """The sd of the line's height, if it has one, and then of each coefficient."""
+        height = [] if self.intercept_variance is None else np.sqrt(self.intercept_variance)
+        return np.append(height, self.coef_sd)
+
+    def overlaid(
+        self, stated: NormalCoefficients, labels: tuple[str, ...], *, intercept: bool
+    ) -> Self:
+        """Return this expanded record with the stated means and sds in place of its own."""
+        if not (isinstance(stated.rest, str) and stated.rest == "auto"):
+            raise InputError("NormalCoefficients: rest must be 'auto' outside linear regression")
+        positions, means, sds = stated.stated(labels, intercept=intercept)
+        mean, sd, at = self.coef_mean.copy(), self.coef_sd.copy(), positions - intercept
+        mean[at[at >= 0]], sd[at[at >= 0]] = means[at >= 0], sds[at >= 0]
+        record = replace(self, coef_mean=mean, coef_sd=sd)
+        if stated.intercept_sd is None:
+            return record
+        return replace(
+            record,
+            intercept_mean=means[0],
+            intercept_variance=sds[0] ** 2,
+            origin=np.zeros_like(sd),
+        )
+
+    def whitened(self, centre: Floats, *, intercept: bool) -> tuple[Floats, Floats]:
+        """Return A and b such that ``A @ line - b`` is standard normal, or 0 where this is flat.
+
+        The line is its height at ``centre``, if there is an intercept, and then its coefficients.
+        """
+        start, size = int(intercept), len(centre) + intercept
+        root, scores = np.zeros((size, size)), np.zeros(size)
+        root[start:, start:] = np.diag(1 / self.coef_sd)
+        scores[start:] = self.coef_mean / self.coef_sd
+        if self.intercept_variance is not None:
+            root[0] = np.append(1, self.origin - centre) / np.sqrt(self.intercept_variance)
+            scores[0] = self.intercept_mean / np.sqrt(self.intercept_variance)
+        return root, scores
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Robust(Normal):
+    """Robust regression's prior: that of `Normal` on the line, and these on the noise.
+
+    ::
+
+        noise_scale ~ InverseGamma(1, scale_guess)
+        noise_dof - 1 ~ Gamma(shape=2, rate=0.1)
+
+    ``scale_guess`` is in the target's units. One that is too small does little harm.
+    """
+
+    scale_guess: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._positive("scale_guess")
 
 
 def lasso_prior(penalty: float, *, noise_variance: float, n_rows: float) -> Laplace:

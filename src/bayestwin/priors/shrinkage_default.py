@@ -5,22 +5,22 @@ columns that matter only by their small differences, as a year and its square do
 the fit more than overfitting could explain, it is widened: see `Unshrunk`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.errors import listing
 from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
 from bayestwin.priors.shrinkage import Laplace, Normal
-from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equally likely
 _LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
 _FREE_NATS = 2.0  # what a prior may always cost the fit
-_WIDTH = 10.0  # a widened scale, in sizes of the estimate that outgrew it
+WIDTH = 10.0  # a widened scale, in sizes of the estimate that outgrew it
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,15 +54,16 @@ class Unshrunk:
         spare, outgrown = self.n_rows - self.rank - 1, self.sizes > scales
         if spare <= 0 or self.gain <= max(self.extra_dof * self.n_rows / spare, _FREE_NATS):
             return None
-        return np.where(outgrown, _WIDTH * self.sizes, scales) if outgrown.any() else None
+        return np.where(outgrown, WIDTH * self.sizes, scales) if outgrown.any() else None
 
 
-def widening_note(labels: Iterable[str]) -> str:
+def widening_note(labels: Sequence[str], widened: Mask) -> str:
     """Say for which parameters the default prior was widened."""
-    return f"The default prior was widened for {listing(labels)}, where it would overrule the rows."
+    names = listing(labels[index] for index in np.flatnonzero(widened))
+    return f"The default prior was widened for {names}, where it would overrule the rows."
 
 
-def _per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Floats, list[str]]:
+def per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Floats, list[str]]:
     """Turn an effect of one sd of each column into a coefficient, and note the constant columns."""
     constant = listing(labels[index] for index in np.flatnonzero(spreads == 0))
     note = f"The rows do not vary in {constant}, so the default prior assumes a unit scale there."
@@ -74,15 +75,16 @@ def default_lasso_prior(
 ) -> tuple[Laplace, list[str]]:
     """Return the prior of scale 1 for standardised terms and target (the last), and notes on it."""
     spreads = moments.spreads(centred=intercept)
-    scale, notes = _per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
+    scale, notes = per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
     if not spreads[-1]:
         notes.append("The target is constant, so the default prior assumes a unit scale for it.")
     if not intercept:
         return Laplace(coef_scale=scale), notes
+    mean_precision = moments.count / moments.n_observations
     prior = Laplace(
         coef_scale=scale,
         intercept_mean=moments.mean[-1],
-        intercept_variance=noise_variance / NEGLIGIBLE_COUNT,
+        intercept_variance=noise_variance / (NEGLIGIBLE_COUNT * mean_precision),
         origin=moments.mean[:-1],
     )
     return prior, notes
@@ -92,7 +94,7 @@ def default_logistic_prior(
     moments: Moments, labels: tuple[str, ...], *, intercept: bool
 ) -> tuple[Normal, list[str]]:
     """Return the prior of sd 2.5 for standardised terms, and notes on it."""
-    sd, notes = _per_sd(_LOG_ODDS_PER_SD, moments.spreads(centred=intercept), labels)
+    sd, notes = per_sd(_LOG_ODDS_PER_SD, moments.spreads(centred=intercept), labels)
     if not intercept:
         return Normal(coef_sd=sd), notes
     return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
@@ -100,9 +102,10 @@ def default_logistic_prior(
 
 def default_noise_variance(moments: Moments, *, intercept: bool) -> tuple[float, str]:
     """Estimate the noise variance for the lasso to hold fixed, and say how."""
-    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    fit = LeastSquares.resolved(moments, centred=intercept)
     total = float(moments.spreads(centred=intercept)[-1] ** 2)
-    spare = moments.count - fit.rank - intercept
+    total *= moments.count / moments.n_observations  # that of a row of precision weight 1
+    spare = moments.n_observations - fit.rank - intercept
     if not total:
         variance, source = 1.0, "as the target is constant"
     elif spare < 0.5:

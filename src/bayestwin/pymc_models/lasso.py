@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
 from bayestwin._support.typing import Floats
 from bayestwin.layout import Layout
 from bayestwin.priors import Laplace
 from bayestwin.pymc_models._shared import observe, observe_moments
+from bayestwin.pymc_models.regression import line, noise_sd
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.target import Target
 
@@ -40,19 +40,20 @@ def textbook(
     prior: Laplace,
     noise_variance: float,
     layout: Layout,
+    precisions: Floats | None = None,
 ) -> Target:
     """Return the model with stock distributions on the raw rows."""
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef = _parameters(prior, layout)
-        line = intercept + pt.dot(pm.Data("X", X), coef)
-        sd = pt.sqrt(pm.Data("noise_variance", noise_variance))
-        observe("y", pm.Normal, y, weights, mu=line, sigma=sd)
+        mu = line(X, intercept, coef)
+        sd = noise_sd(pm.Data("noise_variance", noise_variance), precisions)
+        observe("y", pm.Normal, y, weights, mu=mu, sigma=sd, dims="row")
     return _target(model, layout, y.mean())
 
 
 def collapsed(moments: Moments, prior: Laplace, noise_variance: float, layout: Layout) -> Target:
     """Return the same density from the moments of the terms and, last, the target."""
-    with pm.Model(coords=layout.coords) as model:
+    with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef = _parameters(prior, layout)
         observe_moments(moments, intercept, coef, pm.Data("noise_variance", noise_variance))
     return _target(model, layout, moments.mean[-1])

@@ -1,0 +1,362 @@
+"""Bayesian regression with Student-t noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Self, override
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import RegressorMixin
+
+from bayestwin._support.typing import Floats, Seed
+from bayestwin.closed_form import robust as exact
+from bayestwin.closed_form.known_mode import PosteriorDigest
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
+from bayestwin.description import Description
+from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
+from bayestwin.estimators.descriptions.nonconjugate import describe_robust
+from bayestwin.estimators.nonconjugate import (
+    RowKeepingEstimator,
+    RowlessState,
+    counted_values,
+    row_blocks,
+)
+from bayestwin.interface import goodness
+from bayestwin.interface.summaries import tail_probabilities
+from bayestwin.layout import Layout, Parameter
+from bayestwin.limits import Limit
+from bayestwin.marginals import StudentT
+from bayestwin.priors._fields import require_positive
+from bayestwin.priors.regression_natural import NormalCoefficients
+from bayestwin.priors.robust_default import default_robust_prior, resistant_lines
+from bayestwin.priors.shrinkage import Robust
+from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.tables.design import Unseen
+from bayestwin.tables.partitions import by_partition
+from bayestwin.tables.rows import Counted, dropped_note, scored_rows, weights_note
+from bayestwin.tables.table import as_table
+from bayestwin.tables.targets import as_measurements
+from bayestwin.target import Target
+
+ROBUST_TERMS = Limit(
+    1_000, "coefficients in a robust regression", "use fewer columns, or BayesianLinearRegression"
+)
+_NOISE_DRAWS = 32_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RobustState(RowlessState):
+    """A saved robust regression. ``term_root`` is the root of its terms' weighted covariance."""
+
+    dof: float | None
+    term_root: Floats
+
+
+def _parameters(labels: tuple[str, ...], dof: float | None, *, intercept: bool) -> Layout:
+    first = [Parameter("intercept")] if intercept else []
+    last = [Parameter("noise_dof")] if dof is None else []
+    return Layout((*first, Parameter("coef", {"term": labels}), Parameter("noise_scale"), *last))
+
+
+class BayesianRobustRegression(RegressorMixin, RowKeepingEstimator[RobustState]):
+    """Linear regression with Student-t noise, which a few wild rows hardly move.
+
+    ::
+
+        y ~ StudentT(noise_dof, intercept + X @ coef, noise_scale)
+
+    `fit` finds the exact mode, which `predict` uses. The rest of the posterior is integrated when
+    it is first asked for. The likelihood has no sufficient statistics, so a fit keeps a copy of the
+    rows; `bayestwin.save` leaves them out.
+
+    Parameters
+    ----------
+    prior
+        ``"auto"``, which is proper and weak; a `bayestwin.priors.NormalCoefficients` for some
+        coefficients, the rest staying at that default; or a whole `bayestwin.priors.Robust`.
+    noise_dof
+        The degrees of freedom: fewer give heavier tails. By default they are learnt, from 1 up.
+    fit_intercept, missing, unseen
+        As for `BayesianLinearRegression`.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The line at the mode: an array of shape (terms,), and a float.
+    posterior_
+        Of ``intercept``, ``coef[term]``, ``noise_scale`` and, unless it is given, ``noise_dof``.
+
+    References
+    ----------
+    Lange, Little and Taylor, "Robust statistical modeling using the t distribution", JASA 84, 1989.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4], [5], [6], [7]], [2.1, 3.9, 6.2, 80, 10.1, 12.2, 13.8]
+    >>> model = BayesianRobustRegression().fit(X, y)
+    >>> model.coef_.round(1).tolist(), int(model.outlier_probability(X, y).idxmax())
+    ([2.0], 3)
+    """
+
+    per_row = ("precision_weight",)
+    saved_types = (RobustState, PosteriorDigest)
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        noise_dof: float | None = None,
+        fit_intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+        unseen: Unseen = "raise",
+    ) -> None:
+        self.prior = prior
+        self.noise_dof = noise_dof
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.unseen = unseen
+
+    # Fitting.
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, precision_weight: Any = None
+    ) -> Self:
+        """Find the posterior's mode.
+
+        A ``sample_weight`` of k counts as k copies of a row. A ``precision_weight`` of w divides
+        its noise scale by the root of w.
+        """
+        intercept, dof = checked_flag(self.fit_intercept, "fit_intercept"), self.noise_dof
+        prior = checked_prior(self.prior, ("auto",), NormalCoefficients, Robust)
+        if dof is not None:
+            require_positive(noise_dof=dof)
+            dof = float(dof)
+        whole = as_table(X)
+        whole.require_columns()
+        counted = Counted.of(whole, y, sample_weight, self.missing)
+        table, targets = counted.table, as_measurements(counted.y, counted.table.n_rows)
+        precisions = counted_values("precision_weight", precision_weight, whole, counted)
+        statistics = RegressionStatistics.of(table, targets, counted.weights, None, precisions)
+        statistics.require_range()
+        design, count = statistics.design, statistics.count
+        labels = design.labels(intercept=intercept)
+        ROBUST_TERMS.check(len(labels))
+        rows = exact.Rows(
+            terms=design.matrix(table, intercept=intercept),
+            targets=targets.copy(),
+            copies=np.ones(table.n_rows) if counted.weights is None else counted.weights,
+            precisions=precisions,
+            moments=statistics.free(intercept=intercept),
+            intercept=intercept,
+        )
+        notes = [*dropped_note(counted.n_dropped), *weights_note(count), *design.notes(count)]
+        starts = resistant_lines(**vars(rows))
+        if isinstance(prior, Robust):
+            expanded = prior.expanded(labels, intercept=intercept)
+        else:
+            expanded, remarks = default_robust_prior(
+                rows.moments, starts[0], labels, intercept=intercept
+            )
+            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
+            if isinstance(prior, NormalCoefficients):
+                expanded = expanded.overlaid(prior, labels, intercept=intercept)
+        layout = _parameters(labels, dof, intercept=intercept)
+        density = exact.solve(rows, starts, expanded, dof, layout)
+        state = RobustState(
+            design=design,
+            intercept=intercept,
+            count=count,
+            n_dropped=counted.n_dropped,
+            prior=expanded,
+            mode=density.peak,
+            curvature_root=density.curvature_root,
+            notes=tuple(notes),
+            obstacle=density.obstacle,
+            dof=dof,
+            term_root=rows.moments.root()[:-1, :-1] / np.sqrt(count - 1 if count > 1 else 1),
+        )
+        return self.restore(state, rows)
+
+    @override
+    def restore(self, state: RobustState, rows: exact.Rows | None = None) -> Self:
+        labels = state.design.labels(intercept=state.intercept)
+        density = exact.RobustDensity(
+            layout=_parameters(labels, state.dof, intercept=state.intercept),
+            peak=state.mode,
+            curvature_root=state.curvature_root,
+            obstacle=state.obstacle,
+            prior=state.prior,
+            dof=state.dof,
+            rows=rows,
+        )
+        return self._become(state, density, state.prior, list(state.notes))
+
+    # Fitted state.
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients at the mode, in the order of `summary`."""
+        return self._density.peak[self._layout().slices["coef"]].copy()
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept at the mode, or 0 if there is none."""
+        return float(self._density.peak[0]) if self._intercept else 0.0
+
+    # Prediction.
+
+    @by_partition
+    def predict(self, X: Any) -> Floats:
+        """Return the height of the line at the mode, for each row."""
+        blocks, coef = self._term_blocks(X), self.coef_
+        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of `predict`, without any rows that ``missing`` drops."""
+        from sklearn.metrics import r2_score
+
+        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
+        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
+
+    @by_partition
+    def predict_interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        noise: bool = True,
+        precision_weight: Any = None,
+        draws: Any = None,
+        seed: Seed = 0,
+    ) -> Floats:
+        """Return Monte Carlo estimates of each row's central interval, with shape (rows, 2).
+
+        The arguments are those of `BayesianLasso.predict_interval`.
+        """
+        terms, tails = self._terms(X), tail_probabilities(level)[:, 0]
+        widths = positive_per_row("precision_weight", precision_weight, len(terms)) ** -0.5
+        points = self._points(draws, seed)
+        errors = np.zeros((1, len(points)))
+        if noise:
+            # Evenly spaced quantiles, dealt out among the draws, vary less than random noise would.
+            points = np.random.default_rng(0).permutation(points)
+            _, scales, dofs = self._density.split(points)
+            size = -(-_NOISE_DRAWS // len(points)) * len(points)
+            ranks = np.arange(size).reshape(-1, len(points))
+            errors = scales * special.stdtrit(dofs, (ranks + 0.5) / size)
+        ends = np.empty((len(terms), 2))
+        for block in row_blocks(len(terms), errors.size):
+            values = self._lines(terms[block], points)[:, None] + widths[block, None, None] * errors
+            ends[block] = np.quantile(values.reshape(-1, errors.size), tails, axis=1).T
+        return ends
+
+    def outlier_probability(
+        self,
+        X: Any,
+        y: Any,
+        threshold: float = 3.0,
+        *,
+        precision_weight: Any = None,
+        draws: Any = None,
+        seed: Seed = 0,
+    ) -> pd.Series:
+        """Return each row's probability of lying over ``threshold`` noise scales from the line.
+
+        That is the outlier of Chaloner and Brant (Biometrika 75, 1988). The rows may be the fitted
+        ones or new ones. The result has the index of ``X``, and is NaN for a row that ``missing``
+        drops. ``draws`` and ``seed`` are as for `predict_interval`.
+        """
+        require_positive(threshold=threshold)
+        table = self.fitted_table(X)
+        counted, points = Counted.of(table, y, None, self._missing), self._points(draws, seed)
+        noise = self._row_noise(table, counted, points, precision_weight)
+        probabilities = np.full(table.n_rows, np.nan)
+        for block in row_blocks(counted.table.n_rows, len(points)):
+            residuals, scales = noise(block)
+            probabilities[counted.positions[block]] = (abs(residuals) > threshold * scales).mean(1)
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.Series(probabilities, index=index, name="outlier_probability")
+
+    def fit_quality(
+        self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """Tabulate ``noise_sd`` and ``r_squared``, as for `BayesianLinearRegression`.
+
+        Student-t noise may have no variance, so both describe the ordinary rows: ``noise_sd`` is
+        half the width of the noise's central 68%.
+        """
+        lines, scales, dofs = self._density.split(self._points(draws, seed))
+        sds = scales * special.stdtrit(dofs, special.ndtr(1.0))
+        fitted = ((lines[:, self._layout().slices["coef"]] @ self._fit.term_root.T) ** 2).sum(1)
+        table = goodness.fit_quality(1.0, fitted, sds**2, level)
+        ends = np.quantile(sds, tail_probabilities(level)[:, 0])
+        table.loc["noise_sd"] = [sds.mean(), sds.std(), *ends]
+        return table
+
+    def _row_noise(
+        self, X: Any, counted: Counted, points: Floats, precision_weight: Any
+    ) -> Callable[[slice], tuple[Floats, Floats]]:
+        """Return a function from a block of rows to their residuals and scales: (row, point)."""
+        terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
+        widths = counted_values("precision_weight", precision_weight, X, counted) ** -0.5
+        scales = self._density.split(points)[1]
+        return lambda block: (
+            y[block, None] - self._lines(terms[block], points),
+            widths[block, None] * scales,
+        )
+
+    # Hooks.
+
+    @override
+    def _row_log_densities(
+        self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
+    ) -> Callable[[slice], Floats]:
+        noise = self._row_noise(X, counted, points, precision_weight)
+        standard = StudentT(self._density.split(points)[2], 0.0, 1.0)
+
+        def log_densities(block: slice) -> Floats:
+            residuals, scales = noise(block)
+            return standard.logpdf(residuals / scales) - np.log(scales)
+
+        return log_densities
+
+    @override
+    def _find_mle(self) -> Estimate:
+        return exact.mle(self._density)
+
+    @override
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
+        from bayestwin.pymc_models.robust import textbook
+
+        counted, fit, precisions = self.counted_rows(X, y, sample_weight), self._fit, None
+        terms = self._textbook_terms(counted.table)
+        targets = as_measurements(counted.y, len(terms))
+        if precision_weight is not None:
+            precisions = counted_values("precision_weight", precision_weight, X, counted)
+        target = textbook(
+            terms, targets, counted.weights, precisions, fit.prior, fit.dof, self._layout()
+        )
+        return target.for_rows(counted.positions)
+
+    @override
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.robust import potential
+
+        rows, fit = self._density.require_rows(), self._fit
+        return potential(
+            rows.terms,
+            rows.targets,
+            rows.copies,
+            rows.precisions,
+            fit.prior,
+            fit.dof,
+            self._layout(),
+        )
+
+    @override
+    def _describe(self) -> Description:
+        fit = self._fit
+        return describe_robust(
+            fit.prior, fit.dof, fit.design, intercept=fit.intercept, automatic=self._automatic
+        )
