@@ -152,7 +152,7 @@ class ReadFlags:
         list[str] | None, _read("WORD", "This is a real level here (repeatable).")
     ] = None
     types: Annotated[
-        list[str] | None, _read("COL=TYPE", "Read as number, text or verbatim (repeatable).")
+        list[str] | None, _read("COL=TYPE", "Read as number, text, verbatim or date (repeatable).")
     ] = None
     letter_case: Annotated[
         str | None, _read("HOW", "Levels that differ only in case: refuse, keep or lower.")
@@ -169,6 +169,7 @@ class ReadFlags:
     short_rows: Annotated[str | None, _read("HOW", "Rows with too few cells: refuse or pad.")] = (
         None
     )
+    percent: Annotated[str | None, _read("HOW", "10% is 10 (points) or 0.1 (fraction).")] = None
 
     def keys(self) -> dict[str, Any]:
         """Return the ``[read]`` table of a description."""

@@ -17,6 +17,7 @@ from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface.protocols import Streams
+from bayestwin.tables.files import joined
 from bayestwin.tables.files.cells import tidy
 
 SUBSAMPLE_CELLS = 1_000_000
@@ -162,7 +163,7 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
             advance(source.progress)
     kept = subsample.rows
     if not streaming:
-        kept = pd.concat(held)
+        kept = joined(held)
         with locating(kept):
             estimator.fit(*roles.split(kept), **roles.arguments(kept))
     estimator.notes_  # noqa: B018 - raises if the rows were too few, which partial_fit allows

@@ -9,6 +9,7 @@ from bayestwin.cli.booleans import BOOLEANS, boolean_values
 from bayestwin.cli.sources import Source, open_source
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
+from bayestwin.tables.readings import scale_conflict
 
 
 class NewRows:
@@ -38,6 +39,8 @@ class NewRows:
                     f"the model was fitted on {model.n_features_in_} unnamed columns, so the data "
                     f"must have just those, in order; they have {listing(self._names)}"
                 )
+        self._readings = model.readings_
+        like = self._readings or {}
         levels = model.fitted_levels()
         numeric = [
             name
@@ -56,9 +59,9 @@ class NewRows:
         def opened(numeric: Sequence[str]) -> Source:
             types = dict.fromkeys(self.keep, "verbatim") | dict.fromkeys(self._names, "text")
             types |= dict.fromkeys([*numeric, *numbers], "number")
-            return open_source(
-                data, {**read, "types": types | read.get("types", {})}, columns=columns
-            )
+            types |= {name: each["type"] for name, each in like.items() if "type" in each}
+            types |= read.get("types", {})
+            return open_source(data, {**read, "types": types}, columns=columns, like=like)
 
         try:
             self.source = opened(numeric)
@@ -85,6 +88,10 @@ class NewRows:
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a chunk."""
         frame = chunk[self._names]
+        read = frame.attrs.pop("readings", {})
+        own = {name: read[name] for name in self._names if name in read}
+        if conflict := scale_conflict(self._readings, own):
+            raise InputError(conflict)
         for name in self._booleans:
             frame[name] = boolean_values(frame[name])
         for name, spelling in self._spellings.items():

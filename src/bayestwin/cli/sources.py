@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayestwin.errors import InputError, Message, Model, Option, Part, Row, listing, unknown
 from bayestwin.tables.examples import load_example
-from bayestwin.tables.files import ReadOptions, TableFile, open_table
+from bayestwin.tables.files import ReadOptions, TableFile, joined, open_table
 from bayestwin.tables.labels import plain
+from bayestwin.tables.readings import Readings
 
 EXAMPLE = "example:"
 CHUNK_BYTES = 8_000_000
@@ -30,6 +31,8 @@ class Example:
             if column not in frame:
                 raise unknown("column", column, frame)
         for column, kind in types.items():
+            if kind == "date":
+                raise InputError(f"column {column!r} of this example holds no dates")
             if kind != "number":
                 frame[column] = frame[column].map(lambda cell: str(plain(cell)), "ignore")
             elif frame[column].dtype == "str":
@@ -51,11 +54,12 @@ def open_source(
     *,
     columns: Sequence[str] | None = None,
     expected: Sequence[str] = (),
+    like: Readings | None = None,
 ) -> Source:
     """Open ``DATA``. The arguments are those of `open_table`."""
     if data.startswith(EXAMPLE):
         return Example(data.removeprefix(EXAMPLE), columns, read)
-    return open_table(data, columns=columns, expected=expected, **read)
+    return open_table(data, columns=columns, expected=expected, like=like, **read)
 
 
 def chunks(source: Source) -> Iterator[pd.DataFrame]:
@@ -65,10 +69,10 @@ def chunks(source: Source) -> Iterator[pd.DataFrame]:
         waiting.append(batch)
         size += batch.memory_usage().sum()
         if size >= CHUNK_BYTES:
-            yield pd.concat(waiting)
+            yield joined(waiting)
             waiting, size = [], 0
     if waiting:
-        yield pd.concat(waiting)
+        yield joined(waiting)
 
 
 @contextmanager

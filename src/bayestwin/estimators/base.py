@@ -21,6 +21,7 @@ from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.partitions import is_partitioned
+from bayestwin.tables.readings import Readings
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table, check_pairing
 
@@ -212,6 +213,12 @@ class TwinEstimator(BaseEstimator, ABC):
         if not self._schema.named:
             raise AttributeError("the fitted columns had no names")
         return np.array(self._schema.names, dtype=object)
+
+    @property
+    def readings_(self) -> Readings | None:
+        """How the columns were read from their file, for the ``like`` of `read_table`."""
+        self._require_fit()
+        return self._schema.readings
 
     # The exact twin.
 

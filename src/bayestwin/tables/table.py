@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayestwin.errors import InputError, Message, Option, Row, listing, quote, u
 from bayestwin.tables.containers import as_array, as_pandas, as_series, index_of, is_reordered
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned
+from bayestwin.tables.readings import Readings, scale_conflict
 
 type Kind = Literal["number", "boolean", "text", "category", "empty"]
 
@@ -32,10 +34,14 @@ class CellTypeError(InputError, TypeError):
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """The columns that a model was fitted on. Without names of their own they are x0, x1, ..."""
+    """The columns that a model was fitted on. Without names of their own they are x0, x1, ...
+
+    ``readings`` says how named columns were read from a file. It is None if that is not known.
+    """
 
     names: tuple[str, ...]
     named: bool
+    readings: Readings | None = field(default=None, compare=False)
 
     def order_in(self, other: "Schema", model: str) -> list[int]:
         """Return where each column lies in another table: by name if both have names."""
@@ -93,6 +99,8 @@ class Table:
         Whether it came as a single one-dimensional column.
     index
         The labels of its rows, if it came with any.
+    from_file
+        Whether `read_table` or `open_table` made it.
     """
 
     schema: Schema
@@ -101,6 +109,7 @@ class Table:
     series: tuple[Any, ...] = ()
     flat: bool = False
     index: Any = None
+    from_file: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -121,6 +130,8 @@ class Table:
 
     def aligned(self, schema: Schema, model: str) -> "Table":
         """Return the table with the columns of ``schema``, which ``model`` was fitted on."""
+        if self.from_file and (conflict := scale_conflict(schema.readings, self.schema.readings)):
+            warn("The ", conflict, ".")
         if schema == self.schema:
             return self
         order = schema.order_in(self.schema, model)
@@ -285,9 +296,15 @@ def _unnamed(n_columns: int) -> Schema:
 
 
 def _from_series(
-    names: Sequence[Any], columns: Iterable[Any], index: Any = None, *, flat: bool = False
+    names: Sequence[Any],
+    columns: Iterable[Any],
+    index: Any = None,
+    readings: Readings | None = None,
+    *,
+    flat: bool = False,
 ) -> Table:
-    schema = Schema(names=tuple(map(str, names)), named=True)
+    own = {name: readings[name] for name in names if name in readings} if readings else {}
+    schema = Schema(names=tuple(map(str, names)), named=True, readings=own)
     if names and list(names) in ([None], list(range(len(names)))):
         schema = _unnamed(len(names))
     if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
@@ -296,7 +313,7 @@ def _from_series(
     lengths = {len(values) for values in series} or {0 if index is None else len(index)}
     if len(lengths) > 1:
         raise InputError(f"the columns of X differ in length: {listing(sorted(lengths))}")
-    return Table(schema, lengths.pop(), series=series, flat=flat, index=index)
+    return Table(schema, lengths.pop(), None, series, flat, index, from_file=readings is not None)
 
 
 def check_pairing(X: Any, **columns: Any) -> None:
@@ -314,6 +331,13 @@ def check_pairing(X: Any, **columns: Any) -> None:
 
 
 def _convert(X: Any) -> Table:
+    if isinstance(X, str) and "~" in X and not X.startswith("~/"):
+        raise InputError(
+            f"X must be a table, but {quote(X)} is a formula; pass the columns as X and the target "
+            "as y, or build bambi.Model(formula, data) and give that to bayestwin.twin"
+        )
+    if isinstance(X, str | PathLike):
+        raise InputError(f"X must be a table, not {quote(X)}; open a file with read_table")
     if is_partitioned(X):
         raise InputError(
             "X is a Dask collection, which only the estimators that can merge take, to fit, "
@@ -325,10 +349,12 @@ def _convert(X: Any) -> Table:
         return Table(_unnamed(X.shape[1]), X.shape[0], csr_array(X))
     index, X = index_of(X), as_pandas(X)
     if isinstance(X, pd.Series):
-        return _from_series([X.name], [X], index, flat=True)
+        return _from_series([X.name], [X], index, X.attrs.get("readings"), flat=True)
     if isinstance(X, pd.DataFrame):
         index = X.index if X.columns.empty else index
-        return _from_series(list(X.columns), [values for _, values in X.items()], index)
+        bare = pd.DataFrame(X, copy=False) if X.attrs else X  # or each column copies the attrs
+        columns = [values for _, values in bare.items()]
+        return _from_series(list(X.columns), columns, index, X.attrs.get("readings"))
     if isinstance(X, dict):
         check_pairing(None, **{f"column {quote(name)}": values for name, values in X.items()})
         index = next((each.index for each in X.values() if isinstance(each, pd.Series)), None)

@@ -60,7 +60,7 @@ def test_reference_files_read_as_pandas_reads_them(data):
 def test_a_small_csv_imports_no_other_reader(saved):
     code = (
         "import sys; from bayestwin.tables.files import read_table; read_table(sys.argv[1]); "
-        "print(*{'charset_normalizer', 'python_calamine', 'pyarrow.parquet', 'scipy', 'sklearn'}"
+        "print(*{'chardet', 'python_calamine', 'pyarrow.parquet', 'scipy', 'sklearn'}"
         " & set(sys.modules))"
     )
     run = [sys.executable, "-c", code, saved("a,b\n1,x\n")]
@@ -166,6 +166,7 @@ def test_any_table_comes_back_as_it_was_saved(
 PIECES = [*b'1 07 . , , ; \t " - e a A NA nan % \xe9 \xc3\xa9 \x00 \r'.split(b" "), b" ", b"\n"]
 
 
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=6).map(b"".join), max_size=6))
 def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, lines):
     path = tmp_path_factory.getbasetemp() / "bytes.csv"

@@ -1,5 +1,6 @@
 """Raw cells on their way from a file to a frame, and the record of what was done to them."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayestwin.limits import Limit
+
 type Cells = Any  # a pyarrow.Array, which has no type stubs
 type Row = list[str]
+
+COLUMNS = Limit(100_000, "cells in a row", "check the file's line ends, or keep fewer columns")
+_FEW_CELLS = 64  # Arrow compiles a pattern at each call, which takes longer than matching these
 
 # Besides white space: the NULs of fixed-width exports, the DOS end-of-file mark, and the
 # invisible characters that pasting and joining files leave behind.
 _PADDING = " \t\r\n\v\f\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
+_EMPTY = pa.scalar("")
 
 
 @dataclass(frozen=True)
@@ -25,15 +32,6 @@ class Block:
     columns: Sequence[Cells]
     rows: np.ndarray
     progress: float
-
-    @classmethod
-    def of(cls, rows: Sequence[Row], first_row: int, progress: float) -> "Block":
-        """Build a block from rows of equal length."""
-        columns = [
-            pa.array([cell or None for cell in column], pa.string())
-            for column in zip(*rows, strict=True)
-        ]
-        return cls(columns, np.arange(first_row, first_row + len(rows)), progress)
 
     def without(self, unwanted: np.ndarray) -> "Block":
         """Return the block less the rows that a boolean mask marks."""
@@ -62,7 +60,7 @@ class Notes:
     def sentences(self) -> list[str]:
         """Return the notes in the order in which they arose."""
         return [
-            f"{sentence} ({count:,} {unit}{'s' * (count > 1)})." if unit else f"{sentence}."
+            f"{sentence} ({count:,} {unit}{'s' if count > 1 else ''})." if unit else f"{sentence}."
             for (sentence, unit), count in self._counts.items()
         ]
 
@@ -70,6 +68,11 @@ class Notes:
 def tidy(text: str) -> str:
     """Strip padding, compose accents and unbind spaces, so that what looks equal is equal."""
     return unicodedata.normalize("NFC", text.strip(_PADDING)).replace("\xa0", " ")
+
+
+def tidied(rows: Sequence[Row]) -> list[Row]:
+    """Return the rows with each cell made `tidy`."""
+    return [[*map(tidy, row)] for row in rows]
 
 
 def length(row: Row) -> int:
@@ -80,7 +83,7 @@ def length(row: Row) -> int:
 def trimmed(cells: Cells) -> Cells:
     """Strip the padding from text cells; those with nothing left become null."""
     cells = pc.utf8_trim(cells, _PADDING)
-    return nulled(cells, pc.equal(cells, ""))
+    return nulled(cells, pc.equal(cells, _EMPTY))
 
 
 def nulled(cells: Cells, where: Cells) -> Cells:
@@ -95,9 +98,12 @@ def among(cells: Cells, words: Sequence[str]) -> Cells:
 
 def matching(cells: Cells, pattern: str) -> np.ndarray:
     """Mark the cells in which a regular expression is found."""
-    return as_mask(pc.match_substring_regex(cells, pattern))
+    if len(cells) > _FEW_CELLS:
+        return as_mask(pc.match_substring_regex(cells, pattern))
+    search = re.compile(pattern, re.ASCII).search
+    return np.array([bool(cell and search(cell)) for cell in cells.to_pylist()], dtype=bool)
 
 
 def as_mask(truths: Cells) -> np.ndarray:
     """Turn an Arrow mask into a NumPy one, with null as false."""
-    return truths.fill_null(False).to_numpy(zero_copy_only=False)
+    return (truths.fill_null(False) if truths.null_count else truths).to_numpy(zero_copy_only=False)

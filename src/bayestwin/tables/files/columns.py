@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,28 +15,40 @@ from bayestwin.tables.files.levels import LevelCleaner
 from bayestwin.tables.files.numbers import (
     Context,
     NumberParser,
+    cast,
     is_number,
     missing_among_numbers,
     stray_cell,
-    undressed,
+    without_units,
 )
 from bayestwin.tables.files.options import ColumnType, ReadOptions
+from bayestwin.tables.readings import Reading
 
 # Digits that name something and would not survive as a number: 007, or an account number.
 _CODE = "^(?:0[0-9]+|[0-9]{20,})$"
-_DRESSED = "^[(<>~]? ?[+-]?[0-9][0-9.,]* ?[^0-9]{0,6}$"  # 12 kg, <0.5, (3.20)
+_WITH_UNIT = "^[(<>~]? ?[+-]?[0-9][0-9.,]* ?[^0-9]{0,6}$"  # 12 kg, <0.5, (3.20)
+_FRACTION = r"^-?[0-9]+\.[0-9]"
 _LARGEST_EXACT = 2**53
+_REMEMBERED = ("decimal", "missing", "not_missing", "letter_case", "percent")
 
 
 class Column:
     """Converts the raw cells of one column. Call `decide` until it succeeds, then `convert`."""
 
-    def __init__(self, name: str, options: ReadOptions, context: Context, notes: Notes) -> None:
+    def __init__(
+        self, name: str, options: ReadOptions, context: Context, notes: Notes, like: Reading
+    ) -> None:
+        options = _options_like(options, like)
         self._name, self._options, self._notes = name, options, notes
-        self._typed = context.typed
-        self._type: ColumnType | None = options.types.get(name)
+        self._typed, self._like = context.typed, like
+        self._type: ColumnType | None = options.types.get(name) or like.get("type")
+        given = {key: getattr(options, key) for key in _REMEMBERED}
+        self._given = {key: value for key, value in given.items() if value and value != "refuse"}
+        if self._type in ("date", "verbatim"):
+            self._given["type"] = self._type
+        self._declared = self._type is not None
         self._guessed = self._type is None and not context.typed
-        self._numbers = NumberParser(name, options, context, notes)
+        self._numbers = NumberParser(name, options, context, notes, like)
         if verbatim := self._type == "verbatim":
             self._type = "text"
             if options.letter_case == "refuse":
@@ -44,11 +57,22 @@ class Column:
         self._codes = False
         self._count_of_numbers = self._count_of_words = 0
 
+    @property
+    def reading(self) -> Reading:
+        """How the cells so far were read."""
+        sign = self._like.get("sign") if self._numbers.unit is None else self._numbers.unit
+        if sign == "%" and "percent" in self._like:
+            return {"sign": sign, "percent": self._like["percent"], **self._given}
+        return {"sign": sign, **self._given} if sign else self._given
+
     def decide(self, cells: Cells) -> bool:
         """Settle the type by these cells if need be. False if they are all missing."""
         if self._type is None and self._typed:
-            self._type = "text" if cells.type == pa.string() else "number"
+            self._type = "number" if cells.type in (pa.int64(), pa.float64()) else "text"
         if self._type is not None:
+            return True
+        if matching(cells[:1], _FRACTION).any() and cast(cells, pa.float64()) is not None:
+            self._type = "number"  # as the steps below would find, but they are slow on wide tables
             return True
         present = trimmed(cells.unique())
         present = nulled(present, missing_among_numbers(present, self._options)).drop_null()
@@ -61,27 +85,49 @@ class Column:
                 f"Column {quote(self._name)} was read as text, to keep codes like {quote(code)}"
             )
         else:
-            self._type = "number" if is_number(undressed(present)).mean() >= 0.5 else "text"
-            if self._type == "text" and (dressed := matching(present, _DRESSED)).mean() > 0.5:
-                cell = present[int(dressed.argmax())].as_py()
+            self._type = "number" if is_number(without_units(present)).mean() >= 0.5 else "text"
+            if self._type == "text" and (with_unit := matching(present, _WITH_UNIT)).mean() > 0.5:
+                cell = present[int(with_unit.argmax())].as_py()
                 self._notes.add(
                     f"Column {quote(self._name)} is text, as {quote(cell)} is no plain number"
                 )
         return True
 
-    def convert(self, cells: Cells, rows: np.ndarray) -> np.ndarray | pd.arrays.ArrowStringArray:
+    def convert(self, cells: Cells, rows: np.ndarray) -> Any:
         """Return int64 or float64 numbers, or text, with NaN for missing cells."""
         if self._type == "text":
             text = self._levels.clean(cells.cast(pa.string()), rows)
             if self._guessed and not self._codes:
                 self._require_mostly_words(text)
+            if pa.types.is_dictionary(cells.type) and not self._declared:
+                return self._ordered(text, cells.dictionary)
             return pd.array(text, dtype="str")
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if self._type == "date":
+            return self._days(trimmed(cells.cast(pa.string())), rows)
         if cells.type != pa.string():
+            if cells.null_count < len(cells):
+                self._numbers.unit = ""
             return self._as_array(cells)
         numbers = self._numbers.parse(cells, rows)
         if self._guessed and self._numbers.whole:
             self._require_no_codes(cells, rows)
         return self._as_array(numbers)
+
+    def _ordered(self, text: Cells, declared: Cells) -> pd.Categorical:
+        """Return cleaned text as a categorical, whose levels have the order that the file gives."""
+        cleaner = LevelCleaner(self._name, self._options, Notes(), typed=True)
+        levels = cleaner.clean(declared, np.zeros(len(declared), dtype=int)).unique().drop_null()
+        return pd.Categorical(pd.array(text, dtype="str"), levels.to_pylist(), ordered=True)
+
+    def _days(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
+        text = nulled(cells, missing_among_numbers(cells, self._options)).to_pandas()
+        times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        if (stray := (times.isna() & text.notna()).to_numpy()).any():
+            at = int(stray.argmax())
+            raise stray_cell(self._name, text[at], rows[at], "is not a date such as 2024-01-31")
+        return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy()
 
     def _as_array(self, numbers: Cells) -> np.ndarray:
         for word in self._options.missing:  # -999 also stands for -999.0
@@ -112,14 +158,14 @@ class Column:
     def _require_mostly_words(self, text: Cells) -> None:
         """Refuse a column of text in which numbers are at least half of the cells or levels."""
         found = pc.value_counts(text.drop_null())
-        numeric = is_number(undressed(found.field("values")))
+        numeric = is_number(without_units(found.field("values")))
         counts = found.field("counts").to_numpy()
         self._count_of_numbers += counts[numeric].sum()
         self._count_of_words += counts[~numeric].sum()
         if not numeric.any():
             return
         levels = pa.array(self._levels.first_rows, pa.string())
-        words = ~is_number(undressed(levels)) & ~as_mask(
+        words = ~is_number(without_units(levels)) & ~as_mask(
             missing_among_numbers(levels, self._options)
         )
         if words.any() and (self._count_of_numbers >= self._count_of_words or words.mean() <= 0.5):
@@ -128,3 +174,15 @@ class Column:
         self._notes.add(
             f"Column {quote(self._name)} was read as text, though some cells are numbers"
         )
+
+
+def _options_like(options: ReadOptions, like: Reading) -> ReadOptions:
+    """Add the options that a column was read with before."""
+    changes: dict[str, Any] = {
+        key: [*getattr(options, key), *like[key]]
+        for key in ("missing", "not_missing")
+        if key in like
+    }
+    if "letter_case" in like and options.letter_case == "refuse":
+        changes["letter_case"] = like["letter_case"]
+    return replace(options, **changes) if changes else options

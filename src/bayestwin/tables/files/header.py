@@ -6,9 +6,11 @@ from statistics import mode
 from bayestwin.errors import InputError, Option, listing
 from bayestwin.tables.files.cells import Row
 from bayestwin.tables.files.spellings import is_word, marks_that_fit
+from bayestwin.tables.labels import DATE
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 30
+_SAMPLE_COLUMNS = 300
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None) -> int:
@@ -22,7 +24,7 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None)
             )
         return given
     index = likely_header(rows, expected)
-    if looks_like_data(rows, index, expected):
+    if looks_like_data(rows, index, expected) or _recurs_below(rows, index, expected):
         raise InputError(
             f"row {index + 1} ({listing(rows[index], 4)}) looks like data, not column names; set ",
             Option("header", 0),
@@ -82,13 +84,29 @@ def looks_like_data(rows: Sequence[Row], index: int, expected: Sequence[str]) ->
     return any(map(marks_that_fit, cells)) and not any(map(is_word, cells))
 
 
+def _recurs_below(rows: Sequence[Row], index: int, expected: Sequence[str]) -> bool:
+    """Whether, in a table without numbers, half of a row's cells are like those below them."""
+    row, body = rows[index][:_SAMPLE_COLUMNS], rows[index + 1 :]
+    if set(expected) & set(rows[index]) or any(
+        is_word(_cell(row, at)) for at in number_columns(body)
+    ):
+        return False
+    body = [each for each in body if each != rows[index]]  # those may repeat the header
+    alike = [
+        any(_cell(each, at) == cell for each in body) or bool(DATE.fullmatch(cell))
+        for at, cell in enumerate(row)
+        if cell
+    ]
+    return 2 * sum(alike) >= len(alike)
+
+
 def number_columns(rows: Sequence[Row]) -> list[int]:
     """Return the columns in which the last of these rows hold mostly numbers."""
     filled = [row for row in rows if any(row)]
     last = filled[len(filled) // 2 :][-12:]
     return [
         column
-        for column in range(max(map(len, last), default=0))
+        for column in range(min(max(map(len, last), default=0), _SAMPLE_COLUMNS))
         if (cells := [_cell(row, column) for row in last])
         and sum(bool(marks_that_fit(cell)) for cell in cells) >= max(sum(map(is_word, cells)), 1)
     ]

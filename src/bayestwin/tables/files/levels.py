@@ -76,19 +76,24 @@ class LevelCleaner:
             self._check_level(level, row)
 
     def _check_level(self, level: str, row: int) -> None:
-        twin = self._by_folded.setdefault(level.lower(), level)
-        if twin != level and self._options.letter_case == "refuse":
+        if "\0" in level:
+            raise InputError(
+                f"row {row}, column {quote(self._name)}: {quote(level)} holds a NUL character; "
+                "remove it, or check the file's encoding"
+            )
+        other = self._by_folded.setdefault(level.lower(), level)
+        if other != level and self._options.letter_case == "refuse":
             raise InputError(
                 f"row {row}, column {quote(self._name)}: {quote(level)} differs only in case from "
-                f"{quote(twin)} in row {self.first_rows[twin]}; set ",
+                f"{quote(other)} in row {self.first_rows[other]}; set ",
                 Option("letter_case", "lower"),
                 " if they are one level, or 'keep' if they are two",
             )
         look = " ".join(unicodedata.normalize("NFKC", level).rstrip(".。").split())
-        if (twin := self._by_look.setdefault(look, level)) != level and not self._alike:
+        if (other := self._by_look.setdefault(look, level)) != level and not self._alike:
             self._alike = True  # one example is enough
             self._notes.add(
-                f"In column {quote(self._name)}, {quote(level)} and {quote(twin)} are two levels"
+                f"In column {quote(self._name)}, {quote(level)} and {quote(other)} are two levels"
             )
         if level.lower() in MISSING_AMONG_NUMBERS and level not in self._options.not_missing:
             self._notes.add(

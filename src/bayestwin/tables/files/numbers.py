@@ -23,6 +23,7 @@ from bayestwin.tables.files.cells import (
     trimmed,
 )
 from bayestwin.tables.files.options import ReadOptions
+from bayestwin.tables.readings import Reading
 
 _UNIT = f"[{spellings.UNITS}]"
 _GAP = f"[{spellings.SPACES}]?"
@@ -40,11 +41,14 @@ class Context:
         The cells written as text in the first rows, from all columns.
     typed
         Whether the format declares each column's type and marks its missing cells itself.
+    index
+        The columns that the file declares to be row labels.
     """
 
     delimiter: str | None = None
     sample: Sequence[Row] = ()
     typed: bool = False
+    index: Sequence[str] = ()
 
     @cached_property
     def marks(self) -> set[str]:
@@ -59,12 +63,17 @@ class NumberParser:
     ----------
     whole
         Whether every number so far was written as an integer that fits 64 bits.
+    unit
+        The currency or percent sign of its cells: empty for none, and None until one has a value.
     """
 
-    def __init__(self, name: str, options: ReadOptions, context: Context, notes: Notes) -> None:
+    def __init__(
+        self, name: str, options: ReadOptions, context: Context, notes: Notes, like: Reading
+    ) -> None:
         self._name, self._options, self._context, self._notes = name, options, context, notes
-        self._decimal = options.decimal
-        self._unit: str | None = None
+        self._decimal, self._fitted_decimal = options.decimal, like.get("decimal")
+        self._fractions = (options.percent or like.get("percent")) == "fraction"
+        self.unit: str | None = None
         self._absent = set(options.missing)  # and the spellings met so far, which are quick to find
         self.whole = True
 
@@ -77,7 +86,11 @@ class NumberParser:
             cells = trimmed(cells)
             cells = self._without(cells, missing_among_numbers(cells, self._options))
             numbers = self._parse_plain(cells)
-        return self._parse_written(cells, rows) if numbers is None else numbers
+        if numbers is None:
+            numbers = self._parse_written(cells, rows)
+        if self.unit == "%" and self._fractions:
+            return pc.divide(numbers.cast(pa.float64(), safe=False), 100)
+        return numbers
 
     def _without(self, cells: Cells, absent: Cells) -> Cells:
         for found in pc.value_counts(cells.filter(absent)).to_pylist():
@@ -90,30 +103,30 @@ class NumberParser:
         """Return the numbers if all are written as a program would write them. This is fast."""
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.int64())
-        if self._unit:
+        if self.unit:
             return None
         dotted = self._decimal != "." and pc.match_substring(cells, ".").true_count
         if self._decimal == ",":
             if dotted:
                 return None
             cells = pc.replace_substring(cells, ",", ".")
-        if (numbers := _cast(cells, pa.float64())) is None or pc.is_nan(numbers).true_count:
+        if (numbers := cast(cells, pa.float64())) is None or pc.is_nan(numbers).true_count:
             return None
         if dotted:
             if not _proves_point(cells):
                 return None
             self._decimal = "."
-        self._unit = ""
+        self.unit = ""
         return self._narrowed(cells, numbers)
 
     def _narrowed(self, cells: Cells, numbers: Cells) -> Cells:
-        if self.whole and (integers := _cast(pc.ascii_ltrim(cells, "+"), pa.int64())) is not None:
+        if self.whole and (integers := cast(pc.ascii_ltrim(cells, "+"), pa.int64())) is not None:
             return integers
         self.whole = False
         return numbers
 
     def _parse_written(self, cells: Cells, rows: np.ndarray) -> Cells:
-        bare = undressed(cells)
+        bare = without_units(cells)
         self._require(is_number(bare), cells, rows, "is not a number")
         self._check_unit(cells, rows)
         self._decimal = self._decimal or self._find_decimal(bare, rows)
@@ -140,15 +153,18 @@ class NumberParser:
             raise stray_cell(self._name, cells[at].as_py(), rows[at], fault)
 
     def _check_unit(self, cells: Cells, rows: np.ndarray) -> None:
-        if not self._unit and not matching(cells, _UNIT).any():
-            self._unit = ""
+        if not self.unit and not matching(cells, _UNIT).any():
+            self.unit = ""
             return
         units = pc.replace_substring_regex(cells, f"[^{spellings.UNITS}]+", "")
-        if self._unit is None:
-            self._unit = units.drop_null()[0].as_py()
-        same = as_mask(pc.equal(units, self._unit))
+        if self.unit is None:
+            self.unit = units.drop_null()[0].as_py()
+        same = as_mask(pc.equal(units, self.unit))
         self._require(same, cells, rows, "differs in its unit from the cells above")
-        self._notes.add(f"In column {quote(self._name)}, the sign {self._unit!r} was removed")
+        done = f"the sign {self.unit!r} was removed"
+        if self.unit == "%":
+            done += f", and 10% counts as {0.1 if self._fractions else 10}"
+        self._notes.add(f"In column {quote(self._name)}, {done}")
 
     def _find_decimal(self, bare: Cells, rows: np.ndarray) -> str | None:
         """Return the decimal mark: by the column's own cells if they tell, else by the file's."""
@@ -171,7 +187,8 @@ class NumberParser:
             if not doubtful or shown or (delimiter == ";" and comma.sum() >= doubtful):
                 return ","
         elif mark := self._decimal_by_context(dotted[unclear]):
-            return mark
+            if delimiter is None or self._fitted_decimal in (None, mark):
+                return mark
         at = int(unclear.argmax())
         cell = bare[at].as_py()
         raise InputError(
@@ -225,7 +242,7 @@ def missing_among_numbers(cells: Cells, options: ReadOptions) -> Cells:
     return pc.or_(usual, among(cells, options.missing)) if options.missing else usual
 
 
-def undressed(cells: Cells) -> Cells:
+def without_units(cells: Cells) -> Cells:
     """Return trimmed cells in ASCII digits and signs, without a currency or percent sign."""
     if pc.string_is_ascii(cells).false_count:
         cells = pc.replace_substring_regex(cells, "^[−–]", "-")
@@ -238,7 +255,7 @@ def undressed(cells: Cells) -> Cells:
 
 
 def is_number(bare: Cells) -> np.ndarray:
-    """Mark the `undressed` cells that are numbers under either decimal mark."""
+    """Mark the `without_units` cells that are numbers under either decimal mark."""
     return matching(bare, "|".join(map(spellings.number_pattern, ".,")))
 
 
@@ -246,7 +263,8 @@ def _proves_point(cells: Cells) -> bool:
     return bool((matching(cells, r"\.") & ~matching(cells, spellings.TWO_READINGS)).any())
 
 
-def _cast(cells: Cells, kind: pa.DataType) -> Cells | None:
+def cast(cells: Cells, kind: pa.DataType) -> Cells | None:
+    """Return the cells as another type, or None if some do not fit it."""
     with suppress(pa.ArrowInvalid):
         cells[:32].cast(kind)  # a cast goes on to the end after a failure, and slowly
         return cells.cast(kind)

@@ -9,7 +9,7 @@ from bayestwin.errors import InputError, unknown
 from bayestwin.settings import check_choice
 from bayestwin.tables.files.cells import tidy
 
-type ColumnType = Literal["number", "text", "verbatim"]
+type ColumnType = Literal["number", "text", "verbatim", "date"]
 
 _DELIMITER_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -39,8 +39,9 @@ class ReadOptions:
     missing, not_missing
         Further spellings of a missing cell; usual spellings that are real levels here.
     types
-        By column: ``"number"``, ``"text"``, or ``"verbatim"`` for text in which ``NA`` and the like
-        stay text, and levels may differ only in case.
+        By column: ``"number"``; ``"text"``; ``"verbatim"`` for text in which ``NA`` and the like
+        stay text, and levels may differ only in case; or ``"date"`` for ISO dates and times, which
+        become days since 1970.
     letter_case
         For levels that differ only in case: refuse them, keep them apart, or lower all text.
     repeated_names
@@ -49,6 +50,8 @@ class ReadOptions:
         For a row that repeats the header, and for a last row labelled as a total.
     short_rows
         For rows with too few cells: refuse them, or pad them with missing cells.
+    percent
+        Whether ``12%`` is 12 (``"points"``, the default) or 0.12 (``"fraction"``, as in workbooks).
     """
 
     encoding: str | None = None
@@ -67,6 +70,7 @@ class ReadOptions:
     repeated_header: Literal["refuse", "skip", "keep"] = "refuse"
     totals: Literal["refuse", "skip", "keep"] = "refuse"
     short_rows: Literal["refuse", "pad"] = "refuse"
+    percent: str | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -111,6 +115,8 @@ class ReadOptions:
             raise unknown("decimal mark", self.decimal, ".,")
         if self.thousands not in (None, ".", ",", " ", "'"):
             raise unknown("thousands mark", self.thousands, "., '")
+        if self.percent not in (None, "points", "fraction"):
+            raise unknown("value of percent", self.percent, ("points", "fraction"))
         if self.decimal is None:
             self._set("decimal", {".": ",", ",": "."}.get(self.thousands or ""))
         elif self.decimal == self.thousands:

@@ -1,5 +1,6 @@
 """Blocks of cells from a Parquet file, whose declared types are believed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,39 +11,41 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bayestwin.errors import InputError, quote
+from bayestwin.tables.containers import index_columns
 from bayestwin.tables.files.cells import Block, Cells, Notes, nulled, tidy
 from bayestwin.tables.files.numbers import Context
 from bayestwin.tables.files.options import ReadOptions
 from bayestwin.tables.files.rows import without_skipped
 
 BLOCK_CELLS = 1 << 20
+_UNNAMED = ("__index_level_", "__null_dask_index__")  # how an index without a name is stored
 
 
 class ParquetFile:
     """A Parquet file, read a few pages at a time however large its row groups are."""
 
-    context = Context(typed=True)
-
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._options = path, options
         with self._open() as file:
-            self._names = file.schema_arrow.names
-        # pandas stores an index that has no name under such a name.
-        self.header = [
-            "" if name.startswith("__index_level_") else tidy(name) for name in self._names
-        ]
+            self._names, index = file.schema_arrow.names, index_columns(file.schema_arrow)
+        self.header = ["" if name.startswith(_UNNAMED) else tidy(name) for name in self._names]
+        self.context = Context(typed=True, index=[*map(tidy, index)])
 
     def blocks(self, positions: Sequence[int], notes: Notes) -> Iterator[Block]:
         """Yield the columns at these positions as int64, float64 or text. Rows count from 1."""
         names = [self._names[at] for at in positions]
         # Columns are fetched by name, and a name may stand for several.
-        repeats = [self._names[:at].count(self._names[at]) for at in positions]
+        places = defaultdict(list)
+        for at, name in enumerate(self._names):
+            places[name].append(at)
+        repeats = [places[self._names[at]].index(at) for at in positions]
         size = max(min(BLOCK_CELLS // len(names), 1 << 17), 1)
         with self._open() as file:
             done, total = 0, file.metadata.num_rows
             for batch in file.iter_batches(size, columns=names, use_threads=False):
+                find = batch.schema.get_all_field_indices
                 columns = [
-                    _plain(batch.column(batch.schema.get_all_field_indices(name)[repeat]), name)
+                    _plain(batch.column(find(name)[repeat]), name)
                     for name, repeat in zip(names, repeats, strict=True)
                 ]
                 rows = np.arange(done + 1, done + 1 + len(batch))
@@ -67,6 +70,8 @@ class ParquetFile:
 
 def _plain(cells: Cells, name: str) -> Cells:
     if pa.types.is_dictionary(cells.type):
+        if cells.type.ordered and cells.type.value_type in (pa.string(), pa.large_string()):
+            return cells.cast(pa.dictionary(pa.int32(), pa.string(), ordered=True))
         cells = cells.dictionary_decode()
     kind = cells.type
     try:

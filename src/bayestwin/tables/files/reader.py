@@ -15,6 +15,7 @@ from bayestwin.tables.files.columns import Column
 from bayestwin.tables.files.delimited import DelimitedFile
 from bayestwin.tables.files.numbers import Context
 from bayestwin.tables.files.options import ReadOptions, as_tuple
+from bayestwin.tables.readings import Readings
 
 
 class Source(Protocol):
@@ -46,24 +47,35 @@ class TableFile:
         options: ReadOptions,
         columns: Sequence[str] | None,
         expected: Sequence[str],
+        like: Readings | None = None,
     ) -> None:
         self._path, self._options, self._notes = path, options, Notes()
+        self._like = {tidy(name): reading for name, reading in (like or {}).items()}
         with _naming(path):
-            self._source = _source(path, options, [*expected, *(columns or ()), *options.types])
+            named = [*expected, *(columns or ()), *options.types]
+            self._source = _source(path, options, named)
             header = self._source.header
-            names = _distinct_names(header)
+            place = {name: at for at, name in enumerate(_distinct_names(header))}
             for name in (*(columns or ()), *options.types):
-                if name not in names:
-                    raise unknown("column", name, names)
+                if name not in place:
+                    raise unknown("column", name, place)
             self._unnamed: list[str] = []
+            self._index: list[str] = []
             if columns is None:
                 if any(header):
-                    self._unnamed = [names[at] for at, cell in enumerate(header) if not cell]
-                columns = [name for name in names if name not in self._unnamed]
+                    self._unnamed = [name for name, at in place.items() if not header[at]]
+                index = self._source.context.index
+                self._index = [name for name in index if name in place and name not in named]
+                left_out = {*self._unnamed, *self._index}
+                columns = [name for name in place if name not in left_out]
             if not columns:
                 raise InputError("there is no column to read; choose at least one")
             self.columns = tuple(dict.fromkeys(columns))
-            place = {name: at for at, name in enumerate(names)}
+            if damaged := [name for name in self.columns if "\0" in name]:
+                raise InputError(
+                    f"the name {quote(damaged[0])} holds a NUL character; remove it, or check the "
+                    "file's encoding"
+                )
             self._positions = [place[name] for name in self.columns]
             if options.repeated_names == "refuse":
                 _require_distinct(header, self._positions)
@@ -84,7 +96,8 @@ class TableFile:
         self.progress, self._notes = 0.0, Notes()
         self._note_names()
         columns = [
-            Column(name, self._options, self._source.context, self._notes) for name in self.columns
+            Column(name, self._options, self._source.context, self._notes, self._like.get(name, {}))
+            for name in self.columns
         ]
         done = 0
         with _naming(self._path):
@@ -98,7 +111,13 @@ class TableFile:
                     )
                 }
                 self.progress = block.progress
-                yield pd.DataFrame(values, index=pd.RangeIndex(done, done + len(block.rows)))
+                batch = pd.DataFrame(values, index=pd.RangeIndex(done, done + len(block.rows)))
+                batch.attrs["readings"] = {
+                    name: column.reading
+                    for name, column in zip(self.columns, columns, strict=True)
+                    if column.reading
+                }
+                yield batch
                 done += len(block.rows)
             if not done:
                 raise InputError("there are column names but no rows; check the export")
@@ -119,6 +138,8 @@ class TableFile:
     def _note_names(self) -> None:
         if self._unnamed:
             self._notes.add(f"Columns without a name were left out: {listing(self._unnamed)}")
+        if self._index:
+            self._notes.add(f"The index that pandas stored was left out: {listing(self._index)}")
         for name, at in zip(self.columns, self._positions, strict=True):
             if self._source.header[at] not in ("", name):
                 self._notes.add(f"Column {at + 1} repeats a name and was renamed {quote(name)}")
@@ -129,6 +150,7 @@ def open_table(
     *,
     columns: Sequence[str] | None = None,
     expected: Sequence[str] = (),
+    like: Readings | None = None,
     **options: Any,
 ) -> TableFile:
     """Open a file to read in batches, in bounded memory. The arguments are `read_table`'s."""
@@ -137,7 +159,7 @@ def open_table(
         return [tidy(str(name)) for name in as_tuple(names)]
 
     chosen = None if columns is None else tidied(columns)
-    return TableFile(Path(path), ReadOptions.of(options), chosen, tidied(expected))
+    return TableFile(Path(path), ReadOptions.of(options), chosen, tidied(expected), like)
 
 
 def read_table(
@@ -145,6 +167,7 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     expected: Sequence[str] = (),
+    like: Readings | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, text, Parquet or workbook file, as people really save them.
@@ -157,6 +180,9 @@ def read_table(
         The columns to read, in the order wanted. By default, all that have a name.
     expected
         Names of columns that should be there. They settle an unclear encoding, header or sheet.
+    like
+        A fitted model's ``readings_``. Its columns are then read with the options that they were
+        fitted with, such as ``missing`` and ``percent``.
     **options
         Fields of `ReadOptions`, such as ``decimal=","`` or ``types={"zip": "text"}``.
 
@@ -164,7 +190,8 @@ def read_table(
     -------
     DataFrame
         Columns of int64, correctly rounded float64 or str, with NaN for missing cells.
-        ``attrs["notes"]`` lists what was done to the data.
+        An ordered dictionary of text in Parquet is categorical. ``attrs["notes"]`` lists what was
+        done to the data, and ``attrs["readings"]`` is what a fit remembers of that.
 
     Raises
     ------
@@ -172,9 +199,16 @@ def read_table(
         Where the file is faulty or can be read in two ways. The message names the row, the column
         and the option that settles it.
     """
-    table = open_table(path, columns=columns, expected=expected, **options)
-    frame = pd.concat(table.batches(), ignore_index=True)
+    table = open_table(path, columns=columns, expected=expected, like=like, **options)
+    frame = joined(list(table.batches()))
     frame.attrs["notes"] = table.notes
+    return frame
+
+
+def joined(batches: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join consecutive batches. The last knows most of how they were read."""
+    frame = pd.concat(batches)
+    frame.attrs = batches[-1].attrs
     return frame
 
 
