@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayestwin as bt
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, Message, Model, Option
 
 
 def test_a_chinese_file_as_found_gives_a_passing_report(process, data):
@@ -60,10 +60,26 @@ def test_the_verdict_is_the_exit_status(cli, twin, verdict, status):
 
 def test_sampling_flags_are_passed_on(cli, twin):
     flags = "--draws 7 --chains 3 --tune 50 --sampler smc --form textbook --false-alarm-rate 0.02"
-    assert cli(f"compare gaussian example:iris --seed 5 {flags}").status == 0
+    assert cli(f"compare gaussian example:iris --seed 5 --detect 0.1 {flags}").status == 0
     (call,) = twin.calls
     assert vars(call["settings"]) == {"draws": 7, "chains": 3, "tune": 50, "sampler": "smc"}
     assert (call["form"], call["false_alarm_rate"], call["seed"]) == ("textbook", 0.02, 5)
+    assert call["detect"] == 0.1
+
+
+def test_a_remedy_among_the_notes_is_a_flag_or_a_key(cli, write, twin, monkeypatch):
+    write("x.csv", "x\n1\n2\n4\n")
+    write("x.toml", 'model = "gaussian"\ndata = "x.csv"')
+    advice = Message("Try ", Model("BayesianLasso"), " with ", Option("missing", "drop"))
+    monkeypatch.setattr(
+        "bayestwin.comparison.twins.compare_fitted",
+        lambda *given, **options: twin(*given, **options | {"notes": [advice]}),
+    )
+    assert cli("compare gaussian x.csv --json").json["notes"] == [
+        "Try `lasso` with --option missing=drop"
+    ]
+    (result,) = cli("run x.toml --json").json["results"]
+    assert result["notes"] == ['Try `lasso` with options.missing = "drop"']
 
 
 @pytest.mark.parametrize(
@@ -73,6 +89,7 @@ def test_sampling_flags_are_passed_on(cli, twin):
         ("--seed -1", "seed must be"),
         ("--form textbok", "did you mean 'textbook'"),
         ("--false-alarm-rate 5", "between 0 and 1"),
+        ("--detect 5", "between 0 and 1 sd"),
         ("--figures breif", "did you mean 'brief'"),
         ("--out trees.csv", "a file has that name"),
         ("--save no/m", "folder does not exist"),

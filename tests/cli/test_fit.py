@@ -65,6 +65,22 @@ def test_a_prior_record_on_the_command_line(cli, write):
     assert_allclose(table.loc["variance", ["mle", "map", "mean"]], [2 / 3, 0.75, 2])
 
 
+def test_groups_are_read_though_other_columns_were_chosen(cli, trees):
+    words = "fit multilevel trees.csv --target height -c age --groups soil:kind=girth --groups kind"
+    sd = '{record="HalfNormal", scale=2}'
+    prior = f'{{record="Multilevel", noise_sd={sd}, group_sd={{kind={sd}}}}}'
+    ran = cli(f"{words} --option correlated=false --json --save m", "--prior", prior)
+    half_normal = bt.priors.HalfNormal(scale=2)
+    model = bt.BayesianMultilevelRegression(
+        {"soil:kind": ["girth"], "kind": []},
+        prior=bt.priors.Multilevel(noise_sd=half_normal, group_sd={"kind": half_normal}),
+        correlated=False,
+    ).fit(X := trees[["age", "soil", "kind", "girth"]], trees["height"])
+    assert_allclose(ran.table, model.summary(), rtol=1e-5, atol=1e-7)
+    assert_allclose(cli("predict m trees.csv").csv["prediction"], model.predict(X), rtol=1e-5)
+    assert "--groups" in cli("fit multilevel trees.csv --target height").refusal
+
+
 def test_likelihoods_and_options_reach_the_estimator(cli, trees):
     flags = "--likelihood copies=poisson --option concentration=2.5 --option estimate=map"
     assert cli(f"fit naive-bayes trees.csv --target kind --save m {flags}").status == 0

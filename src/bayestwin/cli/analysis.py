@@ -43,7 +43,7 @@ _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
     "sampling": {
         **dict.fromkeys(("seed", "draws", "chains", "tune"), (_WHOLE,)),
         **dict.fromkeys(("sampler", "form"), (_TEXT,)),
-        "false_alarm_rate": (_NUMBER,),
+        **dict.fromkeys(("false_alarm_rate", "detect"), (_NUMBER,)),
     },
 }
 
@@ -70,6 +70,7 @@ class Sampling:
     settings: SamplerSettings
     form: Form
     false_alarm_rate: float
+    detect: float | None
     seed: int
 
     @classmethod
@@ -79,8 +80,13 @@ class Sampling:
         form, rate = rest.pop("form", "collapsed"), rest.pop("false_alarm_rate", FALSE_ALARM_RATE)
         check_choice("form", form, Form)
         check_false_alarm_rate(rate)
+        if (detect := rest.pop("detect", None)) is not None:
+            from bayestwin.auditing import check_detectable
+
+            check_detectable(detect)
         seed = fixed_seed(rest.pop("seed", None))
-        return cls(settings=SamplerSettings(**rest), form=form, false_alarm_rate=rate, seed=seed)
+        settings = SamplerSettings(**rest)
+        return cls(settings=settings, form=form, false_alarm_rate=rate, detect=detect, seed=seed)
 
 
 @dataclass(frozen=True, kw_only=True)

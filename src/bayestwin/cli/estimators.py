@@ -80,7 +80,13 @@ def _record(name: str, values: Mapping[str, Any], records: Mapping[str, Any]) ->
             raise unknown(f"field of {name}:", key, required)
     if lacking := [key for key in required if required[key] and key not in values]:
         raise InputError(f"the prior {name} also needs {listing(lacking)}")
-    inner = {
-        key: _prior(value, records) for key, value in values.items() if isinstance(value, list)
-    }
-    return records[name](**{**values, **inner})
+    return records[name](**{key: _field(value, records) for key, value in values.items()})
+
+
+def _field(value: Any, records: Mapping[str, Any]) -> Any:
+    """Build any records within a field, which may itself be a list or a table by column."""
+    if isinstance(value, list):
+        return [_field(each, records) for each in value]
+    if not isinstance(value, dict) or isinstance(value.get("record"), str):
+        return _prior(value, records)
+    return {key: _field(each, records) for key, each in value.items()}

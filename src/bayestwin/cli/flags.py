@@ -97,8 +97,8 @@ class ModelFlags:
         list[str] | None,
         _model(
             "COL=NAME",
-            "For naive-bayes: gaussian, categorical, bernoulli, poisson or multinomial "
-            "(repeatable). A name alone serves every column.",
+            "For naive Bayes: gaussian, lognormal, categorical, bernoulli, poisson, multinomial, "
+            "text, evidence, ... (repeatable). A name alone serves every column.",
             "--likelihood",
         ),
     ] = None
@@ -194,6 +194,9 @@ class SamplingFlags:
     ] = None
     false_alarm_rate: Annotated[
         float | None, _sampling("RATE", "The chance that a right answer fails. Default: 0.001.")
+    ] = None
+    detect: Annotated[
+        float | None, _sampling("SDS", "Draw until an error of this size would show, such as 0.05.")
     ] = None
 
     def keys(self) -> dict[str, Any]:

@@ -3,12 +3,18 @@
 import json
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import fields
-from typing import Any
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 from bayestwin.cli.flags import ReadFlags, SamplingFlags
 from bayestwin.errors import Message, Model, Option, Part, Row
 from bayestwin.interface import registry
+
+if TYPE_CHECKING:
+    from bayestwin.auditing import Audit
+    from bayestwin.comparison.result import Comparison
+
+type Rewording = Callable[[object], str]
 
 _READ, _SAMPLING = ({field.name for field in fields(group)} for group in (ReadFlags, SamplingFlags))
 _OWN_FLAGS = {
@@ -91,3 +97,20 @@ def as_keys(message: object) -> str:
     'set read.letter_case = "lower" if they are one level'
     """
     return _reworded(message, _key)
+
+
+def reworded_audit(audit: "Audit", reword: Rewording) -> "Audit":
+    """Return an audit whose reasons offer flags or keys."""
+    checks = [replace(check, reasons=[*map(reword, check.reasons)]) for check in audit.checks]
+    return replace(audit, checks=checks)
+
+
+def reworded_comparison(result: "Comparison", reword: Rewording) -> "Comparison":
+    """Return a comparison whose reasons, notes and warnings offer flags or keys."""
+    table, check = result.table.copy(), result.predictive_check
+    table.attrs["notes"] = [*map(reword, result.notes)]
+    check = replace(
+        check, warnings=[*map(reword, check.warnings)], notes=[*map(reword, check.notes)]
+    )
+    audit = reworded_audit(result.audit, reword)
+    return replace(result, table=table, audit=audit, predictive_check=check)

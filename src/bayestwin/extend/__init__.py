@@ -9,6 +9,14 @@ from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.density import DensityEstimator
 from bayestwin.extend.checks import check_model
 from bayestwin.interface.pair import TwinPair
+from bayestwin.interface.presentable import (
+    DescribesColumns,
+    Diagnoses,
+    MeasuresFit,
+    PoolsGroups,
+    RanksColumns,
+    Shrinks,
+)
 from bayestwin.interface.protocols import Explains, GivesIntervals, HasTwins, Streams
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Density, IndependentComponents, Posterior
@@ -21,7 +29,9 @@ __all__ = [
     "ConjugateEstimator",
     "Density",
     "DensityEstimator",
+    "DescribesColumns",
     "Description",
+    "Diagnoses",
     "Estimate",
     "Explains",
     "GivesIntervals",
@@ -30,13 +40,17 @@ __all__ = [
     "IndependentComponents",
     "InputError",
     "Layout",
+    "MeasuresFit",
     "Message",
     "Option",
     "Parameter",
+    "PoolsGroups",
     "Posterior",
+    "RanksColumns",
     "Record",
     "Row",
     "Schema",
+    "Shrinks",
     "Solution",
     "Streams",
     "Table",

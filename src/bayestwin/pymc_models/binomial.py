@@ -23,7 +23,8 @@ def textbook(
             pm.Data("prior_failures", prior.failures),
         )
         proportion = pm.Beta("proportion", alpha=a, beta=b, dims=dims)
-        observe("x", pm.Binomial, successes, copies, n=pm.Data("trials", trials), p=proportion)
+        n = pm.Data("trials", trials.astype("int64"))
+        observe("x", pm.Binomial, successes, copies, n=n, p=proportion)
     start = {"proportion": (successes.sum(axis=0) + 0.5) / (trials.sum() + 1)}
     return Target(model=model, layout=layout, starts=[start], separable=True)
 

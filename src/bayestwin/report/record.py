@@ -14,6 +14,7 @@ from bayestwin.report import wording
 from bayestwin.tables.labels import plain
 
 if TYPE_CHECKING:
+    from bayestwin.auditing import Audit
     from bayestwin.comparison.result import Comparison
 
 _COVERAGE = ("complete", "checked", "unchecked", "detectable")
@@ -42,15 +43,22 @@ def table_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return table.rename_axis("parameter").reset_index().to_dict("records")
 
 
+def audit_record(audit: "Audit") -> dict[str, Any]:
+    """Return the verdict and its reasons, and what was and was not checked."""
+    return {
+        "verdict": audit.verdict,
+        "reasons": audit.reasons,
+        "checks": [asdict(check) for check in audit.checks],
+        **{name: getattr(audit, name) for name in _COVERAGE},
+        "divergences": None if audit.divergences is None else asdict(audit.divergences),
+    }
+
+
 def comparison_record(result: "Comparison") -> dict[str, Any]:
     """Return the verdict, the table and what a second run would need."""
-    suitability, divergences = result.predictive_check, result.audit.divergences
+    suitability = result.predictive_check
     record: dict[str, Any] = {
-        "verdict": result.verdict,
-        "reasons": result.reasons,
-        "checks": [asdict(check) for check in result.audit.checks],
-        **{name: getattr(result.audit, name) for name in _COVERAGE},
-        "divergences": None if divergences is None else asdict(divergences),
+        **audit_record(result.audit),
         "model": {"estimator": type(result.estimator).__name__, **asdict(result.description)},
         "table": table_records(result.table),
         "intervals": {"level": LEVEL, "table": table_records(result.intervals)},

@@ -1,7 +1,6 @@
 """``bayestwin audit``: anyone's draws against a saved model."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,11 @@ from rich.text import Text
 import bayestwin
 from bayestwin._support.printable import printable
 from bayestwin.cli import console
-from bayestwin.cli.remedies import as_flags
+from bayestwin.cli.remedies import as_flags, reworded_audit
 from bayestwin.cli.status import Status
 from bayestwin.cli.transforms import TRANSFORMS
 from bayestwin.errors import InputError, unknown
-from bayestwin.report.record import strict_json, table_records
+from bayestwin.report.record import audit_record, strict_json, table_records
 
 
 def audit(
@@ -39,17 +38,11 @@ def audit(
         names=names,
         transforms={name: partial(_transformed, how) for name, how in transforms.items()},
     )
-    checks = [
-        replace(check, reasons=[printable(as_flags(reason)) for reason in check.reasons])
-        for check in result.checks
-    ]
-    result = replace(result, checks=checks)
+    result = reworded_audit(result, lambda reason: printable(as_flags(reason)))
     if as_json:
         assert result.table is not None
         record = {
-            "verdict": result.verdict,
-            "reasons": result.reasons,
-            "checks": [asdict(check) for check in checks],
+            **audit_record(result),
             "table": table_records(result.table),
             "notes": result.table.attrs.get("notes", []),
         }

@@ -11,6 +11,7 @@ from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.learning import learn
 from bayestwin.cli.losses import read_loss
 from bayestwin.cli.paths import require_apart, require_place, require_writable
+from bayestwin.cli.remedies import as_flags, reworded_comparison
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.cli.status import Status
 from bayestwin.report import write_folder
@@ -63,6 +64,7 @@ def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
             sampling.settings,
             form=sampling.form,
             false_alarm_rate=sampling.false_alarm_rate,
+            detect=sampling.detect,
             seed=sampling.seed,
             loss=costs,
             progress=announce,
@@ -90,7 +92,7 @@ def compare(
     """Print the comparison, and write its report and its model if asked."""
     check_figures(figures)
     require_writable(save, analysis.data, analysis.loss)
-    result = carry_out(analysis, out)
+    result = reworded_comparison(carry_out(analysis, out), as_flags)
     # A full disk must not cost the verdict, nor a closed pipe the files.
     try:
         if save is not None:

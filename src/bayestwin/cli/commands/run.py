@@ -13,7 +13,7 @@ from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.commands.compare import carry_out, write_report
 from bayestwin.cli.paths import require_place
-from bayestwin.cli.remedies import as_keys
+from bayestwin.cli.remedies import as_keys, reworded_comparison
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError
 from bayestwin.report.folder import write_files
@@ -53,7 +53,7 @@ def run(
         folder = None if out is None else out / _folder_name(spec)
         console.say(f"Running {spec}")
         try:
-            result = carry_out(analysis, folder)
+            result = reworded_comparison(carry_out(analysis, folder), as_keys)
             entry |= comparison_record(result)
             try:
                 if folder is not None:
