@@ -122,7 +122,7 @@ def _best_concentrations(counts: Floats, sizes: Integers) -> Floats:
         of_totals = np.where(totals > 0, log_gamma_ratio(each * sizes, totals + (totals == 0)), 0)
         log_prior = -((np.log(each) / _LOG_CONCENTRATION_SD) ** 2) / 2
         evidence.append(of_cells - of_totals.sum(axis=0) + log_prior)
-    return _CONCENTRATIONS[np.argmax(evidence, axis=0)]
+    return _CONCENTRATIONS @ special.softmax(evidence, axis=0)
 
 
 def concentrations(statistics: NaiveBayesStatistics) -> Floats:
