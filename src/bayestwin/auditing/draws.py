@@ -16,7 +16,7 @@ from bayestwin.auditing.convergence import SHORTEST_CHAIN, Convergence, diagnose
 from bayestwin.auditing.findings import Explainer, moved_constants
 from bayestwin.auditing.mixing import Mixing
 from bayestwin.auditing.reading import Draws, Names, Transform, read_draws
-from bayestwin.auditing.references import FromSciPy, as_density
+from bayestwin.auditing.references import as_density
 from bayestwin.auditing.scores import normal_scores
 from bayestwin.auditing.verdicts import Audit, Check, Divergences, Power, failure, sd_shortfall
 from bayestwin.errors import listing
@@ -84,8 +84,7 @@ def audit(
     """
     posterior = as_density(posterior)
     check_false_alarm_rate(false_alarm_rate)
-    unlabelled = isinstance(posterior, FromSciPy)
-    read = read_draws(draws, posterior.layout, names or {}, transforms or {}, unlabelled=unlabelled)
+    read = read_draws(draws, posterior, names or {}, transforms or {})
     free = posterior.spread() > 0
     convergence = diagnose(read.points, posterior.layout.labels, free)
     power = divergences = None

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayestwin.auditing import rounding
-from bayestwin.auditing.reading import Names, Transform, read_draws
-from bayestwin.auditing.references import as_density
+from bayestwin.auditing.reading import Names, Transform, groups, read_draws
+from bayestwin.auditing.references import OfModel, as_density
 from bayestwin.auditing.verdicts import Audit, Check, Finding, failure
 from bayestwin.errors import InputError, Option, listing
 from bayestwin.posterior import Density, Points
@@ -56,13 +56,16 @@ def audit_map(
     density = as_density(posterior)
     if not (isinstance(tolerance, Real) and 0 < float(tolerance) < np.inf):
         raise InputError(Option("tolerance"), f" must be a number above 0, not {tolerance!r}")
-    if not isinstance(found, Mapping | str | os.PathLike):
+    if not (by_name := isinstance(found, Mapping | str | os.PathLike)):
         found = density.layout.unflatten(density.layout.flatten(found))
     if isinstance(found, dict) and "posterior" not in found:
         found = {name: np.asarray(value)[None, None] for name, value in found.items()}
-    points = read_draws(found, density.layout, names or {}, transforms or {}).points
+    points = read_draws(found, density, names or {}, transforms or {}).points
     if points[..., 0].size != 1:
         raise InputError(f"a MAP is one point, not {points[..., 0].size}; for draws, use audit")
+    if by_name and isinstance(density, OfModel) and not (names or transforms):
+        # Bambi's PyMC model, which is what find_MAP sees, has another intercept than its draws.
+        points = density.from_free(dict(groups(found)[0]))
     return Audit([check_mode(points[0, 0], density, tolerance=tolerance)])
 
 
@@ -88,7 +91,8 @@ def check_mode(found: Points, density: Density, *, tolerance: float = _TOLERANCE
     left_out = list(labels[modeless & ~fixed])
     kept = ~(modeless | fixed)
     if not kept.any():
-        return Check("mode", "skipped", ["There is no exact mode to compare with.", *notes])
+        why = density.notes or notes
+        return Check("mode", "skipped", ["There is no exact mode to compare with.", *why])
     labels, point, mode, spread = labels[kept], point[kept], mode[kept], spread[kept]
     if (lost := ~np.isfinite(point)).any():
         reason = f"The optimiser gave no finite value for {listing(labels[lost])}."

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayestwin._support.typing import Floats
-from bayestwin.auditing.references import UNNAMED
+from bayestwin.auditing.references import UNNAMED, FromSciPy, OfModel
 from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.layout import Layout, Parameter
+from bayestwin.posterior import Density
 
 type Names = Mapping[str, str | list[str]]
 type Transform = Callable[[Floats], ArrayLike]
@@ -46,30 +48,26 @@ class Draws:
 
 
 def read_draws(
-    source: Any,
-    layout: Layout,
-    names: Names,
-    transforms: Mapping[str, Transform],
-    *,
-    unlabelled: bool = False,
+    source: Any, posterior: Density, names: Names, transforms: Mapping[str, Transform]
 ) -> Draws:
-    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...).
-
-    An ``unlabelled`` layout only numbers its components, so any labels match by position.
-    """
+    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
+    # SciPy's components are only numbered, so any labels match them by position.
+    layout, unlabelled = posterior.layout, isinstance(posterior, FromSciPy)
     for argument, mapping in [("names", names), ("transforms", transforms)]:
         check_keys(argument, mapping, layout)
     nameless = unlabelled and list(layout.slices) == [UNNAMED] and not names
     if nameless and not isinstance(source, Mapping | str | os.PathLike):
         source = {UNNAMED: source}
-    variables, statistics = _groups(source)
+    variables, statistics = groups(source)
     if nameless and len(variables) == 1:
         names = {UNNAMED: next(iter(variables))}
-    if absent := [n for n in layout.slices if n not in names and n not in variables]:
-        raise _missing(absent, layout, variables)
+    absent = [name for name in layout.slices if name not in names and name not in variables]
+    derived = posterior.derived if isinstance(posterior, OfModel) else ()
+    if needed := [name for name in absent if name not in derived]:
+        raise _missing(needed, layout, variables)
     values = {}
     single = False
-    for parameter in layout.parameters:
+    for parameter in (each for each in layout.parameters if each.name not in absent):
         name = names.get(parameter.name, parameter.name)
         if isinstance(name, list | tuple):
             name, variable = parameter.name, _stacked(variables, name, parameter)
@@ -80,6 +78,8 @@ def read_draws(
         single |= getattr(variable, "dtype", None) == np.float32
         values[parameter.name] = _values(variable, name, parameter, transforms.get(parameter.name))
     _check_lengths(values)
+    if absent and isinstance(posterior, OfModel):
+        values = layout.unflatten(posterior.complete(values)) | values
     return Draws(
         points=layout.flatten(values),
         precision=np.float32 if single else np.float64,
@@ -114,7 +114,7 @@ def _stacked(variables: Mapping[Any, Any], names: Sequence[str], parameter: Para
 def check_keys(argument: str, mapping: object, layout: Layout) -> None:
     """Refuse a ``names`` or ``transforms`` argument that is not keyed by the parameters."""
     if not isinstance(mapping, Mapping):
-        raise InputError(f"{argument} must be a dict keyed by {listing(layout.slices)}")
+        raise InputError(Option(argument), f" must be a dict keyed by {listing(layout.slices)}")
     for key, value in mapping.items():
         if key not in layout.slices:
             if isinstance(value, str) and value in layout.slices:
@@ -126,15 +126,17 @@ def check_keys(argument: str, mapping: object, layout: Layout) -> None:
             if key in layout.labels:
                 whole = key.partition("[")[0]
                 raise InputError(
-                    f"{argument} takes whole parameters, such as {whole!r}; audit also takes a "
-                    f"scalar for each component, in order: names={{{whole!r}: ['b1', 'b2']}}"
+                    Option(argument),
+                    f" takes whole parameters, such as {whole!r}; audit also takes a scalar for "
+                    "each component, in order: ",
+                    Option("names", {whole: ["b1", "b2"]}),
                 )
             raise unknown(f"parameter in {argument}:", key, layout.slices)
         if argument == "transforms" and not callable(value):
             raise InputError(f"transforms[{key!r}] must be a function, such as numpy.square")
 
 
-def _groups(source: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+def groups(source: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
     """Return the posterior's variables and the sampler's statistics."""
     if isinstance(source, str | os.PathLike):
         source = _load(Path(source))
@@ -234,7 +236,7 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
     ):
         for dim, labels in zip(variable.dims[2:], parameter.coords.values(), strict=True):
             if dim in variable.coords:
-                _check_labels(name, dim, variable[dim].to_numpy().tolist(), labels)
+                _check_labels(name, dim, variable.get_index(dim), labels)
     if values.ndim < 2 or values.shape[2:] != parameter.shape:
         expected = ", ".join(["chain", "draw", *map(str, parameter.shape)])
         one_chain = values.shape[1:] == parameter.shape
@@ -255,7 +257,12 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
     return values
 
 
-def _check_labels(name: str, dim: str, found: list[Any], expected: tuple[str, ...]) -> None:
+def _check_labels(name: str, dim: str, index: pd.Index, expected: tuple[str, ...]) -> None:
+    found = index.tolist()
+    if isinstance(index, pd.DatetimeIndex):  # one date has many spellings
+        dates = pd.to_datetime(list(expected), errors="coerce", format="ISO8601", utc=True)
+        expected = expected if dates.hasnans else tuple(map(str, dates))
+        found = pd.to_datetime(index, utc=True).tolist()
     labels = tuple(map(str, found))
     reordered = sorted(labels) == sorted(expected)
     # ArviZ numbers the entries of a dimension that has no labels.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,19 @@ from bayestwin.posterior import Density, Independent, Posterior
 
 UNNAMED = "x"
 """The name of the parameter of a SciPy distribution that comes without one."""
+
+
+@runtime_checkable
+class OfModel(Protocol):
+    """The posterior of a user's model, which can compute some variables from the others."""
+
+    derived: tuple[str, ...]
+
+    def complete(self, values: Mapping[str, ArrayLike]) -> Floats:
+        """Return points from values of the variables that are not ``derived``."""
+
+    def from_free(self, values: Mapping[str, ArrayLike]) -> Floats:
+        """Return points from values of the PyMC model's free variables."""
 
 
 def as_density(reference: Any) -> Density:

@@ -15,7 +15,7 @@ from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.auditing import Audit, check_density, check_mode
 from bayestwin.auditing.reading import check_keys
 from bayestwin.auditing.references import as_density
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, listing
 from bayestwin.inference.engine import Engine
 from bayestwin.inference.isolation import isolated
 from bayestwin.layout import Layout
@@ -60,7 +60,8 @@ def audit_model(
     if absent := [name for name in theirs.values() if name not in model.named_vars]:
         raise InputError(
             f"the model has no variable {listing(absent)}, only {listing(model.named_vars, 20)}; "
-            "say which is which with names={parameter: variable}"
+            "say which is which with ",
+            Option("names", python="{parameter: variable}", value={}),
         )
 
     with isolated():

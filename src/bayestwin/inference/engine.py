@@ -36,13 +36,22 @@ class Engine:
         """Return the joint mode in the parameters as named, as a point."""
         self._check_size()
         best = optimiser.peaks(self.model, jacobian=False)[0]
-        return self.model.points(best.position)
+        point = self.model.points(best.position)
+        return point if self._is_finite(best.position) else np.full_like(point, np.nan)
+
+    def _is_finite(self, u: Floats) -> bool:
+        with np.errstate(all="ignore"):
+            height, gradient = self.model.objective(jacobian=False)(u)
+        return bool(np.isfinite(height) and np.isfinite(gradient).all())
 
     @cached_property
     def _peaks(self) -> list[optimiser.Peak]:
         self._check_size()
         peaks = optimiser.peaks(self.model, jacobian=True)
-        if not (np.isfinite(peaks[0].height) and np.isfinite(peaks[0].root).all()):
+        best = peaks[0]
+        # At the very peak a residual may be zero, which hides an overflow in its factor.
+        step = 0.01 * (best.root if best.root.ndim == 1 else best.root.sum(axis=1))
+        if not all(self._is_finite(best.position + side * step) for side in (-1, 1)):
             raise InputError("the model's density overflows on these data; rescale the columns")
         return peaks
 

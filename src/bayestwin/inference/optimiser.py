@@ -184,10 +184,11 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
         pulls = group.root[inside].T * rate[kinked]
         # The dual problem: each kink pulls back with a share of its rate between -1 and 1.
         aim = slope + group.inverse @ u[free]
-        dual = lsq_linear(pulls, aim, (-1, 1), method="bvls", tol=1e-15)
+        dual = lsq_linear(pulls, aim, (-1, 1), method="bvls", tol=1e-15, max_iter=50 * len(free))
         step = slope - pulls @ dual.x
         u[free] += group.root @ step
-        u[np.flatnonzero(kinked)[dual.active_mask == 0]] = 0
+        # Beside a likelihood that is all but exact, a rate is lost to rounding and holds nothing.
+        u[np.flatnonzero(kinked)[(dual.active_mask == 0) & (rate[kinked] > 0)]] = 0
         if departure < 0.1 and np.abs(step).max() < _TOLERANCE:
             break
     # For the sampler, each kink counts as a normal with the variance of its Laplace distribution.
@@ -231,7 +232,7 @@ def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_
 
 
 def smooth_peak(model: FlatModel) -> Floats | None:
-    """Find a mode of any model by L-BFGS and then Newton's method, or None if that never settles."""
+    """Find a mode of any model by L-BFGS and then Newton's method; None if it never settles."""
     objective = model.objective(jacobian=False)
 
     def loss(u: Floats) -> tuple[float, Floats]:
