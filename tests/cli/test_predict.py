@@ -46,7 +46,10 @@ def test_a_gaussian_scores_new_rows(cli, write):
         ("regression --target height", "upper"),
         ("naive-bayes --target kind", "probability[oak]"),
         ("gaussian-bayes --target kind --drop soil", "probability[oak]"),
-        ("lasso --target height", "prediction"),
+        ("lasso --target height", "upper"),
+        ("robust --target height", "upper"),
+        ("multilevel --target height --groups kind", "upper"),
+        ("weighted-naive-bayes --target kind", "probability[oak]"),
         ("logistic --target kind", "probability[oak]"),
     ],
 )
