@@ -72,7 +72,11 @@ def tidy(text: str) -> str:
 
 def tidied(rows: Sequence[Row]) -> list[Row]:
     """Return the rows with each cell made `tidy`."""
-    return [[*map(tidy, row)] for row in rows]
+    return [row if _is_tidy("".join(row)) else [*map(tidy, row)] for row in rows]
+
+
+def _is_tidy(text: str) -> bool:
+    return text.isascii() and text.isprintable() and " " not in text
 
 
 def length(row: Row) -> int:

@@ -115,7 +115,7 @@ class NumberParser:
         if dotted:
             if not _proves_point(cells):
                 return None
-            self._decimal = "."
+            self._decimal, self.whole = ".", False
         self.unit = ""
         return self._narrowed(cells, numbers)
 
@@ -186,9 +186,10 @@ class NumberParser:
             shown = delimiter is not None and (comma & dotted).any()  # as in 1.234,5
             if not doubtful or shown or (delimiter == ";" and comma.sum() >= doubtful):
                 return ","
-        elif mark := self._decimal_by_context(dotted[unclear]):
-            if delimiter is None or self._fitted_decimal in (None, mark):
-                return mark
+        elif (mark := self._decimal_by_context(dotted[unclear])) and (
+            delimiter is None or self._fitted_decimal in (None, mark)
+        ):
+            return mark
         at = int(unclear.argmax())
         cell = bare[at].as_py()
         raise InputError(
@@ -260,12 +261,16 @@ def is_number(bare: Cells) -> np.ndarray:
 
 
 def _proves_point(cells: Cells) -> bool:
-    return bool((matching(cells, r"\.") & ~matching(cells, spellings.TWO_READINGS)).any())
+    return any(
+        (matching(some, r"\.") & ~matching(some, spellings.TWO_READINGS)).any()
+        for some in (cells[:1], cells)
+    )
 
 
 def cast(cells: Cells, kind: pa.DataType) -> Cells | None:
     """Return the cells as another type, or None if some do not fit it."""
     with suppress(pa.ArrowInvalid):
-        cells[:32].cast(kind)  # a cast goes on to the end after a failure, and slowly
+        if len(cells) > 32:  # a cast goes on to the end after a failure, and slowly
+            cells[:32].cast(kind)
         return cells.cast(kind)
     return None
