@@ -19,6 +19,8 @@ from bayestwin.comparison.replicas import Kind, Replicas, joined, split
 from bayestwin.comparison.rows import Rows, already_warned
 from bayestwin.errors import InputError, Message, quote
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.interface.presentable import WeighsColumns
+from bayestwin.interface.protocols import HasTwins
 from bayestwin.posterior import Posterior
 from bayestwin.tables.table import as_table
 from bayestwin.target import Target
@@ -29,9 +31,11 @@ if TYPE_CHECKING:
 
 CAVEAT = "A pass means that the computation is right, not that the model suits the data."
 
+_WEIGHTED = "Correlations between columns are not tested, since the weights allow for them."
 _COPIES = 400
 _FALSE_ALARM_RATE = 0.005
 _MOST_CELLS = 10_000
+_MOST_OWN_CELLS = 25_000
 _COST_OF_A_LABEL = 4  # in cells; PyTensor draws categories one at a time
 _LEVELS_IN_A_CELL = 50  # and each draw reads the probability of every level
 _FEWEST_ROWS = 5
@@ -154,10 +158,10 @@ def _judged(
     variables: list[Replicas], rows: list[Rows], joint: Dependence | None, model: Any, data: str
 ) -> PredictiveCheck:
     """Put in words what stands out. ``rows`` are those of each variable."""
-    n_parameters = model.twin_pair().layout.size
+    n_parameters, weighted = model.twin_pair().layout.size, isinstance(model, WeighsColumns)
     found = [discrepancies(*pair, n_parameters) for pair in zip(variables, rows, strict=True)]
     scores = [np.array([each.scores() for each in group]) for group in found]
-    joint_scores = [] if joint is None else [joint.discrepancy.scores()]
+    joint_scores = [] if joint is None or weighted else [joint.discrepancy.scores()]
     worst_of_copies = np.vstack([*scores, *joint_scores])[:, 1:].max(axis=0)
     limit = np.quantile(worst_of_copies, 1 - _FALSE_ALARM_RATE, method="higher")
 
@@ -172,7 +176,7 @@ def _judged(
             warnings.append(Message(f"In {quote(variables[at].name)}, {meanings}.", advice))
     if (unshown := len(warnings) - _MOST_WARNINGS) > 1:
         warnings[_MOST_WARNINGS:] = [f"{unshown} more columns depart from the model."]
-    if joint is not None and joint_scores[0][0] > limit:
+    if joint is not None and not weighted and joint_scores[0][0] > limit:
         advice = remedies([joint.discrepancy.fault], model, measured=False)
         warnings.append(Message(joint.discrepancy.meaning, advice))
     note = (
@@ -182,8 +186,30 @@ def _judged(
         else f"Nothing tested sets {data} apart from {_COPIES} data sets simulated from the model. "
         "That does not prove the model right."
     )
-    ranked = [variables[at] for at in order]
-    return PredictiveCheck(warnings=warnings, notes=[note], variables=ranked, dependence=joint)
+    notes, ranked = [note, _WEIGHTED] if weighted else [note], [variables[at] for at in order]
+    return PredictiveCheck(warnings=warnings, notes=notes, variables=ranked, dependence=joint)
+
+
+def check_observed(twin: HasTwins, target: Target) -> PredictiveCheck:
+    """Do as `check_predictions` does for a model that holds its own data, and simulates them all."""
+    from bayestwin.inference.row_groups import replicate
+
+    rng, model = np.random.default_rng(0), target.model
+    if (cost := _cost(model)) < _FEWEST_ROWS:
+        return _unchecked(f"it takes at least {_FEWEST_ROWS} observed values")
+    if cost > _MOST_OWN_CELLS:
+        return _unchecked(f"the model observes too many values (the limit is {_MOST_OWN_CELLS:,})")
+    try:
+        tree = replicate(target, twin.twin_pair().reference.probes(_COPIES, rng)[None], 0)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        return _unsimulated(error)
+    variables, rows = [_replicas(tree, rv, None) for rv in model.observed_RVs], []
+    for variable in variables:
+        observed = tree["observed_data"].dataset[variable.name]
+        first = observed.dims[0] if observed.dims else None
+        labels = observed.indexes[first] if model.coords.get(first) else None
+        rows.append(Rows(None if labels is None else labels.to_series()))
+    return _judged(variables, rows, None, twin, "the data")
 
 
 @already_warned()

@@ -37,8 +37,15 @@ def _by_importance(result: "Comparison") -> Integers:
 
 
 def important(result: "Comparison", most: int) -> Integers:
-    """Return the positions of the ``most`` important components, in the model's order."""
-    return np.sort(_by_importance(result)[:most])
+    """Return the positions of the ``most`` important components, in the model's order.
+
+    The order of a user's own model is an accident of its graph, so there scalars come first.
+    """
+    chosen = np.sort(_by_importance(result)[:most])
+    if result.form != "written":
+        return chosen
+    sizes = [span.stop - span.start for span in result.estimator.twin_pair().layout.slices.values()]
+    return chosen[np.argsort(np.repeat(sizes, sizes)[chosen], kind="stable")]
 
 
 def notable(result: "Comparison", most: int, *, always: bool = False) -> Integers:

@@ -15,7 +15,6 @@ _ROBUST = Model("BayesianRobustRegression")
 _MULTILEVEL = Model("BayesianMultilevelRegression")
 _WEIGHTED = Model("WeightedNaiveBayes")
 _GROUPS = Message(_MULTILEVEL, ", with their column as ", Option("groups"))
-_LIKELIHOODS = Option("likelihoods")
 _OWN_MODEL = " in PyMC, and check its draws with bayestwin.twin"
 
 # The answer for any model: a change to its columns or prior, or else to its form.
@@ -42,12 +41,7 @@ _FOR_MEASUREMENTS: dict[Fault, Message] = {
 }
 _SHAPES: tuple[Fault, ...] = ("tails", "skew", "counts")
 _FOR_COLUMNS: dict[Fault, Message] = {
-    **dict.fromkeys(
-        _SHAPES,
-        Message(
-            "Try ", _WEIGHTED, ", which chooses each column's likelihood or takes ", _LIKELIHOODS
-        ),
-    ),
+    **dict.fromkeys(_SHAPES, Message("Try ", _WEIGHTED, ", which chooses each likelihood")),
     "correlation": Message("Try ", _WEIGHTED, ", which discounts evidence that columns share"),
 }
 # What is left to try when the estimator that those name is the one in use.
@@ -55,9 +49,10 @@ _IF_IN_USE: dict[tuple[Fault, Model], str] = {
     ("serial", _MULTILEVEL): "If the rows are a series, add the time or lagged values as columns",
     ("groups", _MULTILEVEL): Message("Add their column to ", Option("groups")),
     ("tails", _ROBUST): "Check the farthest rows for mistakes, or transform the target",
-    ("correlation", _WEIGHTED): "The weights allow for that in the probabilities of the classes",
     **{
-        (fault, _WEIGHTED): Message("Transform the column, or name another in ", _LIKELIHOODS)
+        (fault, _WEIGHTED): Message(
+            "Transform the column, or name another in ", Option("likelihoods")
+        )
         for fault in _SHAPES
     },
 }
@@ -65,6 +60,7 @@ _FOR_ARGUMENTS: dict[tuple[Fault, str], Message] = {
     ("fan", "precision_weight"): Message(
         "Give noisier rows a smaller ", Option("precision_weight"), ", or model the logarithm"
     ),
+    ("counts", "trials"): Message(f"Write a model with a beta-binomial likelihood{_OWN_MODEL}"),
     ("counts", "exposure"): Message(
         "If the rows differ in time or size, give their ",
         Option("exposure"),

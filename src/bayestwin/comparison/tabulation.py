@@ -88,7 +88,7 @@ def other_summaries(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
         with suppress(InputError):  # one row has no R²
             tables["fit"] = model.fit_quality(LEVEL)
     if isinstance(model, RanksColumns):
-        tables["columns"] = pd.DataFrame(model.rank_columns())
+        tables["columns"] = model.rank_columns()
     elif isinstance(model, Diagnoses) and not rows.per_row:
         tables |= _ranked_columns(model, rows)
     if isinstance(model, PoolsGroups):

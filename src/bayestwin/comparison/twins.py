@@ -15,6 +15,7 @@ from bayestwin.comparison.predictive import check_predictions
 from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.rows import Rows, already_warned
 from bayestwin.comparison.sampling import Plan
+from bayestwin.comparison.written import compare_written
 from bayestwin.decision.assessment import require_classifier
 from bayestwin.decision.loss import loss_table
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
@@ -22,6 +23,7 @@ from bayestwin.estimators.base import TwinEstimator
 from bayestwin.inference.engine import Engine
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.presentable import Diagnoses
+from bayestwin.model_twin import Twin, is_user_model, twin
 from bayestwin.settings import (
     FALSE_ALARM_RATE,
     Form,
@@ -35,9 +37,13 @@ from bayestwin.tables.table import as_table
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
 
 
+def _silent(stage: str) -> None:
+    """Report no progress."""
+
+
 def compare(
-    estimator: TwinEstimator,
-    X: Any,
+    estimator: Any,
+    X: Any = None,
     y: Any = None,
     *,
     sample_weight: Any = None,
@@ -61,9 +67,11 @@ def compare(
     Parameters
     ----------
     estimator
-        Any bayestwin estimator. It is left as it is.
+        Any bayestwin estimator. Or else your own ``pymc.Model`` or ``bambi.Model``, or its
+        `bayestwin.twin`: that is sampled as you wrote it, and its density is the twin's source, so
+        only the MAP and the draws are checked. Either is left as it is.
     X, y, sample_weight, **per_row
-        As for its ``fit``.
+        As for the estimator's ``fit``. A model of your own holds its data, and takes none.
     draws, chains, tune, sampler
         As for its ``sample``.
     form
@@ -81,17 +89,34 @@ def compare(
     progress
         Called with a few words as each stage begins.
 
+    Returns
+    -------
+    Comparison
+        The verdict and its reasons, the tables and the draws, with methods to plot and report them.
+
     Examples
     --------
     >>> from bayestwin import BayesianGaussian
     >>> compare(BayesianGaussian(), [4.1, 5.3, 4.8, 6.0, 5.5], seed=1).verdict
     'pass'
     """
+    settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
+    if is_user_model(estimator) or isinstance(estimator, Twin):
+        unused = {"X": X, "y": y, "sample_weight": sample_weight, "loss": loss, **per_row}
+        if names := [name for name, value in unused.items() if value is not None]:
+            raise InputError(f"your model holds its own data, so compare takes no {listing(names)}")
+        plan = Plan(settings, false_alarm_rate, detect, fixed_seed(seed), progress or _silent)
+        if not isinstance(estimator, Twin):
+            plan.announce("Computing the twin")
+            estimator = twin(estimator, progress=progress is None)
+        return compare_written(estimator, plan)
     if not isinstance(estimator, TwinEstimator):
         raise InputError(
-            f"compare takes a bayestwin estimator, such as BayesianGaussian(), not {estimator!r}"
+            "compare takes a bayestwin estimator, such as BayesianGaussian(), or a PyMC or Bambi "
+            f"model, not {estimator!r}"
         )
-    settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
+    if X is None:
+        raise InputError(f"compare fits {estimator!r} afresh, so pass the rows as X")
     if strange := [name for name in per_row if name not in estimator.per_row]:
         raise TypeError(f"compare takes no argument {listing(strange)} for {estimator!r}")
     given = {name: values for name, values in per_row.items() if values is not None}
@@ -128,7 +153,7 @@ def compare_fitted(
     ``notes`` say what was done to the data before the fit.
     """
     check_choice("form", form, Form)
-    seed, announce = fixed_seed(seed), progress or (lambda _: None)
+    seed, announce = fixed_seed(seed), progress or _silent
     plan = Plan(settings, false_alarm_rate, detect, seed, announce)
     if loss is not None:
         require_classifier(fitted)

@@ -17,6 +17,7 @@ _PAIRS_NAMED = 5
 _WEIGH_COLUMNS = Message(
     " Try ", Model("WeightedNaiveBayes"), ", which discounts evidence that columns share."
 )
+_RECALIBRATE = " Use fewer columns or a stronger prior, or scikit-learn's CalibratedClassifierCV."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,7 +54,7 @@ def _held_out_notes(scores: HeldOut, *, independent: bool) -> list[str]:
             f"The probabilities are overconfident: the predicted class gets {scores.confidence:.1%}"
             f" on average, but is right in {scores.accuracy:.1%} of held-out rows."
         )
-        notes.append(Message(overconfident, _WEIGH_COLUMNS) if independent else overconfident)
+        notes.append(Message(overconfident, _WEIGH_COLUMNS if independent else _RECALIBRATE))
     return notes
 
 

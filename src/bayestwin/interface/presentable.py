@@ -49,6 +49,8 @@ class Shrinks(Protocol):
 class DescribesColumns(Protocol):
     """A classifier with a distribution for each column in each class."""
 
+    likelihoods_: dict[str, str]
+
     def class_conditional(self, column: Any) -> "pd.DataFrame":
         """Return the column's density or probability, by value (rows) and class (columns)."""
 
@@ -62,8 +64,15 @@ class MeasuresFit(Protocol):
 
 
 @runtime_checkable
+class WeighsColumns(Protocol):
+    """A classifier that discounts the evidence that its columns share."""
+
+    weights_: "pd.Series"
+
+
+@runtime_checkable
 class RanksColumns(Protocol):
     """A classifier that says how much each column tells about the class."""
 
-    def rank_columns(self) -> "pd.DataFrame | pd.Series":
-        """Return a row for each column, the most telling first."""
+    def rank_columns(self) -> "pd.DataFrame":
+        """Return each column's ``information`` in nats and any ``weight``, most telling first."""

@@ -64,10 +64,10 @@ def commonest_classes(data: Data) -> tuple[list[Class], str]:
 
 def telling_columns(data: Data) -> list[str]:
     """Order the modelled columns by what each says of the class, less what chance would give."""
-    classes, likelihoods = _codes(data), getattr(data.model, "likelihoods_", {})
+    classes = _codes(data)
     scores = {
         name: information(data.frame[name], classes, numeric=data.is_numeric(name))
         for name in data.frame
-        if likelihoods.get(name) not in ("ignored", "multinomial")
+        if data.likelihoods.get(name) not in ("ignored", "multinomial", "text")
     }
     return sorted((name for name in scores if np.isfinite(scores[name])), key=lambda c: -scores[c])

@@ -13,6 +13,7 @@ from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.rows import Rows
 from bayestwin.errors import InputError, unknown
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.interface.presentable import DescribesColumns
 from bayestwin.plots._canvas import NothingToPlotError
 from bayestwin.tables.labels import plain, sorted_levels
 from bayestwin.tables.table import as_table
@@ -23,7 +24,7 @@ type Columns = str | Sequence[str] | None
 
 _MOST_ROWS = 3_000
 _MOST_CELLS = 5_000_000
-_NOT_QUANTITIES = ("categorical", "bernoulli", "multinomial", "ignored")
+_NOT_QUANTITIES = ("categorical", "bernoulli", "multinomial", "text", "ignored")
 
 
 def model_and_rows(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
@@ -81,10 +82,14 @@ class Data:
         )
 
     @cached_property
+    def likelihoods(self) -> dict[str, str]:
+        """Each column's likelihood, if the model has one for each."""
+        return self.model.likelihoods_ if isinstance(self.model, DescribesColumns) else {}
+
+    @cached_property
     def _labelled(self) -> set[str]:
         """The columns that the model does not read as quantities, whatever their type."""
-        likelihoods = getattr(self.model, "likelihoods_", {})
-        names = {name for name, each in likelihoods.items() if each in _NOT_QUANTITIES}
+        names = {name for name, each in self.likelihoods.items() if each in _NOT_QUANTITIES}
         return names | {self.frame.columns[at] for at in self.model.fitted_levels()}
 
     def is_numeric(self, column: str) -> bool:

@@ -65,18 +65,25 @@ def _conditionals(data: Data, names: list[str]) -> dict[str, pd.DataFrame]:
 
 
 def _draw_measurements(
-    axes: Axes, column: pd.Series, curves: pd.DataFrame | None, classes: list[Class]
+    axes: Axes, data: Data, name: str, curves: pd.DataFrame | None, classes: list[Class]
 ) -> None:
-    values = column.to_numpy(float, na_value=np.nan)
+    values = data.frame[name].to_numpy(float, na_value=np.nan)
+    sizes = [max(np.isfinite(values[each.members]).sum(), 1) for each in classes]
+    if "zero-inflated" in data.likelihoods.get(name, "") and np.nan_to_num(values).any():
+        # Zero has a probability, which cannot share an axis with densities.
+        zeros = np.divide([(values[each.members] == 0).sum() for each in classes], sizes)
+        shares = ", ".join(f"{share:.0%}" for share in zeros)
+        axes.set_xlabel(label(f"zeros, by class: {shares}"), color=GREY, size=8)
+        values = np.where(values == 0, np.nan, values)
     low, high = np.nanmin(values), np.nanmax(values)
     bins = int(np.clip(1.5 * np.sqrt(len(values)), 6, 30))
     edges = np.histogram_bin_edges([low, high], bins)
     if (values[~np.isnan(values)] % 1 == 0).all():
         step = np.ceil((high - low + 1) / bins)
         edges = np.arange(low - 0.5, high + step, step)
-    for each in classes:
+    for each, size in zip(classes, sizes, strict=True):
         if len(own := values[each.members & ~np.isnan(values)]):
-            heights = np.histogram(own, edges, density=True)[0]
+            heights = np.histogram(own, edges)[0] / (size * np.diff(edges))
             axes.stairs(heights, edges, fill=True, color=each.colour, alpha=0.22)
             if curves is None:
                 axes.stairs(heights, edges, color=each.colour, ls=each.dashes, lw=1.2)
@@ -127,10 +134,8 @@ def class_densities(
     figure, panels = grid(len(names), height=2.1)
     for axes, name in zip(panels, names, strict=True):
         axes.set_title(label(name, 28))
-        if data.is_numeric(name):
-            _draw_measurements(axes, data.frame[name], conditionals.get(name), classes)
-        else:
-            _draw_levels(axes, data, name, conditionals.get(name), classes)
+        draw = _draw_measurements if data.is_numeric(name) else _draw_levels
+        draw(axes, data, name, conditionals.get(name), classes)
     entries = [
         (Line2D([], [], color=each.colour, ls=each.dashes, marker=each.marker, ms=4.5), each.name)
         for each in classes

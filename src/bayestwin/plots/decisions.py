@@ -124,7 +124,7 @@ def explanation(source: Source, X: Any = None, y: Any = None, *, row: int | None
 
 def _grid(data: Data, name: str, count: int) -> Floats:
     low, high = data.frame[name].min(), data.frame[name].max()
-    if getattr(data.model, "likelihoods_", {}).get(name) == "poisson":
+    if data.likelihoods.get(name) == "poisson":
         return np.unique(np.linspace(low, high, count).round())
     return np.linspace(low - (high - low) / 15, high + (high - low) / 15, count)
 

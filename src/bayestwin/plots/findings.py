@@ -80,10 +80,10 @@ def intervals(result: Comparison, *, parameters: Parameters = None) -> Plot:
         components, cut = choose(result, parameters, _MOST_ESTIMATES)
         shown = np.array([component.position for component in components])
     every = best_estimates(result.table, result.intervals)
-    blocks = []
-    for span in result.estimator.twin_pair().layout.slices.values():
-        table = every.iloc[shown[(span.start <= shown) & (shown < span.stop)]]
-        if len(table := table[np.isfinite(table[["lower", "upper"]]).all(axis=1)]):
+    spans, blocks = result.estimator.twin_pair().layout.slices.values(), []
+    variables = np.searchsorted([span.stop for span in spans], shown, side="right")
+    for _, own in every.iloc[shown].groupby(variables, sort=False):
+        if len(table := own[np.isfinite(own[["lower", "upper"]]).all(axis=1)]):
             ends = table[["lower", "upper"]].to_numpy()
             blocks += [table.iloc[members] for members in _on_like_scales(ends)]
     if not blocks:

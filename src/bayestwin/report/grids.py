@@ -93,13 +93,13 @@ def _intervals_grid(
 
 
 def _columns_grid(ranked: pd.DataFrame) -> Grid:
-    shown = ranked.iloc[:_MOST_COLUMNS, 0]
+    shown = ranked.head(_MOST_COLUMNS).filter(["information", "weight"])
     cut = f" The first {len(shown)} of {len(ranked):,}." if len(shown) < len(ranked) else ""
     return Grid(
         title="Which columns matter",
         labels=[printable(label) for label in shown.index],
-        columns={"information": [fixed(value, 3) for value in shown]},
-        caption=f"What each column alone tells about the class, in nats.{cut}",
+        columns={name: [fixed(value, 3) for value in shown[name]] for name in shown},
+        caption=f"Information is what a column alone tells about the class, in nats.{cut}",
         corner="column",
     )
 

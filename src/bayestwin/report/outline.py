@@ -9,8 +9,6 @@ from bayestwin.report.grids import Grid
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
-_MOST_OBJECTIONS = 3
-
 
 @dataclass(frozen=True, kw_only=True)
 class Outline:
@@ -18,8 +16,8 @@ class Outline:
 
     Attributes
     ----------
-    objections
-        The first reasons for a verdict that is no pass.
+    remarks
+        What stands beside the verdict, such as the first reasons for one that is no pass.
     findings, estimates
         What was found, in sentences and in tables.
     suitability
@@ -33,7 +31,7 @@ class Outline:
     title: str
     subject: str
     headline: str
-    objections: list[str]
+    remarks: list[str]
     findings: list[str]
     estimates: list[Grid]
     suitability: list[str]
@@ -48,13 +46,11 @@ class Outline:
         findings = diagnosed[:1] + ([] if result.decisions is None else result.decisions.notes)
         check = result.predictive_check
         suitability = [*diagnosed[1:], *check.sentences]
-        deciding = [each for each in result.audit.checks if each.verdict == result.verdict]
-        objections = [reason for each in deciding for reason in each.reasons]
         return cls(
             title=title or result.title or result.description.title,
             subject=wording.subject(result),
             headline=wording.headline(result),
-            objections=[] if result.verdict == "pass" else objections[:_MOST_OBJECTIONS],
+            remarks=wording.remarks(result),
             findings=findings,
             estimates=grids.finding_grids(result, most_rows),
             suitability=suitability,

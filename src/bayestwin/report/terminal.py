@@ -145,6 +145,7 @@ def comparison_display(result: "Comparison") -> RenderableType:
     return Group(
         Text(printable(outline.title), style="bold"),
         Text.assemble((f"Verdict: {result.verdict}.", tone), " ", outline.headline),
+        *(Text(printable(remark)) for remark in outline.remarks),
         *_bullets("What was found", outline.findings),
         *tables(outline.estimates),
         *_bullets(

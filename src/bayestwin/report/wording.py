@@ -17,20 +17,39 @@ _HEADLINES = {
     "fail": "The PyMC twin and the exact twin disagree",
     "inconclusive": "This run cannot tell whether the twins agree",
 }
+_WRITTEN_HEADLINES = {
+    "pass": "PyMC's draws agree with the model's exact twin.",
+    "fail": "PyMC's answer and the model's exact twin disagree.",
+    "inconclusive": "This run cannot tell whether PyMC's draws agree with the model's exact twin.",
+}
 _OWN_DENSITY = (
-    "This twin comes from the model's own density, so the verdict is on the sampler and the "
-    "optimiser, and not on whether the model is the one that was meant."
+    "The twin comes from the model's own density, so this judges the sampler and the optimiser, "
+    "and not whether the model is the one that was meant."
 )
+_MOST_OBJECTIONS = 3
 _PACKAGES = ("bayestwin", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 _SAMPLERS = {"nutpie": "NUTS (nutpie)", "pymc": "NUTS (PyMC)", "smc": "sequential Monte Carlo"}
 
 
 def headline(result: "Comparison") -> str:
     """Put the verdict in a sentence."""
+    if result.form == "written":
+        return _WRITTEN_HEADLINES[result.verdict]
     partial = result.verdict == "pass" and not result.audit.complete
-    scope = ", wherever a check could run" if partial else ""
-    source = f" {_OWN_DENSITY}" if result.form == "own" else ""
-    return f"{_HEADLINES[result.verdict]}{scope}.{source}"
+    return _HEADLINES[result.verdict] + (", wherever a check could run." if partial else ".")
+
+
+def remarks(result: "Comparison") -> list[str]:
+    """Return what must stand beside the verdict: why it is no pass, and what divergences did."""
+    audit = result.audit
+    deciding = [check for check in audit.checks if check.verdict == audit.verdict != "pass"]
+    objections = audit.findings or [reason for check in deciding for reason in check.reasons]
+    said = [str(each) for each in objections[:_MOST_OBJECTIONS]]
+    if audit.divergences is not None:
+        said.append(str(audit.divergences))
+    if result.form == "written":
+        said.append(_OWN_DENSITY)
+    return list(dict.fromkeys(said))
 
 
 def _counted(number: float, noun: str) -> str:
@@ -55,7 +74,7 @@ def subject(result: "Comparison") -> str:
 def sampling(result: "Comparison") -> str:
     """Say how the draws were made."""
     settings = result.settings
-    model = "model as written" if result.form == "own" else f"{result.form} model"
+    model = "model as written" if result.form == "written" else f"{result.form} model"
     return (
         f"{settings.chains} × {settings.draws:,} draws by {_SAMPLERS[settings.sampler]} "
         f"on the {model}"
