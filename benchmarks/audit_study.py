@@ -237,7 +237,7 @@ def one_run(case, draws, index, seed):
     posterior, sampler, mode = case.prepare(rng)
     layout = posterior.layout
     tree = sampler.sample(SamplerSettings(draws=draws), int(rng.integers(2**31)))
-    right = read_draws(tree, posterior, {}, {}).points
+    right = read_draws(tree, layout, {}, {}, posterior).points
     divergences = int(tree["sample_stats"]["diverging"].sum())
     planted = case.planted and (draws == LONG or index < PLANTED * case.short_runs)
     outcomes = []

@@ -70,12 +70,15 @@ def test_a_damaged_model_cache_is_done_without(tmp_path, monkeypatch):
 
 def test_pytensor_is_lent_a_cache_where_it_can_write_none(tmp_path):
     (tmp_path / "file").touch()
-    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}/file/cache"}
+    # PyTensor's parser of flags takes a backslash, as in a path on Windows, for an escape.
+    (temporary := tmp_path / "back\\slash, comma").mkdir()
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    environment |= {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}/file/cache"}
     script = "import bayestwin.pymc_models, pytensor; print(pytensor.config.base_compiledir)"
     done = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     )
-    assert "bayestwin-" in done.stdout
+    assert done.stdout.startswith(str(temporary / "bayestwin-"))
     assert not Path(done.stdout.strip()).exists()
 
 

@@ -226,6 +226,26 @@ def test_chains_stuck_in_modes_do_not_pass_even_in_the_right_proportion(rng):
     assert bt.audit({"x": draws}, two_modes(0.25)).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("floor", "shift", "fault"), [(-0.8, 0, "tail"), (-9, 1.5, "centre")])
+def test_slow_chains_fail_if_they_miss_decisively(rng, floor, shift, fault):
+    scores = autoregressive(rng, SHAPE, 0.9)
+    assert bt.audit(scores, stats.norm()).verdict == "inconclusive"
+    result = bt.audit(stats.truncnorm(floor, 9).ppf(stats.norm.cdf(scores)) + shift, stats.norm())
+    assert result.table["ess"].item() < 400
+    assert ("x", fault) in found(result)
+
+
+@pytest.mark.parametrize(("length", "correlation"), [(12, 0), (200, 0.9), (1000, 0.995)])
+def test_slow_chains_that_are_right_keep_to_the_false_alarm_rate(rng, length, correlation):
+    runs, rate, posterior = 100, 0.05, Correlated(1)
+    chains = (autoregressive(rng, (4, length, 1), correlation) for _ in range(runs))
+    verdicts = [
+        audit(posterior.colour(z), posterior, false_alarm_rate=rate).verdict for z in chains
+    ]
+    assert "pass" not in verdicts
+    assert verdicts.count("fail") <= stats.binom.isf(1e-3, runs, rate)
+
+
 def test_resampled_particles_count_for_less(rng):
     posterior = Correlated(4)
     ancestors = posterior.sample((4, 300), rng)
@@ -288,6 +308,8 @@ def test_divergences_alone_fail_nothing_but_count_where_nothing_else_can(rng):
     }
     result = bt.audit(draws, posterior)
     assert result.verdict == "pass"
+    assert (result.divergences.count, result.divergences.harmful) == (60, False)
+    assert bt.audit(draws, Unnormalised(2)).divergences.harmful is None
     assert "60 of 4000 transitions diverged" in result.reasons[-1]
     assert bt.audit(draws, Unnormalised(2)).checks[0].verdict == "inconclusive"
 
@@ -306,6 +328,17 @@ def test_a_pass_states_an_error_that_it_would_have_caught(rng):
 
     assert caught(stated) >= stats.binom.ppf(1e-3, 40, 0.95)
     assert caught(stated / 2) < 20
+
+
+def test_as_many_draws_as_an_audit_asks_for_show_the_error(rng):
+    posterior = Correlated(1)
+    first = audit(posterior.sample(SHAPE, rng), posterior)
+    needed = first.draws_needed(0.04)
+    assert first.detectable["sd"] > 0.04
+    assert first.draws_needed(0.2) < 1000 < needed < 10_000
+    runs = (shrunk(posterior.sample((4, needed), rng), 0.96) for _ in range(30))
+    caught = sum(audit(points, posterior).verdict == "fail" for points in runs)
+    assert caught >= stats.binom.ppf(1e-3, 30, 0.95)
 
 
 def test_the_table_keeps_its_digits_far_from_zero(rng):

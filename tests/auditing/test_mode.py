@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import bayestwin as bt
 from bayestwin.auditing import check_mode
 from tests.auditing.toys import Correlated, dirichlet, found
 
@@ -38,3 +39,16 @@ def test_rounding_excuses_only_errors_of_its_own_size():
     assert "beyond float64" in check_mode([1e9 + 2e-7], posterior).reasons[0]
     assert check_mode([1e9], posterior).verdict == "inconclusive"
     assert check_mode([1e9 + 1e-4], posterior).verdict == "fail"
+
+
+def test_a_users_map_is_checked_in_one_call():
+    fit = bt.BayesianGaussian("reference").fit([4.0, 5.0, 6.0])
+    mapping = {"names": {"location": "mu", "variance": "sd"}, "transforms": {"variance": np.square}}
+    assert bt.audit_map({"mu": 5, "sd": 0.4**0.5}, fit, **mapping).verdict == "pass"
+    early = {"location": 5.01, "variance": 0.4}
+    assert found(bt.audit_map(early, fit)) == [("location", "mode")]
+    assert bt.audit_map(early, fit, tolerance=0.1).verdict == "pass"
+    with pytest.raises(bt.InputError, match="one point, not 6"):
+        bt.audit_map({"posterior": dict.fromkeys(early, np.ones((2, 3)))}, fit)
+    with pytest.raises(bt.InputError, match="tolerance must be"):
+        bt.audit_map(early, fit, tolerance=0)

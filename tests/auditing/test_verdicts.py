@@ -33,3 +33,14 @@ def test_a_long_list_of_findings_hides_no_property():
     assert len(check.findings) == 11
     assert check.reasons[3].startswith("x10 (tail)")
     assert "7 more" in check.reasons[4]
+
+
+def test_a_pass_with_something_unchecked_is_told_apart():
+    whole = Check("density", "pass", ["Alike."])
+    assert Audit([whole]).complete
+    partial = Audit(
+        [whole, Check("mode", "pass", left_out=["p"]), Check("draws", "skipped", ["None exact."])]
+    )
+    assert (partial.verdict, partial.complete) == ("pass", False)
+    assert partial.checked == ["density", "mode"]
+    assert partial.unchecked == {"mode": "Not tested in full: 'p'.", "draws": "None exact."}

@@ -25,6 +25,19 @@ def test_the_map_is_found_at_any_scale(rng, origin, unit, weight):
     assert map_error(bt.BayesianGaussian().fit(X, sample_weight=weight)) < 1e-3
 
 
+@pytest.mark.parametrize(("rows", "columns", "noise"), [(50, 100, 1), (10, 60, 1), (40, 3, 0)])
+def test_the_lassos_map_is_found_on_wide_tables_and_exact_fits(rng, rows, columns, noise):
+    X = rng.normal(size=(rows, columns))
+    y = X[:, :3].sum(axis=1) + noise * rng.normal(size=rows)
+    assert map_error(bt.BayesianLasso().fit(X, y)) < 1e-3
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_a_density_that_overflows_is_refused(rng, unit):
+    with pytest.raises(bt.InputError, match="rescale the columns"):
+        bt.compare(bt.BayesianGaussian(), unit * rng.normal(size=20))
+
+
 def test_a_class_without_rows_puts_the_map_on_the_boundary():
     model, X, y = fitted("gaussian-bayes")
     assert map_error(model.partial_fit(X[:0], y[:0], classes=["absent"])) < 1e-3
@@ -87,6 +100,7 @@ def test_arviz_reads_the_draws():
         ({"draws": 0}, "draws must be a whole number"),
         ({"seed": -1}, "seed must be"),
         ({"draws": 10**9}, "more than the limit"),
+        ({"tune": 10**9}, "more than the limit"),
     ],
 )
 def test_bad_settings_are_refused(options, message):

@@ -84,7 +84,7 @@ def audit(
     """
     posterior = as_density(posterior)
     check_false_alarm_rate(false_alarm_rate)
-    read = read_draws(draws, posterior, names or {}, transforms or {})
+    read = read_draws(draws, posterior.layout, names or {}, transforms or {}, posterior)
     free = posterior.spread() > 0
     convergence = diagnose(read.points, posterior.layout.labels, free)
     power = divergences = None

@@ -60,7 +60,7 @@ def audit_map(
         found = density.layout.unflatten(density.layout.flatten(found))
     if isinstance(found, dict) and "posterior" not in found:
         found = {name: np.asarray(value)[None, None] for name, value in found.items()}
-    points = read_draws(found, density, names or {}, transforms or {}).points
+    points = read_draws(found, density.layout, names or {}, transforms or {}, density).points
     if points[..., 0].size != 1:
         raise InputError(f"a MAP is one point, not {points[..., 0].size}; for draws, use audit")
     if by_name and isinstance(density, OfModel) and not (names or transforms):

@@ -48,11 +48,18 @@ class Draws:
 
 
 def read_draws(
-    source: Any, posterior: Density, names: Names, transforms: Mapping[str, Transform]
+    source: Any,
+    layout: Layout,
+    names: Names,
+    transforms: Mapping[str, Transform],
+    posterior: Density | None = None,
 ) -> Draws:
-    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...)."""
-    # SciPy's components are only numbered, so any labels match them by position.
-    layout, unlabelled = posterior.layout, isinstance(posterior, FromSciPy)
+    """Read a DataTree, a Dataset, a netCDF file or a mapping of arrays (chain, draw, ...).
+
+    The ``posterior`` of a user's model supplies any deterministics that the draws lack. One from
+    SciPy only numbers its components, so any labels match them by position.
+    """
+    unlabelled = isinstance(posterior, FromSciPy)
     for argument, mapping in [("names", names), ("transforms", transforms)]:
         check_keys(argument, mapping, layout)
     nameless = unlabelled and list(layout.slices) == [UNNAMED] and not names
