@@ -191,7 +191,7 @@ def _judged(
 
 
 def check_observed(twin: HasTwins, target: Target) -> PredictiveCheck:
-    """Do as `check_predictions` does for a model that holds its own data, and simulates them all."""
+    """Do as `check_predictions` does, for a model that holds its own data."""
     from bayestwin.inference.row_groups import replicate
 
     rng, model = np.random.default_rng(0), target.model

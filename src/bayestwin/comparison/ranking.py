@@ -36,16 +36,21 @@ def _by_importance(result: "Comparison") -> Integers:
     return np.lexsort((turn, ~(spread > 0)))
 
 
-def important(result: "Comparison", most: int) -> Integers:
-    """Return the positions of the ``most`` important components, in the model's order.
+def important(result: "Comparison", most: int) -> tuple[Integers, str]:
+    """Return the positions of the ``most`` important components, and a note if some are cut.
 
-    The order of a user's own model is an accident of its graph, so there scalars come first.
+    They keep the model's order, except that of a user's own model, which is an accident of its
+    graph: there scalars come first. Effects that have a table of groups are left to that.
     """
-    chosen = np.sort(_by_importance(result)[:most])
-    if result.form != "written":
-        return chosen
-    sizes = [span.stop - span.start for span in result.estimator.twin_pair().layout.slices.values()]
-    return chosen[np.argsort(np.repeat(sizes, sizes)[chosen], kind="stable")]
+    ranked, slices = _by_importance(result), result.estimator.twin_pair().layout.slices
+    if "groups" in result.summaries and "group_effect" in slices:
+        ranked = ranked[~np.isin(ranked, np.r_[slices["group_effect"]])]
+    chosen = np.sort(ranked[:most])
+    if result.form == "written":
+        sizes = [span.stop - span.start for span in slices.values()]
+        chosen = chosen[np.argsort(np.repeat(sizes, sizes)[chosen], kind="stable")]
+    cut = f"The {most} most important of {len(ranked):,} parameters."
+    return chosen, cut if len(ranked) > most else ""
 
 
 def notable(result: "Comparison", most: int, *, always: bool = False) -> Integers:

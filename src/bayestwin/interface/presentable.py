@@ -31,6 +31,7 @@ class PoolsGroups(Protocol):
 
         The columns are ``mean``, ``lower`` and ``upper`` of the departure from the population,
         ``unpooled`` for that from the group's own rows alone (or NaN), and their count ``rows``.
+        Among the model's parameters, the effects are ``group_effect``.
         """
 
 

@@ -17,6 +17,7 @@ from bayestwin.plots._canvas import (
     GREY,
     INK,
     PALE_GREY,
+    RED,
     NothingToPlotError,
     Panel,
     Plot,
@@ -74,8 +75,7 @@ def intervals(result: Comparison, *, parameters: Parameters = None) -> Plot:
     """
     require_comparison(result)
     if parameters is None:
-        shown, total = important(result, _MOST_ESTIMATES), len(result.table)
-        cut = f"The {len(shown)} most important of {total:,}." if len(shown) < total else ""
+        shown, cut = important(result, _MOST_ESTIMATES)
     else:
         components, cut = choose(result, parameters, _MOST_ESTIMATES)
         shown = np.array([component.position for component in components])
@@ -128,11 +128,14 @@ def groups(source: Source) -> Plot:
     figure, panels = grid(len(effects), columns=2, height=height, width=_NARROW)
     for axes, (title, table) in zip(panels, effects, strict=True):
         _draw_intervals(axes, table, named=len(table) <= _MOST_NAMED_GROUPS)
-        axes.set_title(title)
-        if len(table) > _MOST_NAMED_GROUPS:
+        if len(table) <= _MOST_NAMED_GROUPS:
+            own = {"mfc": "none", "color": RED, "label": "own rows alone"}
+            axes.plot(table["unpooled"], np.arange(len(table)), "D", ms=3.5, **own)
+        else:
             axes.set_ylabel("groups, in order")
+        axes.set_title(title)
     key = f"Departures from the population: means and {LEVEL:.0%} credible intervals."
-    return finish(figure, key, cut, entries=[])
+    return finish(figure, key, cut)
 
 
 @plot

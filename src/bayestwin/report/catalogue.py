@@ -8,7 +8,7 @@ from bayestwin import plots
 from bayestwin.comparison.ranking import cut_note, notable
 from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import Plot
-from bayestwin.report.pictures import Section
+from bayestwin.report.pictures import Figures, Section
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,15 @@ class Entry:
     brief: bool = False
     enough: int | None = None
     takes_loss: bool = False
+
+    def belongs(self, result: Comparison, figures: Figures) -> bool:
+        """Say whether this set of figures has the plot, if it applies."""
+        if self.plot is plots.prior_posterior:
+            return (
+                figures == "full" and result.estimator.twin_pair().prior_distribution() is not None
+            )
+        diverged = self.plot is plots.pairs and result.audit.divergences is not None
+        return figures == "full" or self.brief or diverged
 
     def arguments(self, result: Comparison) -> tuple[dict[str, Any], str]:
         """Return the plot's options for a result, and a note if they leave parameters out."""
@@ -135,6 +144,13 @@ CATALOGUE = (
         enough=6,
     ),
     Entry(
+        plots.pairs,
+        "evidence",
+        "Pairs",
+        "Divergences that gather in one place mark a region that the sampler cannot enter.",
+        enough=3,
+    ),
+    Entry(
         plots.forest,
         "evidence",
         "MAP, sampled mean and exact mean",
@@ -182,12 +198,5 @@ CATALOGUE = (
         "Energy",
         "Changes much narrower than the energy itself mean that the sampler reaches the tails "
         "slowly.",
-    ),
-    Entry(
-        plots.pairs,
-        "evidence",
-        "Pairs",
-        "Divergences that gather in one place mark a region that the sampler cannot enter.",
-        enough=3,
     ),
 )

@@ -122,15 +122,13 @@ def _loss_grid(loss: pd.DataFrame) -> Grid:
 
 def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the estimates in their own units, and whatever else the model tabulates."""
-    kept, others, grids = important(result, most), result.summaries, []
+    (kept, cut), others, grids = important(result, most), result.summaries, []
     if "columns" in others and len(others["columns"]):
         grids.append(_columns_grid(others["columns"]))
     if result.decisions is not None:
         grids.append(_loss_grid(result.decisions.loss))
     source = "" if "exact_lower" in result.intervals else ", estimated from the draws"
-    caption = f"Posterior means, sds and {LEVEL:.0%} credible intervals{source}."
-    if len(kept) < len(result.table):
-        caption += f" The {len(kept)} most important of {len(result.table):,} parameters."
+    caption = f"Posterior means, sds and {LEVEL:.0%} credible intervals{source}. {cut}".strip()
     estimates = best_estimates(result.table, result.intervals).iloc[kept]
     grids.append(_intervals_grid("Estimates", estimates, caption))
     if "fit" in others:
@@ -150,27 +148,31 @@ def evidence_grids(result: "Comparison", most: int) -> list[Grid]:
     )
     # Moments of draws from very heavy tails are far less certain than the posterior's bulk.
     noise = np.where(table["mcse"].isna(), np.fmax(spread, table["sampled_sd"]), spread)
+    has_mode = result.table["exact_map"].notna().any()
     estimates = Grid(
         title="The twins side by side",
         labels=labels,
         columns={
             heading: _cells(table[name], noise if name.startswith("sampled") else spread)
             for name, heading in _ESTIMATES.items()
+            if result.form != "written" or result.table[name].notna().any()
         },
         caption=cut and f"{cut} The result's table has them all.",
     )
-    split = result.table["exact_mean"].notna().any()
-    columns = {"gap": _cells(table["sampled_mean"] - table["exact_map"], noise, sign=True)}
-    if split:
+    split, columns = result.table["exact_mean"].notna().any(), {}
+    if has_mode:
+        columns["gap"] = _cells(table["sampled_mean"] - table["exact_map"], noise, sign=True)
+    if has_mode and split:
         columns["= skew"] = _cells(table["exact_mean"] - table["exact_map"], spread, sign=True)
-        columns["+ MC error"] = _cells(
-            table["sampled_mean"] - table["exact_mean"], noise, sign=True
-        )
+    if split:
+        error = table["sampled_mean"] - table["exact_mean"]
+        columns["+ MC error" if has_mode else "MC error"] = _cells(error, noise, sign=True)
     columns["MCSE"] = _cells(table["mcse"], spread)
     columns["ESS"] = [fixed(value, 0) for value in table["ess"]]
     columns["R-hat"] = [fixed(value, 3) for value in table["r_hat"]]
-    caption = _SPLIT if split else _UNSPLIT
-    title = "From the MAP to the sampled mean"
+    title, caption = "From the MAP to the sampled mean", _SPLIT if split else _UNSPLIT
+    if not has_mode:
+        title, caption = "Monte Carlo error", "It is usually within 2 MCSE."
     gaps = Grid(title=title, labels=labels, columns=columns, caption=caption)
     ends = {
         str(name).replace("_", " "): _cells(each, spread)

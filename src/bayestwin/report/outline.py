@@ -41,9 +41,11 @@ class Outline:
     @classmethod
     def of(cls, result: "Comparison", most_rows: int, title: str | None = None) -> "Outline":
         """Arrange a comparison, with at most so many rows in a table."""
-        diagnosed = [] if result.diagnostics is None else list(result.diagnostics.notes)
-        # The first note gives the held-out scores, or says why there are none.
-        findings = diagnosed[:1] + ([] if result.decisions is None else result.decisions.notes)
+        # The first note gives the held-out scores. Without any, it goes with the other notes.
+        scored = result.diagnostics is not None and result.diagnostics.held_out is not None
+        diagnosed = [] if result.diagnostics is None else result.diagnostics.notes
+        findings = [diagnosed[0]] if scored else []
+        findings += [] if result.decisions is None else result.decisions.notes
         check = result.predictive_check
         suitability = [*diagnosed[1:], *check.sentences]
         return cls(

@@ -119,7 +119,7 @@ def draw(result: "Comparison", figures: Figures) -> list[Picture]:
 
     pictures = []
     for entry in CATALOGUE:
-        if figures == "brief" and not entry.brief:
+        if not entry.belongs(result, figures):
             continue
         options, cut = entry.arguments(result)
         try:

@@ -60,7 +60,7 @@ def subject(result: "Comparison") -> str:
     """Say which model was fitted on what."""
     model, rows, title = result.estimator, result.rows, result.description.title
     if rows.X is None:
-        return f"{title}, with {_counted(len(result.table), 'parameter')}"
+        return f"{title}, of {listing(model.twin_pair().layout.slices, 6)}"
     about = listing(getattr(model, "feature_names_in_", ()), 4)
     about = about or _counted(model.n_features_in_, "column")
     if get_tags(model).target_tags.required:
