@@ -98,11 +98,7 @@ def _update(prior: GaussianPrior, moments: Moments, layout: Layout) -> Regressio
     penalty, prior_volume = _coef_prior_products(prior, len(labels), unit)
     fit = LeastSquares.of(cross_products(joined, centred=intercept) + penalty)
     if fit.rank < len(labels):
-        raise ImproperPosteriorError(
-            f"{collinear(fit, labels)}, and the prior is too wide to tell them apart in floating "
-            "point; make coef_covariance smaller, or use ",
-            _AUTO,
-        )
+        raise too_wide(fit, labels)
     line = line_through(joined, fit, intercept=intercept)
 
     noise: InverseGamma | float
@@ -140,6 +136,15 @@ def collinear(fit: LeastSquares, labels: tuple[str, ...]) -> str:
     if len(involved) == 1:
         return f"column {names} is constant"
     return f"columns {names} are {'collinear' if fit.root[:, involved].any() else 'constant'}"
+
+
+def too_wide(fit: LeastSquares, labels: tuple[str, ...]) -> ImproperPosteriorError:
+    """Return the error for columns that are still collinear with a proper prior's rows added."""
+    return ImproperPosteriorError(
+        f"{collinear(fit, labels)}, and the prior is too wide to tell them apart in floating "
+        "point; make coef_covariance smaller, or use ",
+        _AUTO,
+    )
 
 
 def _update_improper(prior: Improper, moments: Moments, layout: Layout) -> RegressionSolution:

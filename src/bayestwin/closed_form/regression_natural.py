@@ -1,9 +1,4 @@
-"""Linear regression where some priors do not scale with the noise, by quadrature over its variance.
-
-Given the noise variance v the posterior is normal, and a stated prior of sd s acts as a row of
-weight v / s². The rows are solved once, at a typical v. Any other v changes the precision only
-along one axis for each stated prior, so a node costs no factorisation.
-"""
+"""Linear regression under priors in natural units, by quadrature over the noise variance."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,20 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression import (
     FLAT_INTERCEPT,
     RegressionSolution,
     collinear,
     line_through,
+    too_wide,
     with_intercept_prior,
 )
+from bayestwin.closed_form.regression_given_variance import NAMES, GivenVariance
 from bayestwin.closed_form.regression_posterior import Line
 from bayestwin.closed_form.solution import NO_EVIDENCE
 from bayestwin.errors import ImproperPosteriorError
-from bayestwin.integration import Lattice, find_peaks, quadrature
-from bayestwin.integration.rule import Batched, of_the_scalars
+from bayestwin.integration import Lattice, quadrature
+from bayestwin.integration.rule import of_the_scalars
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginals
 from bayestwin.posterior import Posterior
@@ -41,100 +38,8 @@ from bayestwin.sufficient_statistics.moments import Moments
 # `RegressionPosterior`.
 # ruff: noqa: D102
 
-_NAMES = ("noise_variance",)
 _ROWS_AT_ONCE = 4096
 _NO_POSTERIOR = "so an improper prior on the rest gives no posterior; use rest='auto'"
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class GivenVariance:
-    """The posterior at each ``t = log(v / typical)``, which methods take with shape (m, 1).
-
-    Attributes
-    ----------
-    line
-        The solution at the typical variance.
-    axes, curvatures, gaps
-        The k orthonormal rows along which the stated priors act, in the line's whitened
-        coordinates; the priors' precisions along them, times ``typical``; and how many prior sds
-        the line lies from the priors' means.
-    shape, scale
-        Those of the inverse-gamma factor of the density of ``v / typical``.
-    """
-
-    line: Line
-    typical: float
-    axes: Floats
-    curvatures: Floats
-    gaps: Floats
-    shape: float
-    scale: float
-
-    def precisions(self, t: Floats) -> Floats:
-        """Return the precision along each axis, relative to the line's."""
-        return np.maximum(1 - self.curvatures, 0) + np.exp(t) * self.curvatures
-
-    def shifts(self, t: Floats) -> Floats:
-        """Return how far the mean has moved along each axis."""
-        pulls = np.sqrt(self.curvatures * self.typical) * self.gaps
-        return -np.expm1(t) * pulls / self.precisions(t)
-
-    def log_peak(self, t: Floats) -> Floats:
-        """Return the log density of t with the line at its mean, less its value at 0."""
-        misfit = np.expm1(-t) * (
-            self.scale - (self.gaps**2 / self.precisions(t)).sum(1)[:, None] / 2
-        )
-        return -(self.shape * t + misfit)[:, 0]
-
-    def log_density(self, t: Floats) -> Floats:
-        """Return the log density of t with the line integrated out, less its value at 0."""
-        return self.log_peak(t) - np.log(self.precisions(t)).sum(axis=1) / 2
-
-    def project(self, weights: Floats) -> Floats:
-        """Reduce each row of weights on the line to a mean, a variance off the axes, and loadings."""
-        means, loadings = self.line.loadings(weights)
-        along = loadings @ self.axes.T
-        return np.column_stack([means, ((loadings - along @ self.axes) ** 2).sum(axis=1), along])
-
-    def moments(self, t: Floats, projected: Floats) -> tuple[Floats, Floats]:
-        """Return the means and variances of projected quantities, with shape (m, quantities)."""
-        means, off, along = projected[:, 0], projected[:, 1], projected[:, 2:]
-        variances = self.typical * np.exp(t) * (off + (1 / self.precisions(t)) @ along.T**2)
-        return means + self.shifts(t) @ along.T, variances
-
-    @cached_property
-    def parameters(self) -> Floats:
-        """The projections of the intercept and the coefficients."""
-        return self.project(np.eye(len(self.line.mean)))
-
-    def conditional(self, t: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the log density, and the means and variances of all the parameters."""
-        means, variances = self.moments(t, self.parameters)
-        means = np.hstack([means - self.line.mean, np.exp(t)])
-        return self.log_density(t), means, np.hstack([variances, np.zeros_like(t)])
-
-    @property
-    def starts(self) -> Floats:
-        """Values of t up to where the priors prevail. Rows that contradict them give two peaks."""
-        conflict = (self.gaps**2 / np.maximum(self.curvatures, 1e-300)).sum() / 2
-        return np.linspace(-1, np.log1p(conflict / max(self.shape, 0.5)) + 1, 7)[:, None]
-
-    def integrate(self, log_density: Batched, conditional: Any = None) -> Lattice:
-        """Integrate a density of t."""
-        peaks = find_peaks(log_density, self.starts, names=_NAMES)
-        return quadrature(conditional or of_the_scalars(log_density), peaks, names=_NAMES)
-
-    def without(self, t: Floats, rows: Floats) -> tuple[Floats, Floats]:
-        """Return how rows' leaving changes the log density of t, and their log densities after.
-
-        A row holds a target, its precision weight, the copies that leave, and its projection.
-        """
-        (y, precisions, leaving), (means, variances) = rows[:, :3].T, self.moments(t, rows[:, 3:])
-        noise = self.typical * np.exp(t) / precisions
-        remaining = np.maximum(1 - leaving * variances / noise, 1e-300)
-        residuals, spreads = (y - means) / remaining, noise + variances / remaining
-        change = leaving * (np.log(noise) + remaining * residuals**2 / noise) - np.log(remaining)
-        return change / 2, -(residuals**2 / spreads + np.log(2 * np.pi * spreads)) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,55 +101,37 @@ class NaturalPosterior(Posterior):
 
     @cached_property
     def marginals(self) -> Marginals:
-        noise = self.rule.marginals(lambda t: self.given.typical * np.exp(t))
+        noise = self.rule.marginals(self.given.variance)
         return Joined([Combinations(self.given, self.rule, self.given.parameters), noise])
 
     def mode(self) -> Floats:
-        from scipy.optimize import brentq
+        return self.given.mode()
 
-        given, power = self.given, 1 + len(self.given.line.mean) / 2
-
-        def log_joint(t: Floats) -> Floats:
-            return given.log_peak(t) - power * t[:, 0]
-
-        def slope(t: float) -> float:  # by a complex step, which loses no digits
-            return float(log_joint(np.array([[t + 1e-30j]]))[0].imag * 1e30)
-
-        peak = max(find_peaks(log_joint, given.starts), key=lambda peak: peak.log_density)
-        reach = abs(peak.root.item()) / 20
-        t = np.array([[brentq(slope, peak.point[0] - reach, peak.point[0] + reach)]])
-        return np.append(given.moments(t, given.parameters)[0], given.typical * np.exp(t))
-
-    def _scores(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return t, and the line's standard scores given t, for rows of points."""
-        given, t = self.given, np.log(points[:, -1:] / self.given.typical)
-        gaps = given.line.whiten(points[:, :-1]) - given.shifts(t) @ given.axes
-        gaps += (gaps @ given.axes.T * (np.sqrt(given.precisions(t)) - 1)) @ given.axes
-        return t, gaps / np.sqrt(points[:, -1:])
+    def _scores(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return t, and given t the standard scores and the sds of z, for rows of points."""
+        t = np.log(points[:, -1:] / self.given.unit)
+        means, sds = self.given.of_z(t)
+        return t, ((points[:, :-1] - self.given.origin) @ self.given.root.T - means) / sds, sds
 
     def _logpdf(self, points: Floats) -> Floats:
         rows, given = points.reshape(-1, self.layout.size), self.given
         with np.errstate(all="ignore"):
-            t, scores = self._scores(rows)
-            volume = scores.shape[1] * np.log(2 * np.pi * rows[:, -1]) + 2 * np.log(rows[:, -1])
-            logs = given.log_peak(t) - ((scores**2).sum(axis=1) + volume) / 2
-        logs += given.line.log_root_determinant - self.rule.log_integral
+            t, scores, sds = self._scores(rows)
+            logs = given.log_density(t) - self.rule.log_integral - np.log(rows[:, -1])
+            logs += given.log_root_determinant - (scores**2 + np.log(2 * np.pi * sds**2)).sum(1) / 2
         return np.where(rows[:, -1] <= 0, -np.inf, logs).reshape(points.shape[:-1])
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         given, t = self.given, self.rule.sample(prod(shape), rng)
-        variance = given.typical * np.exp(t)
-        gaps = rng.standard_normal((len(t), self.layout.size - 1)) * np.sqrt(variance)
-        along = gaps @ given.axes.T * (given.precisions(t) ** -0.5 - 1) + given.shifts(t)
-        line = given.line.unwhiten(gaps + along @ given.axes)
-        return np.hstack([line, variance]).reshape(*shape, self.layout.size)
+        line = given.origin + rng.normal(*given.of_z(t)) @ given.basis.T
+        return np.hstack([line, given.variance(t)]).reshape(*shape, self.layout.size)
 
     def _normal_scores(self, points: Floats) -> Floats:
-        t, scores = self._scores(points.reshape(-1, self.layout.size))
+        t, scores, _ = self._scores(points.reshape(-1, self.layout.size))
         return np.hstack([scores, self.rule.normal_scores(t)]).reshape(points.shape)
 
     def _project_rows(self, rows: Floats) -> Floats:
-        ones = np.ones((len(rows), int(self.given.line.has_intercept)))
+        ones = np.ones((len(rows), int("intercept" in self.layout.slices)))
         return self.given.project(np.hstack([ones, rows]))
 
     def at(self, blocks: Iterable[Floats], noise: Floats) -> Marginals:
@@ -260,7 +147,8 @@ class NaturalPosterior(Posterior):
     def leave_one_out(self, rows: Floats, y: Floats, leaving: Floats, precisions: Floats) -> Floats:
         projected = self._project_rows(rows)
         rows = np.column_stack([y, precisions, leaving, projected])
-        variances = self.given.moments(np.zeros((1, 1)), projected)[1][0] / self.given.typical
+        t = self.rule.points[[self.rule.weights.argmax()]]
+        variances = (self.given.moments(t, projected)[1] / self.given.variance(t))[0]
         possible = np.flatnonzero(1 - leaving * precisions * variances >= 1e-11)
         densities = np.full(len(y), np.nan)
         for at in np.array_split(possible, len(possible) // _ROWS_AT_ONCE + 1):
@@ -274,8 +162,12 @@ class NaturalPosterior(Posterior):
 
     def _integrate_without(self, row: Floats) -> float:
         given = self.given
+
+        def log_density(t: Floats) -> Floats:
+            return given.log_density(t) + given.without(t, row)[0][:, 0]
+
         try:
-            rule = given.integrate(lambda t: given.log_density(t) + given.without(t, row)[0][:, 0])
+            rule = quadrature(of_the_scalars(log_density), given.peaks(log_density), names=NAMES)
         except ImproperPosteriorError:
             return np.nan
         if row[0, 2] == 1:  # a ratio of evidences, whose nodes lie where each needs them
@@ -283,14 +175,34 @@ class NaturalPosterior(Posterior):
         return float(special.logsumexp(given.without(rule.points, row)[1][:, 0], b=rule.weights))
 
 
+def _require_determined(moments: Moments, labels: tuple[str, ...], flat: Mask) -> None:
+    """Refuse rows that do not determine the parameters whose priors are ``flat``."""
+    intercept = len(flat) > len(labels)
+    columns = np.flatnonzero(flat[intercept:]).tolist()
+    kept = [*columns, len(labels)]
+    epsilons = None if moments.epsilons is None else moments.epsilons[kept]
+    part = replace(moments.take(kept), epsilons=epsilons)
+    fit = LeastSquares.resolved(part, centred=bool(intercept and flat[0]))
+    if fit.rank < len(columns):
+        names = tuple(labels[at] for at in columns)
+        raise ImproperPosteriorError(f"{collinear(fit, names)}, {_NO_POSTERIOR}")
+
+
+def _joint_root(line: Line) -> Floats:
+    """Return the upper Cholesky factor of the precision of the intercept and the coefficients."""
+    if not line.has_intercept:
+        return line.root
+    height = np.append(1, line.centre) * line.height_count**0.5
+    return np.vstack([height, np.pad(line.root, ((0, 0), (1, 0)))])
+
+
 def update(prior: NormalCoefficients, moments: Moments, layout: Layout) -> RegressionSolution:
     """Return the fit under a prior whose ``rest`` is a record, with plain arrays."""
     intercept, labels, rest = "intercept" in layout.slices, layout.coords["column"], prior.rest
-    at, means, sds = prior.stated(labels, intercept=intercept)
+    at, _, sds = stated = prior.stated(labels, intercept=intercept)
     n, size = moments.n_observations, intercept + len(labels)
-    rows_alone = LeastSquares.resolved(moments, centred=intercept)
 
-    # Each parameter's prior is a row. The intercept's is added apart, since it moves the means.
+    # A prior that scales with the noise is a row. The intercept's moves the means, so goes apart.
     centres, precisions, joined = np.zeros(size), np.zeros(size), moments
     if isinstance(rest, Improper):
         shape, scale = rest.variance_power - 1, 0.0
@@ -299,41 +211,37 @@ def update(prior: NormalCoefficients, moments: Moments, layout: Layout) -> Regre
         centres[intercept:], precisions[intercept:] = rest.coef_mean, 1 / rest.coef_covariance
         if rest.intercept_variance is not None and prior.intercept_sd is None:
             precisions[0], joined = 1 / rest.intercept_variance, with_intercept_prior(moments, rest)
-    dof = n - rows_alone.rank - intercept
-    typical = (2 * scale + rows_alone.squares) / max(2 * shape + dof, 1)
-    centres[at], precisions[at] = means, typical / sds**2
-    shape += (n - len(at) - np.count_nonzero(precisions == 0)) / 2
-    if not typical or shape + len(at) / 2 <= 0:
-        raise ImproperPosteriorError(f"the line can pass through every row, {_NO_POSTERIOR}")
-    if prior.intercept_sd is not None:
-        joined = moments.with_row(np.append(np.zeros(len(labels)), means[0]), precisions[0])
+    precisions[at], unstated = 0, ~np.isin(np.arange(size), at)
+    flat = unstated & (precisions == 0)
     roots = np.sqrt(precisions[intercept:])
     penalty = cross(Extended(np.column_stack([np.diag(roots), roots * centres[intercept:]])))
-    fit = LeastSquares.of(cross_products(joined, centred=intercept) + penalty)
-    if fit.rank < len(labels):
-        raise ImproperPosteriorError(f"{collinear(fit, labels)}, {_NO_POSTERIOR}")
+    products = cross_products(joined, centred=intercept) + penalty
+    fit = LeastSquares.of(products, precise_root=True)
 
+    if isinstance(rest, Improper):
+        _require_determined(moments, labels, flat)
+    elif fit.rank < len(labels):
+        columns = np.flatnonzero(unstated[intercept:])
+        part = LeastSquares.of(products[np.ix_([*columns, -1], [*columns, -1])])
+        if part.rank < len(columns):
+            raise too_wide(part, tuple(labels[at] for at in columns))
+    shape, scale = shape + (n - flat.sum()) / 2, scale + fit.squares / 2
+    if shape <= 0 or not scale:
+        raise ImproperPosteriorError(f"the line can pass through every row, {_NO_POSTERIOR}")
     line = line_through(joined, fit, intercept=intercept)
-    found, loadings = line.loadings(np.eye(size)[at])
-    turn, strengths, axes = np.linalg.svd(loadings / sds[:, None], full_matrices=False)
-    given = GivenVariance(
-        line=line,
-        typical=typical,
-        axes=axes,
-        curvatures=typical * strengths**2,
-        gaps=(found - means) / sds @ turn,
-        shape=shape,
-        scale=(scale + fit.squares / 2) / typical,
-    )
-    rule = given.integrate(given.log_density, given.conditional)
+    given = GivenVariance.of(line.mean, _joint_root(line), stated, shape, scale)
+    rule = quadrature(given.conditional, given.peaks(given.log_density), names=NAMES)
 
-    evidence, notes = np.nan, [NO_EVIDENCE if isinstance(rest, Improper) else FLAT_INTERCEPT]
-    if precisions.all():
-        evidence, notes = rule.log_integral - given.scale - line.log_root_determinant, []
-        evidence += (np.log(precisions).sum() + moments.log_precision - n * np.log(2 * np.pi)) / 2
-        evidence -= (shape + len(at) / 2) * np.log(typical)
+    if isinstance(rest, Improper):
+        evidence, notes = np.nan, [NO_EVIDENCE]
+    elif flat.any():
+        evidence, notes = np.nan, [FLAT_INTERCEPT]
+    else:
+        evidence, notes = rule.log_integral - shape * (1 + np.log(given.unit)), []
+        evidence += np.log(precisions[unstated]).sum() / 2 - np.log(sds).sum()
+        evidence += (moments.log_precision - n * np.log(2 * np.pi)) / 2 - given.log_root_determinant
         evidence -= log_normaliser(rest.variance_shape, rest.variance_scale)
-    mean = line.mean + rule.weights @ rule.means[:, :-1]
+    mean = rule.weights @ rule.means[:, :-1]
     return RegressionSolution(
         posterior=NaturalPosterior(layout, given, rule),
         prior=prior,

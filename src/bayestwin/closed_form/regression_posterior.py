@@ -70,13 +70,12 @@ class Line:
         gaps = rows - self.centre
         return self.height + gaps @ self.coef, self._variances(gaps) + 1 / self.height_count
 
-    def loadings(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Return, for each row of weights, the mean of ``values @ row`` and its slopes in scores."""
-        share = weights[:, : self.has_intercept]
-        gaps = weights[:, self.has_intercept :] - share.sum(axis=1)[:, None] * self.centre
-        slopes = solve_triangular(self.root, gaps.T, trans="T", check_finite=False).T
-        means = share.sum(axis=1) * self.height + gaps @ self.coef
-        return means, np.hstack([share / self.height_count**0.5, slopes])
+    def along(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of ``values @ row``, for each row of weights."""
+        share = weights[:, 0] if self.has_intercept else np.zeros(len(weights))
+        gaps = weights[:, self.has_intercept :] - share[:, None] * self.centre
+        means = share * self.height + gaps @ self.coef
+        return means, self._variances(gaps) + share**2 / self.height_count
 
     def whiten(self, values: Floats) -> Floats:
         """Map values, laid out as `mean` is, to independent standard scores."""
@@ -126,8 +125,7 @@ class RegressionPosterior(Posterior):
         size = len(self.line.mean)
         if weights[size:].any():
             return None
-        mean, loadings = self.line.loadings(weights[None, :size])
-        return self._family(mean, np.linalg.norm(loadings, axis=1))
+        return self.predictive(*self.line.along(weights[None, :size]), noise=False)
 
     def leave_one_out(self, rows: Floats, y: Floats, leaving: Floats, precisions: Floats) -> Floats:
         """Return each fitted target's log density once ``leaving`` copies of its row have left.

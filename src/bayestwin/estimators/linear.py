@@ -1,8 +1,10 @@
 """What the linear models share: columns that become terms, and a line through them."""
 
+import inspect
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any, Literal, override
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Label, Seed
+from bayestwin.errors import InputError, listing
 from bayestwin.estimators.arguments import positive_per_row
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -20,6 +23,28 @@ from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
+
+
+def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats]:
+    """Guard a ``coef_`` from scikit-learn's selectors, unless it has one entry for each column.
+
+    ``RFE`` and ``SelectFromModel`` take that for granted, and no tag or hook can tell them
+    otherwise. Only the calling module shows that one of them is reading.
+    """
+
+    @wraps(coef)
+    def guarded(model: M) -> Floats:
+        values, frame = coef(model), inspect.currentframe()
+        reader = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
+        if reader.startswith("sklearn.feature_selection") and not model.has_one_term_per_column():
+            raise InputError(
+                f"this selector needs one coefficient for each column, but they are those of "
+                f"{listing(model.coef_names_)}; select among the columns of design_matrix(X), or "
+                "use SequentialFeatureSelector, which keeps a column of labels whole"
+            )
+        return values
+
+    return guarded
 
 
 class LinearModel(TwinEstimator):
@@ -40,6 +65,12 @@ class LinearModel(TwinEstimator):
     def coef_names_(self) -> np.ndarray:
         """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
         return np.array(self._design.labels(intercept=self._intercept), dtype=object)
+
+    def has_one_term_per_column(self) -> bool:
+        """Say whether the coefficients and the columns match, one for one."""
+        design = self._design
+        columns = [design.terms[at][0] for at in design.free(intercept=self._intercept)]
+        return columns == list(self._schema.names)
 
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
@@ -173,7 +204,7 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Return the precision weights of the rows that count, if there are any."""
         if precision_weight is None:
             return None
-        counts = np.bincount(counted.positions, minlength=self.fitted_table(X).n_rows)
+        counts = np.bincount(counted.positions, minlength=self.fitted_table(X).n_rows).astype(float)
         precisions = positive_per_row("precision_weight", precision_weight, len(counts), counts)
         return precisions[counted.positions]
 

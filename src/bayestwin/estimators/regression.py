@@ -16,11 +16,11 @@ from bayestwin.description import Description
 from bayestwin.errors import InputError, Message, Option, Row
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.descriptions.linear import describe_regression
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, by_term
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import Family, Marginals
+from bayestwin.marginals import Marginals, Normal, StudentT
 from bayestwin.posterior import Posterior
 from bayestwin.priors import (
     Improper,
@@ -168,6 +168,7 @@ class BayesianLinearRegression(LinearRegressor):
         )
 
     @property
+    @by_term
     def coef_(self) -> Floats:
         """The posterior means of the coefficients, in the order of `summary`."""
         return self._fit.line.coef.copy()
@@ -201,10 +202,11 @@ class BayesianLinearRegression(LinearRegressor):
         precision_weight
             Each new row's, or one for all. By default it is 1.
         """
-        table, shares = self.fitted_table(X), 1.0 if noise else 0.0
+        table = self.fitted_table(X)
+        precisions: Floats | float = 1.0
         if precision_weight is not None:
-            shares = shares / positive_per_row("precision_weight", precision_weight, table.n_rows)
-        return self.posterior_.at(self._term_blocks(table), shares)
+            precisions = positive_per_row("precision_weight", precision_weight, table.n_rows)
+        return self.posterior_.at(self._term_blocks(table), 1 / precisions if noise else 0.0)
 
     @by_partition
     def predict_interval(
@@ -212,11 +214,11 @@ class BayesianLinearRegression(LinearRegressor):
     ) -> Floats:
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)
-        distribution: Any = self.predictive(X, noise=noise, precision_weight=precision_weight)
-        if not isinstance(distribution, Family):
+        distribution = self.predictive(X, noise=noise, precision_weight=precision_weight)
+        if not (isinstance(distribution, StudentT | Normal) and len(distribution)):
             return distribution.quantile(tails).T
         # Rows differ only in location and scale, so one row's quantiles serve them all.
-        standard = replace(distribution.take(slice(1)), location=0.0, scale=1.0).quantile(tails)
+        standard = replace(distribution.take([0]), location=0.0, scale=1.0).quantile(tails)
         return (distribution.location + distribution.scale * standard).T
 
     def leave_one_out(

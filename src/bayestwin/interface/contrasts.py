@@ -108,7 +108,8 @@ def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
     if known is not None:
         return Contrast(known, "quadrature" if posterior.error else "algebra", posterior.error)
     if len(used) == 2 and isinstance(posterior, Factorises) and posterior.are_independent(*used):
-        return _by_quadrature(Sum(*(Marginal(term(at)) for at in used)), posterior.error)
+        first, second = (Marginal(term(at)) for at in used)
+        return _by_quadrature(Sum(first, second), posterior.error)
     return None
 
 

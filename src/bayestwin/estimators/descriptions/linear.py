@@ -37,7 +37,7 @@ def line_at(origin: Any, labels: Sequence[str], *, automatic: bool) -> str:
     if automatic:
         return "the line at the columns' means"
     values = np.broadcast_to(origin, len(labels))
-    cells = [f"{labels[at]} = {values[at]:.6g}" for at in np.flatnonzero(values)]
+    cells = [f"{labels[at]} = {values[at]:.6g}" for at in np.flatnonzero(values).tolist()]
     if len(cells) > 4:
         return "the line at the prior's origin"
     return f"the line at {', '.join(cells)}" + (" and 0 elsewhere" if not values.all() else "")
