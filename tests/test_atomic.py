@@ -1,10 +1,14 @@
 import errno
 import os
+import signal
 import stat
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from bayestwin._support.atomic import atomic_path
+from bayestwin._support.atomic import atomic_path, replace_files
 from bayestwin.errors import InputError
 
 
@@ -75,3 +79,48 @@ def test_unwritable_places_are_named(old, tmp_path):
         with pytest.raises(InputError, match=cause):
             write(place)
     assert old.read_text() == "old"
+
+
+def in_a_process(path, setup, block):
+    code = (
+        "import os, resource, signal, sys\n"
+        "from bayestwin._support.atomic import atomic_path\n"
+        f"{setup}\n"
+        f"with atomic_path(sys.argv[1]) as temporary: {block}"
+    )
+    return subprocess.run([sys.executable, "-B", "-c", code, path], capture_output=True, text=True)
+
+
+def test_sigterm_ends_the_process_and_leaves_no_litter(old):
+    ran = in_a_process(old, "", "temporary.write_text('new'); signal.raise_signal(signal.SIGTERM)")
+    assert (ran.returncode, ran.stderr) == (-signal.SIGTERM, "")
+    assert {path: path.read_text() for path in old.parent.iterdir()} == {old: "old"}
+
+
+def test_a_limit_on_file_size_is_an_input_error(old):
+    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    ran = in_a_process(old, limit, "temporary.write_text('new' * 100)")
+    assert "InputError: cannot write" in ran.stderr.splitlines()[-1]
+    assert {path: path.read_text() for path in old.parent.iterdir()} == {old: "old"}
+
+
+@pytest.mark.parametrize("failing_move", range(5))
+def test_several_files_are_replaced_together_or_not_at_all(old, monkeypatch, failing_move):
+    folder, moves, replace = old.parent, iter(range(99)), Path.replace
+    (folder / "stale").write_text("stale")
+
+    def move(source, target):
+        if next(moves) == failing_move:
+            raise OSError(errno.EIO, "Input/output error")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", move)
+    contents = {folder / "fresh": b"new", old: b"new", folder / "stale": None}
+    if failing_move < 4:
+        with pytest.raises(InputError, match="cannot write"):
+            replace_files(contents)
+        expected = {"report.html": "old", "stale": "stale"}
+    else:
+        replace_files(contents)
+        expected = {"report.html": "new", "fresh": "new"}
+    assert {path.name: path.read_text() for path in folder.iterdir()} == expected

@@ -81,6 +81,8 @@ def test_a_finite_answer_or_an_input_error(kind, rows, drop):
 @pytest.mark.parametrize("kind", TYPES, ids=lambda kind: kind.__name__)
 def test_a_row_of_weight_zero_may_hold_anything(kind, rng):
     X, y = rng.poisson(4, (12, 3)).astype(float), np.arange(12.0) % 2
+    if kind is bt.BayesianBinomial:
+        X %= 2
     expected = answers(kind().fit(X[2:], y[2:]), X[2:])
     X[:2, 0], y[:2] = [np.nan, np.inf], [np.nan, 0.5]
     weights = [0, 0] + [1] * 10

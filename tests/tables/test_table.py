@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 
 import bayestwin as bt
@@ -58,6 +59,8 @@ def test_columns_are_matched_by_name():
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column is called 'a'"),
         ([[1, 2], [3]], "differ in length"),
         ([1, 2], "Reshape your data"),
+        ("y ~ x", "formula"),
+        ("~/data.csv", "read_table"),
         (np.zeros((2, 2, 2)), "rows and columns"),
         (pl.LazyFrame({"a": [1]}), "collect"),
     ],
@@ -87,3 +90,36 @@ def test_bad_tables_are_refused(X, message):
 def test_bad_targets_and_weights_are_refused(read, values, message):
     with pytest.raises(bt.InputError, match=message):
         read(values, 2)
+
+
+X_E = pd.DataFrame({"x": [1.0, 2, 3, 4, 5, 6]})
+Y_E = pd.Series([2.1, 3.9, 6.2, 7.8, 10.1, 12.2])
+
+
+def test_inverse_variances_given_as_counts_are_told():
+    weights = np.repeat([0.1, 0.2, 0.3], 2) ** -2
+    with pytest.warns(bt.BayestwinWarning, match="6 rows count as 272.* precision_weight"):
+        bt.BayesianLinearRegression().fit(X_E, Y_E, weights)
+
+
+def test_counts_and_indexes_of_other_labels_are_not_told():
+    model = bt.BayesianLinearRegression("reference")
+    model.fit(X_E.set_axis(range(10, 16)), Y_E, sample_weight=[300, 1, 2, 1, 1, 4])
+    assert not any("count as" in note for note in model.notes_)
+
+
+def test_a_frame_without_columns_fits_an_intercept():
+    assert bt.BayesianLinearRegression().fit(X_E[[]], Y_E).intercept_ == pytest.approx(7.05)
+
+
+def test_a_data_array_gives_its_labels():
+    X = xr.DataArray([[1.0, 2], [3, 4]], coords={"row": [5, 6], "name": ["a", "b"]})
+    assert as_table(X).names == ("a", "b")
+    assert_array_equal(as_table(X).numbers(1), [2, 4])
+    assert_array_equal(as_measurements(X.sel(name="a"), 2), [1, 3])
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_integer_classes_in_a_dictionary_stay_integers(ordered):
+    y = pa.DictionaryArray.from_arrays([0, 1, 0], [10, 2], ordered=ordered)
+    assert as_classes(y, 3).levels == (2, 10)

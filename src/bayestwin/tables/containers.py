@@ -53,6 +53,8 @@ def _from_arrow(column: Any) -> pd.Series:
     kind = column.type
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         column = column.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    if pa.types.is_dictionary(kind) and not kind.ordered:  # its levels are in order of appearance
+        column = column.cast(column.type.value_type)
     return column.to_pandas()
 
 

@@ -116,3 +116,16 @@ def test_notes_name_each_judgement(read):
 def test_numbers_with_units_stay_text_with_a_note(read):
     notes = read("id,mass\n1,12 kg\n2,900 g\n").attrs["notes"]
     assert notes == ["Column 'mass' is text, as '12 kg' is no plain number."]
+
+
+def test_dates_become_days_on_request(read):
+    text = "day,n\n1970-01-02,1\nNA,2\n2024-03-01T18:00,3\n"
+    days = read(text, types={"day": "date"})["day"]
+    np.testing.assert_array_equal(days, [1, np.nan, 54 * 365 + 13 + 31 + 29 + 0.75])
+    with pytest.raises(InputError, match="row 5, column 'day': '01/02/2024' is not a date"):
+        read(text + "01/02/2024,4\n", types={"day": "date"})
+
+
+def test_a_percentage_is_points_or_a_fraction(read):
+    assert read("p,n\n12%,12\n").to_dict("list") == {"p": [12], "n": [12]}
+    assert read("p,n\n12%,12\n", percent="fraction").to_dict("list") == {"p": [0.12], "n": [12]}

@@ -25,6 +25,9 @@ SAVED_AS = {
     + CLEAN.replace(",,", ",.,").replace(",", " "),
     "write.table": '"name" "size" "count"\n"1" "Ann" 1.25 1200\n"2" "Zoë" -1234.5 3\n'
     '"3" "Bo" NA 45\n',
+    "write.table, commas": '"name","size","count"\n"u","Ann",1.25,1200\n"v","Zoë",-1234.5,3\n'
+    '"w","Bo",NA,45\n',
+    "counted rows": "name;size;count\n1;Ann;1.25;1200\n2;Zoë;-1234.5;3\n3;Bo;;45\n",
     "savetxt": "# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
     "row labels": ",name,size,count\n0,Ann,1.25,1200\n1,Zoë,-1234.5,3\n2,Bo,,45\n",
     "padded": CLEAN.replace(",", " , "),
@@ -78,6 +81,9 @@ def test_one_column(read, text, name, values):
     [
         ("1,2\n3,4\n", "row 1 .* header=0", {"header": 0},
          {"column_1": [1, 3], "column_2": [2, 4]}),
+        ("red,round,apple\nyellow,long,banana\ngreen,round,apple\n", "looks like data",
+         {"header": 0}, {"column_1": ["red", "yellow", "green"],
+         "column_2": ["round", "long", "round"], "column_3": ["apple", "banana", "apple"]}),
         ("a,2019\nx,4\n", "header=1", {"header": 1}, {"a": ["x"], "2019": [4]}),
         ("by,me\n\ng,x\nu,1\n", "row 1 .* or row 3 .* header=3", {"header": 3},
          {"g": ["u"], "x": [1]}),
@@ -119,6 +125,27 @@ def test_a_rival_delimiter_within_cells_does_not_mislead(read, text, columns):
     assert read(text)[list(columns)].to_dict("list") == columns
 
 
+@pytest.mark.parametrize("delimiter", "\t,;|")
+@pytest.mark.parametrize("first", [2001, 1])
+def test_rows_wider_than_the_header_are_refused(read, delimiter, first):
+    rows = "".join(f"{first + at}\t{50 + at}\t7\n" for at in range(3))
+    with pytest.raises(InputError, match=r"row 2 has 3 cells .* header names 2"):
+        read(f"year\tsize count\n{rows}".replace("\t", delimiter))
+
+
+@pytest.mark.parametrize("irregular", ["", "\n", "z,3,\n", ' "z" ,3\n'])
+def test_quoted_cells_are_read_as_rfc_4180_says(read, irregular):
+    cell, quoted = 'say "hi" , ok', '"say ""hi"" , ok"'
+    frame = read(f"{quoted},n\n{quoted},1\n{irregular}y,2\n")
+    assert frame[cell].iloc[[0, -1]].tolist() == [cell, "y"]
+
+
+@pytest.mark.parametrize("above", ["", "a,b\n" + "1,2\n" * 300])
+def test_a_line_of_a_million_cells_is_refused(read, above):
+    with pytest.raises(InputError, match="1,000,000 cells in a row is more than the limit"):
+        read(above + ",".join("1" * 1_000_000))
+
+
 def test_totals_are_noticed_in_a_column_that_is_not_read(read):
     with pytest.raises(InputError, match="totals"):
         read("a,b\nx,2\ny,3\nTotal,5\n", columns=["b"])
@@ -135,6 +162,7 @@ def test_rows_are_counted_as_a_spreadsheet_counts_them(read):
         ("", "nothing in it"),
         (" \n\n", "nothing in it"),
         ("a,b\n", "no rows"),
+        ("first\0name,b\nx,2\n", "holds a NUL"),
         (b"\x1f\x8b\x08\x00", "compressed"),
         (bytes(range(256)), "not a table"),
         (b"PK\x03\x04 cut short", "not a workbook"),

@@ -1,6 +1,7 @@
 from datetime import date
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -60,3 +61,19 @@ def test_repeated_names_can_be_numbered(path):
     pq.write_table(pa.table([[1], [2]], names=["x", "x"]), path)
     assert read_table(path, repeated_names="number").to_dict("list") == {"x": [1], "x_2": [2]}
     assert read_table(path, repeated_names="number", columns=["x_2"]).iloc[0, 0] == 2
+
+
+@pytest.mark.parametrize("index", [None, "id"])
+def test_an_index_that_dask_stored_is_left_out_unless_asked_for(tmp_path, index):
+    frame = pd.DataFrame({"x": [1.5, 2.5]}, pd.Index([7, 9], name=index))
+    dd.from_pandas(frame, npartitions=1).to_parquet(tmp_path)
+    (path,) = tmp_path.iterdir()
+    assert read_table(path).to_dict("list") == {"x": [1.5, 2.5]}
+    if index:
+        assert read_table(path, columns=["id"])["id"].tolist() == [7, 9]
+
+
+def test_ordered_integers_stay_numbers(tmp_path):
+    levels = pa.DictionaryArray.from_arrays([1, 0], [10, 2], ordered=True)
+    pq.write_table(pa.table({"dose": levels}), tmp_path / "table.parquet")
+    assert read_table(tmp_path / "table.parquet")["dose"].tolist() == [2, 10]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+import bayestwin as bt
 from bayestwin.errors import InputError
 from bayestwin.tables.files import read_table
 
@@ -71,6 +72,35 @@ def test_a_sheet_is_chosen_by_name_or_by_its_columns(book):
         read_table(path, sheet="date")
     assert read_table(path, sheet="data")["x"].tolist() == [1]
     assert read_table(path, expected=["x"])["x"].tolist() == [1]
+
+
+def edited(path, change):
+    workbook = openpyxl.load_workbook(path)
+    change(workbook["data"])
+    workbook.save(path)
+    return path
+
+
+def test_a_label_merged_down_its_rows_belongs_to_each(book):
+    rows = [["g", "y"], ["a", 10], [None, 11], [None, 12], ["b", 20], [None, 22], [None, 24]]
+    path = edited(book(data=rows), lambda sheet: [*map(sheet.merge_cells, ["A2:A4", "A5:A7"])])
+    frame = read_table(path)
+    model = bt.BayesianLinearRegression("reference").fit(frame[["g"]], frame["y"])
+    assert model.coef_ == pytest.approx([11])
+
+
+@pytest.mark.parametrize("cell", ["A1048576", "XFD2000", "XFD1048576"])
+def test_a_stray_cell_far_away_is_named(book, cell):
+    rows = [["x", "y"], *([row, row] for row in range(20))]
+    path = edited(book(data=rows), lambda sheet: sheet.__setitem__(cell, " "))
+    with pytest.raises(InputError, match=f"as far as cell {cell}"):
+        read_table(path)
+
+
+def test_a_format_far_away_is_no_stray_cell(book):
+    path = book(data=[["x", "y"], [1, 2]])
+    edited(path, lambda sheet: setattr(sheet["Z1048576"], "number_format", "0%"))
+    assert read_table(path).to_dict("list") == {"x": [1], "y": [2]}
 
 
 def test_an_empty_workbook_is_refused(book):

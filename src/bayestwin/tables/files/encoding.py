@@ -45,7 +45,8 @@ def _extends_ascii(start: bytes) -> bool:
     """Whether a file has no mark, nor the alternating NULs of UTF-16, nor a binary's controls."""
     nuls = abs(start[::2].count(0) - start[1::2].count(0))
     controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", start))
-    return not start.startswith(_MARKS) and nuls <= len(start) / 20 and controls <= len(start) / 50
+    few = nuls <= max(len(start) / 20, 2) and controls <= len(start) / 50
+    return few and not start.startswith(_MARKS)
 
 
 def _codec_of_names(sample: bytes, expected: Sequence[str]) -> str | None:
