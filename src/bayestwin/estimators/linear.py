@@ -21,8 +21,16 @@ from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
-from bayestwin.tables.table import Table, as_table
+from bayestwin.tables.table import Table, as_table, check_pairing
 from bayestwin.tables.targets import as_measurements
+
+
+def counted_values(name: str, values: Any, X: Any, counted: Counted) -> Floats:
+    """Return an argument with a positive number for each row of X, at the rows that count."""
+    table = as_table(X)
+    check_pairing(table, **{name: values})
+    counts = np.bincount(counted.positions, minlength=table.n_rows).astype(float)
+    return positive_per_row(name, values, table.n_rows, counts)[counted.positions]
 
 
 def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats]:
@@ -118,7 +126,23 @@ class ShrinkagePath:
     marked: float
 
 
-class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[RegressionStatistics]):
+class LinearMean(RegressorMixin, LinearModel):
+    """A model that predicts a number: its line's height, from ``intercept_`` and ``coef_``."""
+
+    def _predictions(self, X: Any) -> Floats:
+        """Return the height of the fitted line at each row."""
+        blocks, coef = self._term_blocks(X), self.coef_
+        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of `predict`, without any rows that ``missing`` drops."""
+        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
+        from sklearn.metrics import r2_score
+
+        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
+
+
+class LinearRegressor(LinearMean, ConjugateEstimator[RegressionStatistics]):
     """A line with Gaussian noise, which needs only the moments of the terms and the target."""
 
     per_row = ("precision_weight",)
@@ -163,20 +187,6 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Each term's root mean square, about its mean if there is an intercept."""
         return self._moments.spreads(centred=self._intercept)[:-1]
 
-    _term_spreads = term_spreads_
-
-    def _predictions(self, X: Any) -> Floats:
-        """Return the height of the fitted line at each row."""
-        blocks, coef = self._term_blocks(X), self.coef_
-        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
-        from sklearn.metrics import r2_score
-
-        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
-
     def fit_quality(
         self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
     ) -> pd.DataFrame:
@@ -204,9 +214,7 @@ class LinearRegressor(RegressorMixin, LinearModel, ConjugateEstimator[Regression
         """Return the precision weights of the rows that count, if there are any."""
         if precision_weight is None:
             return None
-        counts = np.bincount(counted.positions, minlength=self.fitted_table(X).n_rows).astype(float)
-        precisions = positive_per_row("precision_weight", precision_weight, len(counts), counts)
-        return precisions[counted.positions]
+        return counted_values("precision_weight", precision_weight, X, counted)
 
     def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
         """Return the textbook's terms and targets of the rows that count, and which those are."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isqrt
 from numbers import Real
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -45,13 +45,13 @@ class Contrast(Marginal):
     Attributes
     ----------
     method
-        ``"algebra"``, ``"quadrature"`` or ``"Monte Carlo"``.
+        ``"algebra"``, ``"quadrature"``, ``"importance sampling"`` or ``"Monte Carlo"``.
     error
         The estimated numerical error, in sds. For draws it is the standard error of the mean; the
         ends of a 95% interval err nearly three times as much.
     """
 
-    method: Literal["algebra", "quadrature", "Monte Carlo"] = "algebra"
+    method: str = "algebra"
     error: float = 0.0
 
     def interval(self, level: float = 0.95) -> Floats:
@@ -106,7 +106,8 @@ def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
     if known is None and len(used) == 1:
         known = term(used[0])
     if known is not None:
-        return Contrast(known, "quadrature" if posterior.error else "algebra", posterior.error)
+        method = getattr(posterior, "method", "quadrature") if posterior.error else "algebra"
+        return Contrast(known, method, posterior.error)
     if len(used) == 2 and isinstance(posterior, Factorises) and posterior.are_independent(*used):
         first, second = (Marginal(term(at)) for at in used)
         return _by_quadrature(Sum(first, second), posterior.error)

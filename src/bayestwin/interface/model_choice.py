@@ -67,7 +67,7 @@ def compare_models(
         Fitted models by name. One whose columns are not among those of ``X`` is given as a pair,
         ``(model, its X)``.
     X, y, sample_weight, **per_row
-        The fitted rows. Each model takes its own columns, and the arguments that it was fitted with.
+        The fitted rows. Each model takes the columns and arguments that it was fitted with.
 
     Returns
     -------
