@@ -191,7 +191,7 @@ def decision_regions(
     side = int(np.clip(np.sqrt(_MOST_GRID_CELLS / data.frame.shape[1]), 30, 220))
     grids = [_grid(data, name, side) for name in names]
     mesh = dict(zip(names, map(np.ravel, np.meshgrid(*grids)), strict=True))
-    left_out = data.model.assumes_independence
+    left_out = bool(data.likelihoods)
     risks = data.model.risk(data.varying(mesh, others_missing=left_out), loss)
     classes, cut = commonest_classes(data)
     colours = _colours(risks.columns, data, classes)

@@ -82,7 +82,7 @@ CATALOGUE = (
         plots.fit,
         "findings",
         "The fit, column by column",
-        "The narrow band is the uncertainty of the line. The wide one adds the noise, and should "
+        "The narrow band is the uncertainty of the line. A wide one adds the noise, and should "
         "hold about 95% of the rows.",
         brief=True,
     ),

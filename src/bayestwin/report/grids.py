@@ -132,7 +132,8 @@ def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     estimates = best_estimates(result.table, result.intervals).iloc[kept]
     grids.append(_intervals_grid("Estimates", estimates, caption))
     if "fit" in others:
-        grids.append(_intervals_grid("How closely the model fits", others["fit"], corner="measure"))
+        fit = others["fit"][others["fit"]["sd"] != 0]  # a known noise sd is no finding
+        grids.append(_intervals_grid("How closely the model fits", fit, corner="measure"))
     if "groups" in others:
         grids.append(_groups_grid(others["groups"], most))
     return grids

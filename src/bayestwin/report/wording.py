@@ -65,10 +65,12 @@ def subject(result: "Comparison") -> str:
     about = about or _counted(model.n_features_in_, "column")
     if get_tags(model).target_tags.required:
         target = as_table(rows.y, flat=True).schema
-        about = f"{quote(target.names[0])} on {about}" if target.named else about
+        about = f"of {quote(target.names[0])} on {about}" if target.named else f"on {about}"
+    else:
+        about = f"of {about}"
     seen = getattr(model, "n_samples_seen_", None)
     seen = seen or as_table(rows.X, flat=True, sparse=True).n_rows
-    return f"{title} of {about}, from {_counted(seen, 'row')}"
+    return f"{title} {about}, from {_counted(seen, 'row')}"
 
 
 def sampling(result: "Comparison") -> str:
