@@ -126,6 +126,38 @@ def test_rows_that_contradict_the_prior_give_two_peaks(rng):
     assert_allclose(model.coef_, dense.weights @ dense.means[:, 1:], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("n_rows", "sd"), [(5, 0.1), (5, 30), (40, 1e-9)])
+def test_wide_tables_and_contradicted_priors_lose_no_digits(rng, n_rows, sd):
+    X = rng.normal(size=(n_rows, 20))
+    y, rest = X[:, 0], replace(REST, coef_covariance=1, variance_scale=1e-6)
+    model = Regression(NormalCoefficients(coef_sd=sd, rest=rest)).fit(X, y)
+    v = np.geomspace(1e-9, 1e5, 1000)
+    spreads = sd**2 * X @ X.T + v[:, None, None] * (4.2 + np.eye(n_rows))
+    logs = -(np.linalg.solve(spreads, y - 0.6) @ (y - 0.6)) / 2
+    logs += stats.invgamma.logpdf(v, 3.1, scale=1e-6) + np.log(v * np.log(v[1] / v[0]))
+    expected = special.logsumexp(logs - np.linalg.slogdet(2 * np.pi * spreads)[1] / 2)
+    assert model.log_evidence_ == pytest.approx(expected, abs=1e-6)
+    assert np.isfinite(model.summary()["map"]).all()
+
+
+def test_stated_priors_follow_their_columns_units(rng):
+    (X, y), units = correlated_columns(rng, 12), np.array([1e-9, 1, 1e9])
+    prior = NormalCoefficients(coef_sd=5, intercept_sd=3, rest="reference")
+    scaled = Regression(prior).fit(X * units, y)
+    plain = Regression(replace(prior, coef_sd=5 * units)).fit(X, y)
+    assert_allclose(scaled.summary()[1:-1].T * units, plain.summary()[1:-1].T, rtol=1e-6)
+    assert np.isnan(scaled.log_evidence_)
+
+
+def test_flat_priors_are_refused_on_columns_that_only_rounding_tells_apart(rng):
+    X, y = correlated_columns(rng, 25)
+    X[:, 1] = 1.8 * X[:, 0] + 32
+    prior = NormalCoefficients(coef_sd={"x2": 1}, rest="reference")
+    with pytest.raises(ImproperPosteriorError, match="'x0', 'x1' are collinear"):
+        Regression(prior).fit(X.astype(np.float32), y)
+    Regression(replace(prior, coef_sd={"x1": 1})).fit(X.astype(np.float32), y)
+
+
 def test_a_wide_prior_leaves_the_classical_intervals(rng):
     X, y = columns_and_labels(rng, 25)
     prior = NormalCoefficients(coef_sd={"soil=loam": 1e6}, rest="reference")
@@ -179,6 +211,7 @@ def test_the_record_is_saved_and_may_wait_for_its_level(rng, tmp_path):
     ("fields", "message"),
     [
         ({"coef_sd": {"x3": 1}}, "unknown coefficient in NormalCoefficients: 'x3'"),
+        ({"coef_sd": {"x0=low": 1}}, "a baseline has none"),
         ({"coef_sd": {"x0": 0}}, "coef_sd must be a positive"),
         ({"coef_sd": {}}, "coef_sd must be given"),
         ({"coef_sd": [1, 2]}, "coef_sd has 2 entries"),

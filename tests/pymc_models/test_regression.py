@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.datasets import load_diabetes
 
 import bayestwin as bt
@@ -61,3 +62,36 @@ def test_exact_leave_one_out_matches_arviz(rng):
     # With 4,000 draws, a row's estimate has a Monte Carlo error of 0.03 at most.
     assert_allclose(estimate.elpd_i, exact, atol=0.1)
     assert estimate.elpd == pytest.approx(exact.sum(), abs=0.25)
+
+
+def test_the_twins_agree_on_stated_priors_beside_flat_ones_and_weights(rng):
+    (X, y), w = columns_and_labels(rng, 30), rng.lognormal(0, 1, 30)
+    prior = bt.priors.NormalCoefficients(
+        coef_mean=0.3, coef_sd={"rain": 0.02}, intercept_mean=4, intercept_sd=2, rest="reference"
+    )
+    result = bt.compare(bt.BayesianLinearRegression(prior), X, y, precision_weight=w, seed=1)
+    assert result.verdict == "pass", result.reasons
+
+
+def test_set_data_predicts_new_rows(rng):
+    import pymc as pm
+    import xarray as xr
+
+    (X, y), (new, _) = columns_and_labels(rng, 30), columns_and_labels(rng, 4)
+    w = rng.lognormal(0, 1, 30)
+    model = bt.BayesianLinearRegression().fit(X, y, precision_weight=w)
+    values = model.posterior_.layout.unflatten(model.posterior_.sample(2000, rng)[None])
+    dims = {name: ("chain", "draw", "column")[: each.ndim] for name, each in values.items()}
+    values = {name: (dims[name], each) for name, each in values.items()}
+    draws = xr.Dataset(values, coords={"column": model.coef_names_})
+    with model.pymc_model(X, y, precision_weight=w):
+        pm.set_data({"X": model.design_matrix(new), "precision_weight": w[:4]})
+        found = pm.sample_posterior_predictive(
+            draws, var_names=["mu", "y"], random_seed=1, progressbar=False
+        )["posterior_predictive"]
+    for name, noise in (("mu", False), ("y", True)):
+        assert found[name].dims == ("chain", "draw", "row")
+        shares = model.predictive(new, noise=noise, precision_weight=w[:4]).cdf(
+            found[name][0].values
+        )
+        assert (stats.kstest(shares, "uniform").pvalue > 1e-3).all()

@@ -1,13 +1,15 @@
 """Models of one target side by side, by leave-one-out prediction and by evidence."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE
-from bayestwin.errors import InputError, listing, quote
+from bayestwin.errors import InputError, Message, listing, quote
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_weights
 
@@ -36,17 +38,16 @@ def _densities(
 ) -> pd.Series:
     if not isinstance(model, LeavesOneOut):
         raise InputError(f"a {type(model).__name__} has no leave_one_out")
-    X, taken = _own_columns(model, X), getattr(model, "per_row", ())
-    if own := {name: values for name, values in per_row.items() if name in taken}:
-        try:
-            return model.leave_one_out(X, y, sample_weight, **own)
-        except InputError as error:
-            # Whether to weight the rows may be the very choice, so a fit may have had none.
+    X, errors = _own_columns(model, X), []
+    # Whether to weight the rows may be the very choice, so a fit may have had fewer arguments.
+    taken = [each for each in per_row.items() if each[0] in getattr(model, "per_row", ())]
+    for size in range(len(taken), -1, -1):
+        for arguments in combinations(taken, size):
             try:
-                return model.leave_one_out(X, y, sample_weight)
-            except InputError:
-                raise error from None
-    return model.leave_one_out(X, y, sample_weight)
+                return model.leave_one_out(X, y, sample_weight, **dict(arguments))
+            except InputError as error:
+                errors.append(error)
+    raise errors[0]
 
 
 def _log_evidence(model: Any) -> float:
@@ -75,12 +76,21 @@ def compare_models(
         A row for each model, the best first. ``elpd`` is the sum of the log densities and ``se``
         its standard error. ``difference`` is ``elpd`` less the best model's, and ``difference_se``
         its standard error, from the paired rows. ``log_bayes_factor`` is against the model of most
-        evidence, and NaN where a prior is improper or was built from the data.
+        evidence, and NaN where a prior is improper or was built from the data. ``.attrs["notes"]``
+        says which those are, and which scores are estimates.
 
     References
     ----------
     Vehtari, Gelman and Gabry, "Practical Bayesian model evaluation using leave-one-out
     cross-validation and WAIC", Statistics and Computing 27, 2017.
+
+    Examples
+    --------
+    >>> from bayestwin import BayesianLinearRegression
+    >>> X, y = pd.DataFrame({"dose": [1, 2, 3, 4, 5, 6]}), [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]
+    >>> level, line = (BayesianLinearRegression().fit(rows, y) for rows in (X[[]], X))
+    >>> compare_models({"level": level, "line": line}, X, y).index.tolist()
+    ['line', 'level']
     """
     if not (isinstance(models, Mapping) and models):
         raise InputError("give the fitted models by name, as in {'small': first, 'full': second}")
@@ -88,13 +98,19 @@ def compare_models(
     taken = {name for model, _ in pairs.values() for name in getattr(model, "per_row", ())}
     if strange := per_row.keys() - taken:
         raise TypeError(f"none of the models takes the argument {listing(sorted(strange))}")
-    columns, notes = {}, []
+    columns: dict[str, pd.Series] = {}
+    notes: list[str] = []
     for name, (model, rows) in pairs.items():
         try:
             columns[name] = _densities(model, rows, y, sample_weight, per_row)
         except InputError as error:
             raise InputError(f"model {quote(name)}: ", error) from error
-        notes += [f"{name}: {note}" for note in columns[name].attrs.get("notes", ())]
+        notes += [Message(name, ": ", note) for note in columns[name].attrs.get("notes", ())]
+    if len({is_classifier(model) for model, _ in pairs.values()}) > 1:
+        raise InputError(
+            "a classifier gives probabilities and a regression gives densities, so their scores "
+            "cannot be compared; give models of one kind"
+        )
     densities = pd.DataFrame(columns)
     if short := densities.columns[densities.isna().any()].tolist():
         raise InputError(
