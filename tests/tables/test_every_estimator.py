@@ -235,6 +235,15 @@ class TestDask:
         with pytest.raises(bt.InputError, match="from_pandas sorts"):
             model.score(dd.from_pandas(X, npartitions=3), y)
 
+    def test_rows_that_dask_may_have_reordered_are_told(self):
+        X, y = rows("gaussian-bayes")
+        model, shuffled = bt.GaussianBayesClassifier(), relabelled(y)
+        with pytest.warns(bt.BayestwinWarning, match="may have their rows in different orders"):
+            model.fit(dd.from_pandas(relabelled(X), npartitions=2).values, shuffled)
+        with pytest.warns(bt.BayestwinWarning, match="may have their rows in different orders"):
+            model.fit(*(dd.from_pandas(each, 2, sort=False) for each in (X, shuffled)))
+        model.fit(da.from_array(X.to_numpy(), 20), shuffled)
+
     def test_values_of_unknown_length(self):
         X, y = rows("gaussian-bayes")
         expected = bt.GaussianBayesClassifier().fit(X.to_numpy(), y)

@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -56,6 +58,7 @@ def test_columns_are_matched_by_name():
     [
         ({"a": [1, "n/a"]}, "'a' mixes numbers with the text 'n/a'"),
         ({"when": pd.to_datetime(["2020-01-01"])}, "'when' holds dates"),
+        (pa.table({"when": [date(2020, 1, 1)]}), "'when' holds dates"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column is called 'a'"),
         ([[1, 2], [3]], "differ in length"),
         ([1, 2], "Reshape your data"),
@@ -100,6 +103,14 @@ def test_inverse_variances_given_as_counts_are_told():
     weights = np.repeat([0.1, 0.2, 0.3], 2) ** -2
     with pytest.warns(bt.BayestwinWarning, match="6 rows count as 272.* precision_weight"):
         bt.BayesianLinearRegression().fit(X_E, Y_E, weights)
+
+
+def test_an_index_is_checked_in_arrow_and_at_prediction():
+    shuffled = X_E.iloc[[3, 0, 5, 1, 2, 4]]
+    with pytest.warns(bt.BayestwinWarning, match="X and y .* different orders"):
+        model = bt.BayesianLinearRegression().fit(pa.table(shuffled), Y_E)
+    with pytest.warns(bt.BayestwinWarning, match="X and precision_weight .* different orders"):
+        model.predict_interval(shuffled, precision_weight=Y_E)
 
 
 def test_counts_and_indexes_of_other_labels_are_not_told():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, warn
 
 
 def library_of(values: Any) -> str:
@@ -96,7 +96,26 @@ def index_of(values: Any) -> pd.Index | None:
     """Return the labels of a container's rows, if it has any."""
     if library_of(values) == "xarray" and values.dims:
         return values.indexes.get(next(iter(values.dims)))
-    return values.index if isinstance(values, pd.DataFrame | pd.Series) else None
+    if library_of(values) == "pyarrow" and hasattr(values, "column_names"):
+        stored = [name for name in index_columns(values.schema) if name in values.column_names]
+        if (values.schema.pandas_metadata or {}).get("index_columns"):  # a range has no column
+            return values.select(stored).to_pandas().index
+    index = getattr(values, "index", None)
+    return index if isinstance(index, pd.Index) else None
+
+
+def check_pairing(X: Any, **columns: Any) -> None:
+    """Warn where the indexes of X and of the columns beside it show their rows to be mispaired."""
+    first, name = index_of(X), "X"
+    for other, values in columns.items():
+        if first is None:
+            first, name = index_of(values), other
+        elif is_reordered(first, index_of(values)):
+            warn(
+                f"The indexes of {name} and {other} hold the same labels in different orders, and "
+                "rows are paired by position. To pair them by label, reindex one by the other; if "
+                "the positions are right, give one as an array."
+            )
 
 
 def is_reordered(first: pd.Index | None, second: pd.Index | None) -> bool:

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bayestwin.errors import InputError
-from bayestwin.tables.containers import as_pandas, index_of, is_reordered, library_of
+from bayestwin.errors import InputError, warn
+from bayestwin.tables.containers import as_pandas, check_pairing, index_of, is_reordered, library_of
 
 _FAN_IN = 8
 
@@ -43,11 +43,15 @@ def _sorted_by_dask(values: Any) -> bool:
     )
 
 
-def _reordered(name: str) -> InputError:
-    return InputError(
-        f"X and {name} have their rows in different orders (dask.dataframe.from_pandas sorts by "
+def _reordered(name: str, verb: str = "have") -> str:
+    return (
+        f"X and {name} {verb} their rows in different orders (dask.dataframe.from_pandas sorts by "
         "the index, unless given sort=False); take both from one Dask frame"
     )
+
+
+def _is_shuffled(index: pd.Index | None) -> bool:
+    return index is not None and not index.is_monotonic_increasing
 
 
 def _sizes(values: Any) -> list[int]:
@@ -75,12 +79,14 @@ def _cut_like(X: Any, values: Any, name: str) -> list[Any]:
         raise InputError(f"X has {sum(sizes)} rows but {name} has {len(values)}")
     if is_partitioned(values):
         return _pieces(values.rechunk({0: tuple(sizes)}))
+    theirs = index_of(values)
     if _is_frame(X):
-        theirs = index_of(values)
         ours = None if theirs is None else X.index.compute()
         same = ours is not None and ours.equals(theirs)
         if not same and (_sorted_by_dask(X) or is_reordered(ours, theirs)):
-            raise _reordered(name)
+            raise InputError(_reordered(name))
+    elif _is_shuffled(theirs) and any("frompandas" in str(key) for key in X.dask):
+        warn(_reordered(name, "may have"), ".")  # an array no longer shows whether it was sorted
     rows = getattr(values, "iloc", values)
     return [rows[end - size : end] for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 
@@ -96,7 +102,9 @@ def _apply(
     X, *others = bundle
     for (name, strict), piece in zip(joined.items(), others, strict=True):
         if is_reordered(X.index, piece.index) or (strict and not X.index.equals(piece.index)):
-            raise _reordered(name)
+            raise InputError(_reordered(name))
+        if not X.index.equals(piece.index) and any(map(_is_shuffled, (X.index, piece.index))):
+            warn(_reordered(name, "may have"), ".")
         columns[name] = piece
     return function(X, **columns)
 
@@ -166,6 +174,7 @@ def by_partition[F: Callable[..., Any]](method: F) -> F:
     @wraps(method)
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_partitioned(X):
+            check_pairing(X, **{name: kwargs[name] for name in self.per_row if name in kwargs})
             return method(self, X, *args, **kwargs)
         import dask.array as da
         import dask.dataframe as dd

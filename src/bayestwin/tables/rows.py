@@ -10,8 +10,9 @@ import pandas as pd
 
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.errors import InputError, Message, Option, unknown, warn
+from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.partitions import is_partitioned, map_partitions
-from bayestwin.tables.table import FILL_OR_DROP, Table, check_pairing, require_finite
+from bayestwin.tables.table import FILL_OR_DROP, Table, require_finite
 from bayestwin.tables.targets import as_column, as_weights, take_rows
 
 # Fractional weights are often meant, as shares of rows. Those whose mean is further than this

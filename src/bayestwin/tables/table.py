@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, issparse
 
 from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.errors import InputError, Message, Option, Row, listing, quote, unknown, warn
-from bayestwin.tables.containers import as_array, as_pandas, as_series, index_of, is_reordered
+from bayestwin.tables.containers import as_array, as_pandas, as_series, check_pairing, index_of
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.readings import Readings, scale_conflict
@@ -264,12 +264,13 @@ def _kind(values: Any, name: str) -> Kind:
         return "number"
     if values.dtype.kind == "c":
         raise InputError(f"Complex data not supported: column {quote(name)} must hold real numbers")
-    if values.dtype.kind in "mM":
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if values.dtype.kind in "mM" or inferred in ("date", "datetime", "time", "timedelta", "period"):
         raise InputError(
             f"column {quote(name)} holds dates or times; turn them into numbers, such as days "
             "since the first, or into a few labels, such as the month, or drop the column"
         )
-    if pd.api.types.infer_dtype(values, skipna=True) == "string":
+    if inferred == "string":
         return "text"
     cells = values.dropna().tolist()
     types = {type(cell) for cell in cells}
@@ -314,20 +315,6 @@ def _from_series(
     if len(lengths) > 1:
         raise InputError(f"the columns of X differ in length: {listing(sorted(lengths))}")
     return Table(schema, lengths.pop(), None, series, flat, index, from_file=readings is not None)
-
-
-def check_pairing(X: Any, **columns: Any) -> None:
-    """Warn where the indexes of X and of the columns beside it show their rows to be mispaired."""
-    first, name = X.index if isinstance(X, Table) else index_of(X), "X"
-    for other, values in columns.items():
-        if first is None:
-            first, name = index_of(values), other
-        elif is_reordered(first, index_of(values)):
-            warn(
-                f"The indexes of {name} and {other} hold the same labels in different orders, and "
-                "rows are paired by position. To pair them by label, reindex one by the other; if "
-                "the positions are right, give one as an array."
-            )
 
 
 def _convert(X: Any) -> Table:
