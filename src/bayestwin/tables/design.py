@@ -82,7 +82,7 @@ class Design:
         for column, kind in enumerate(table.kinds):
             if kind in ("text", "category") or (earlier and earlier.levels[column]):
                 labels = table.labels(column)
-                holes = (labels.codes < 0) if weights is None else (labels.codes < 0) & counted
+                holes = (labels.codes < 0) & (weights is None or weights > 0)
                 refuse_cells(holes, f"column {quote(table.names[column])}", "missing", FILL_OR_DROP)
                 codes = labels.codes[counted]
                 seen = tuple(labels.levels[code] for code in np.flatnonzero(np.bincount(codes)))

@@ -43,6 +43,10 @@ class Schema:
     named: bool
     readings: Readings | None = field(default=None, compare=False)
 
+    def __post_init__(self) -> None:
+        if self.readings and any(None in each.values() for each in self.readings.values()):
+            raise ValueError("a column's reading holds null")
+
     def order_in(self, other: "Schema", model: str) -> list[int]:
         """Return where each column lies in another table: by name if both have names."""
         if not (self.named and other.named):

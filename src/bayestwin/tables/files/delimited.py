@@ -128,7 +128,8 @@ class DelimitedFile:
             while text := stream.read(characters) + stream.readline():
                 text = self._whole_rows(text, stream, row)
                 columns = self._columns(text, row, notes)
-                rows = np.arange(row, row := row + len(columns[0]))
+                rows = row + np.arange(len(columns[0]))
+                row += len(rows)
                 for at, cells in enumerate(columns if _UNDECODED in text else ()):
                     if (found := self._unskipped(matching(cells, _UNDECODED), rows)).any():
                         raise self._undecoded(rows[found.argmax()], at)
