@@ -20,10 +20,11 @@ from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
+from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.readings import Readings
 from bayestwin.tables.rows import Counted, weights_after_dropping
-from bayestwin.tables.table import Schema, Table, as_table, check_pairing
+from bayestwin.tables.table import Schema, Table, as_table
 
 if TYPE_CHECKING:
     import pymc as pm

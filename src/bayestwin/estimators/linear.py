@@ -19,9 +19,10 @@ from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.interface import goodness
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
+from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
-from bayestwin.tables.table import Table, as_table, check_pairing
+from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 
 

@@ -22,9 +22,10 @@ from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout
 from bayestwin.posterior import Posterior
+from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.design import Design
 from bayestwin.tables.rows import Counted
-from bayestwin.tables.table import as_table, check_pairing
+from bayestwin.tables.table import as_table
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
