@@ -56,6 +56,12 @@ def with_outliers(rng, n):
     return X[:, :2], y + np.resize([0] * 9 + [14], n)
 
 
+def farms(rng, n):
+    X, y = columns_and_labels(rng, n)
+    farm = rng.permutation(np.resize([0, 1, 2, 3, 4, 5, 6, 0, 1, 0], n))
+    return X.assign(farm=np.array(list("abcdefg"))[farm]), y + rng.normal(0, 2.2, 7)[farm]
+
+
 def _unbalanced_classes(rng, n):
     codes = rng.permutation(np.resize([0, 1, 2, 0, 1, 0], n))
     return codes, np.array(["ash", "elm", "oak"])[codes]
@@ -191,6 +197,9 @@ FAMILIES = {
         ),
         correlated_columns,
     ),
+    "multilevel": Family(
+        lambda: bt.BayesianMultilevelRegression("farm"), farms, continuous=("rain", "sun")
+    ),
     "naive-bayes": Family(
         lambda: bt.NaiveBayes(), mixed_with_holes, continuous=("height", "girth")
     ),
@@ -225,6 +234,11 @@ FAMILIES = {
     ),
     "robust": Family(lambda: bt.BayesianRobustRegression(), with_outliers, continuous=(0, 1)),
 }
+
+
+def plainest(kind):
+    """Return an estimator of this class with as few arguments as will fit any table."""
+    return kind(groups=0) if kind is bt.BayesianMultilevelRegression else kind()
 
 
 def fitted(name, n=30, seed=0):

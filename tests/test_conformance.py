@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayestwin as bt
-from tests.families import FAMILIES, fitted, overlapping
+from tests.families import FAMILIES, fitted, overlapping, plainest
 
 TYPES = sorted({type(family.estimator()) for family in FAMILIES.values()}, key=str)
 ONE_COLUMN = "a one-dimensional array is one column here, on purpose"
@@ -44,7 +44,8 @@ EXPECTED_FAILURES = {
 def test_check_estimator(kind):
     kind = OutOfAHundred if kind is bt.BayesianBinomial else kind
     expected = EXPECTED_FAILURES.get(kind, {})
-    results = check_estimator(kind(), expected_failed_checks=expected, on_fail=None, on_skip=None)
+    model = plainest(kind)
+    results = check_estimator(model, expected_failed_checks=expected, on_fail=None, on_skip=None)
     failed = {
         each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
     }
@@ -69,9 +70,9 @@ def test_pipelines_and_searches_keep_feature_names(kind, rng):
     scaler = (
         "passthrough" if kind in (bt.BayesianPoisson, bt.BayesianBinomial) else StandardScaler()
     )
-    pipeline = make_pipeline(scaler, kind()).set_output(transform="pandas")
-    proper_only = is_classifier(kind()) or kind in (bt.BayesianLasso, bt.BayesianRobustRegression)
-    priors = ["auto"] if proper_only else ["auto", "reference"]
+    pipeline = make_pipeline(scaler, plainest(kind)).set_output(transform="pandas")
+    proper = bt.BayesianLasso, bt.BayesianMultilevelRegression, bt.BayesianRobustRegression
+    priors = ["auto"] if is_classifier(kind()) or kind in proper else ["auto", "reference"]
     grid = {f"{kind.__name__.lower()}__prior": priors}
     search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(X, y)
     assert_array_equal(search.best_estimator_[-1].feature_names_in_, X.columns)

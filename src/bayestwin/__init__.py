@@ -61,6 +61,9 @@ if TYPE_CHECKING:
     from bayestwin.estimators.logistic import (
         BayesianLogisticRegression as BayesianLogisticRegression,
     )
+    from bayestwin.estimators.multilevel import (
+        BayesianMultilevelRegression as BayesianMultilevelRegression,
+    )
     from bayestwin.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from bayestwin.estimators.poisson import BayesianPoisson as BayesianPoisson
     from bayestwin.estimators.regression import BayesianLinearRegression as BayesianLinearRegression

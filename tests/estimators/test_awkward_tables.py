@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone, is_classifier
 
 import bayestwin as bt
-from tests.families import FAMILIES, fitted
+from tests.families import FAMILIES, fitted, plainest
 
 TYPES = sorted({type(family.estimator()) for family in FAMILIES.values()}, key=str)
 LINEAR = [bt.BayesianLinearRegression, bt.BayesianLasso, bt.BayesianLogisticRegression]
@@ -59,7 +59,7 @@ def answers(model, X):
 @pytest.mark.parametrize("kind", TYPES, ids=lambda kind: kind.__name__)
 @given(rows=tables(), drop=st.booleans())
 def test_a_finite_answer_or_an_input_error(kind, rows, drop):
-    model, (X, y, weights) = kind(), rows
+    model, (X, y, weights) = plainest(kind), rows
     if drop and kind in LINEAR:
         model.set_params(missing="drop")
     before = copy.deepcopy(rows)
@@ -83,13 +83,13 @@ def test_a_row_of_weight_zero_may_hold_anything(kind, rng):
     X, y = rng.poisson(4, (12, 3)).astype(float), np.arange(12.0) % 2
     if kind is bt.BayesianBinomial:
         X %= 2
-    expected = answers(kind().fit(X[2:], y[2:]), X[2:])
+    expected = answers(plainest(kind).fit(X[2:], y[2:]), X[2:])
     X[:2, 0], y[:2] = [np.nan, np.inf], [np.nan, 0.5]
     weights = [0, 0] + [1] * 10
-    assert_allclose(answers(kind().fit(X, y, weights), X[2:]), expected)
-    X[7, 0] = np.inf
+    assert_allclose(answers(plainest(kind).fit(X, y, weights), X[2:]), expected)
+    X[7, -1] = np.inf
     with pytest.raises(bt.InputError, match="position 7"):
-        kind().fit(X, y, weights)
+        plainest(kind).fit(X, y, weights)
 
 
 @pytest.mark.parametrize("kind", LINEAR, ids=lambda kind: kind.__name__)

@@ -319,7 +319,7 @@ class BayesianMultilevelRegression(
         Pass the rows that were fitted. One row leaves at a time and not its group, or one copy of
         a counted row. The prior stays fixed, even if it is ``"auto"``.
         """
-        if not self._was_fitted_on(X, y, sample_weight, per_row := self._given_per_row(per_row)):
+        if not self._was_fitted_on(X, y, sample_weight, per_row := self._given_per_row(X, per_row)):
             raise InputError(
                 "leave_one_out needs the rows and weights that were fitted; for other rows, use "
                 "predictive(X).logpdf(y)"

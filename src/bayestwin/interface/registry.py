@@ -17,6 +17,7 @@ BUILT_IN = {
     "poisson": "bayestwin.estimators.poisson:BayesianPoisson",
     "binomial": "bayestwin.estimators.binomial:BayesianBinomial",
     "regression": "bayestwin.estimators.regression:BayesianLinearRegression",
+    "multilevel": "bayestwin.estimators.multilevel:BayesianMultilevelRegression",
     "naive-bayes": "bayestwin.estimators.naive_bayes:NaiveBayes",
     "weighted-naive-bayes": "bayestwin.estimators.weighted_naive_bayes:WeightedNaiveBayes",
     "gaussian-bayes": "bayestwin.estimators.gaussian_bayes:GaussianBayesClassifier",

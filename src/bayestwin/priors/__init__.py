@@ -4,6 +4,7 @@ from bayestwin.priors.beta import Beta
 from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 from bayestwin.priors.improper import Improper
 from bayestwin.priors.mixture import Mixture
+from bayestwin.priors.multilevel import Multilevel
 from bayestwin.priors.multivariate import NormalInverseWishart
 from bayestwin.priors.poisson import Gamma
 from bayestwin.priors.regression import (
@@ -13,15 +14,21 @@ from bayestwin.priors.regression import (
     ridge_prior,
 )
 from bayestwin.priors.regression_natural import NormalCoefficients
+from bayestwin.priors.scales import Exponential, HalfNormal, HalfStudentT, InverseGammaVariance
 from bayestwin.priors.shrinkage import Laplace, Normal, Robust, lasso_penalty, lasso_prior
 
 __all__ = [
     "Beta",
+    "Exponential",
     "Gamma",
+    "HalfNormal",
+    "HalfStudentT",
     "Improper",
+    "InverseGammaVariance",
     "KnownVariance",
     "Laplace",
     "Mixture",
+    "Multilevel",
     "Normal",
     "NormalCoefficients",
     "NormalInverseGamma",
