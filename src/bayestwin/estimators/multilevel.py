@@ -163,12 +163,12 @@ class BayesianMultilevelRegression(
 
     @property
     def _design(self) -> Design:
-        return self._statistics.pooled.design
+        return self.statistics_.pooled.design
 
     @property
     def coef_names_(self) -> np.ndarray:
         """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
-        return np.array(self.statistics_.coef_labels, dtype=object)
+        return super().coef_names_[1:]
 
     @property
     def coef_(self) -> Floats:
@@ -217,14 +217,12 @@ class BayesianMultilevelRegression(
         ``noise_sd`` is their multiple, and so 1.
         """
         points, posterior, statistics = self._points(draws, seed), self.posterior_, self._statistics
-        if statistics.count <= 1:
-            raise InputError("R² needs more than one row")
         squares = exact.fitted_squares(statistics, points[:, posterior.linear])
         noise = variances = 1.0
         if not statistics.known_noise:
             noise = posterior.marginal("noise_variance")
             variances = posterior.layout.unflatten(points)["noise_variance"]
-        return goodness.fit_quality(noise, squares / (statistics.count - 1), variances, level)
+        return goodness.fit_quality(noise, squares / max(statistics.count - 1, 1), variances, level)
 
     # Prediction.
 
@@ -247,13 +245,21 @@ class BayesianMultilevelRegression(
         return np.column_stack([np.ones(table.n_rows), self._terms(table)]), np.column_stack(codes)
 
     @by_partition
-    def predict(self, X: Any, return_std: bool = False, **per_row: Any) -> Any:
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        *,
+        standard_error: Any = None,
+        precision_weight: Any = None,
+    ) -> Any:
         """Return the predictive means and, if asked, the sds of new observations.
 
         A new group gets the population's line.
         """
         if return_std:
-            distribution = self.predictive(X, **per_row)
+            given = {"standard_error": standard_error, "precision_weight": precision_weight}
+            distribution = self.predictive(X, **given)
             return distribution.mean(), np.nan_to_num(distribution.sd(), nan=np.inf)
         means = self.posterior_.linear_means
         return self._statistics.spread_out(*self._rows(X)) @ means

@@ -132,9 +132,10 @@ class FlatModel:
         vectors = [
             self._unconstrain(target.to_free(target.layout.unflatten(point))) for point in points
         ]
+        volume = target.log_volume(target.layout.unflatten(points)) if target.log_volume else 0.0
         if self._machine_code:  # check the very function that the optimiser and the sampler run
             objective = self.objective(jacobian=False)
-            return np.array([objective(u)[0] for u in vectors], dtype=float)
+            return np.array([objective(u)[0] for u in vectors], dtype=float) + volume
         with np.errstate(all="ignore"):
             values = [self.functions.log_density(*self._split(u), *self._data) for u in vectors]
-        return np.array(values, dtype=float).ravel()
+        return np.array(values, dtype=float).ravel() + volume

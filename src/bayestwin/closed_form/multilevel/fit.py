@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import sparse, special
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.multilevel.gaussian import GaussianBlock, in_chunks
+from bayestwin.closed_form.multilevel.mixtures import in_parts
 from bayestwin.closed_form.multilevel.posterior import MultilevelPosterior
-from bayestwin.closed_form.multilevel.scalars import Scalars
+from bayestwin.closed_form.multilevel.scalars import Scalars, moved
 from bayestwin.integration import find_peaks, integrate
 from bayestwin.layout import Layout, Parameter
 from bayestwin.limits import Limit
@@ -39,29 +40,27 @@ def update(
     prior: Multilevel, statistics: MultilevelStatistics, blocks: Blocks, *, correlated: bool
 ) -> MultilevelPosterior:
     """Integrate over the scalars. The prior has no gaps."""
-    scalars = Scalars(prior, statistics.factors, correlated)
+    scalars = Scalars(prior, statistics, correlated)
     SCALARS.check(scalars.size)
     noise, spreads = statistics.rough_sds(blocks.noise_sd)
     sds = np.append(noise, spreads) if scalars.n_noise else spreads
-    start = np.pad(np.log(sds), (0, scalars.size - len(sds)))[None]
+    start = scalars.sheared(np.pad(np.log(sds), (0, scalars.size - len(sds)))[None])
     block = GaussianBlock(statistics, blocks, scalars, start)
 
-    def log_prior(x: Floats) -> Floats:
-        return scalars.log_prior(x) + scalars.log_jacobian(x)
-
     def log_density(x: Floats) -> Floats:
-        return block.log_marginal(x) + log_prior(x)
+        return block.log_marginal(x) + scalars.log_prior(x, jacobian=True)
 
     def moments(x: Floats) -> Floats:
-        shared = block.shared(x)
-        means, root = shared.mean[:, block.n_others :], shared.root[:, block.n_others :]
-        return np.column_stack([shared.log_marginal, means, np.einsum("mij,mij->mi", root, root)])
+        fixed = block.shared(x, fixed_only=True)
+        means, root = moved(fixed.mean, -block.centre[1:-1]), moved(fixed.root, -block.centre[1:-1])
+        means[:, 0] += block.centre[-1]
+        return np.column_stack([fixed.log_marginal, means, np.vecdot(root, root)])
 
     def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
         values = in_chunks(moments, block.cost, x)
         means, variances = np.hsplit(values[:, 1:], 2)
         means, variances = np.hstack([means, scalars.named(x)]), np.hstack([variances, 0 * x])
-        return values[:, 0] + log_prior(x), means, variances
+        return values[:, 0] + scalars.log_prior(x, jacobian=True), means, variances
 
     layout = _layout(statistics, correlated)
     names = Layout(layout.parameters[:-1]).labels[-scalars.size :]
@@ -77,15 +76,16 @@ def leave_one_out(
 
     Given the scalars that is Gaussian, and its reciprocal averages to the reciprocal of the answer.
     """
+    x, weights = posterior.rule.points, posterior.rule.weights[:, None]
 
-    def some(part: slice) -> Floats:
-        means, variances = posterior.conditional(design[part])
-        noise = posterior.variances[:, :1] / precisions[part]
+    def some(part: Integers) -> Floats:
+        means, variances = posterior.conditional(design[part], x)
+        noise = posterior.variances(x)[:, :1] / precisions[part]
         left = np.maximum(1 - variances / noise, 1e-15)
         losses = ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
-        return -special.logsumexp(losses, axis=0, b=posterior.rule.weights[:, None])
+        return -special.logsumexp(losses, axis=0, b=weights)
 
-    return np.concatenate([part() for part in posterior.in_parts(len(y), some)])
+    return np.concatenate([some(part) for part in in_parts(np.arange(len(y)), len(x))])
 
 
 def unpooled(statistics: MultilevelStatistics, linear: Floats) -> Floats:

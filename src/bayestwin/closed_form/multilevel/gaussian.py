@@ -45,13 +45,15 @@ def log_diagonal(matrices: Floats) -> Floats:
 
 
 def _cholesky(matrices: Floats) -> Floats:
-    """Return lower factors, and NaN where scalars far in the tails leave no digits for one."""
+    """Return lower factors, and NaN where scalars far in the tails leave too few digits for one."""
     try:
-        return np.linalg.cholesky(matrices)
+        lower = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         if len(matrices) == 1:
             return np.full_like(matrices, np.nan)
         return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
+    lower[(lower.diagonal(0, 1, 2) ** 2 < 1e-11 * matrices.diagonal(0, 1, 2)).any(axis=1)] = np.nan
+    return lower
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,17 +164,19 @@ class GaussianBlock:
 
     def log_likelihood(self, x: Floats, fixed: Floats) -> Floats:
         """Return it with the intercept and coefficients at these values."""
-        given, at = self.shared(x), slice(self.n_others, None)
-        scores = np.linalg.solve(given.root[:, at, at], (fixed - given.mean[:, at])[..., None])
+        given = self.shared(x, fixed_only=True)
+        scores = np.linalg.solve(given.root, (fixed - given.mean)[..., None])
         doubts = fixed @ self._prior_rows[:, :-1].T - self._prior_rows[:, -1]
         return self.log_profile(x, prior=True) + (doubts**2 - scores[..., 0] ** 2).sum(axis=1) / 2
 
-    def shared(self, x: Floats, *, prior: bool = True) -> Shared:
-        """Return the distribution of the shared unknowns."""
+    def shared(self, x: Floats, *, prior: bool = True, fixed_only: bool = False) -> Shared:
+        """Return the distribution of the shared unknowns, or only of the coefficients among them."""
         lower, rest = self._factorised(x, prior)
-        lower[:, -1, -1] = 1
-        inverse = np.linalg.inv(np.where(np.isfinite(lower), lower, np.eye(len(self._basis))))
-        both = self._mixed(self._basis @ inverse.mT, self.scalars.roots(x, self.centre))
+        lower[:, -1, -1], at = 1, slice(self.n_others if fixed_only else 0, None)
+        basis, corner = self._basis[at, at], lower[:, at, at]
+        both = basis @ np.linalg.inv(np.where(np.isfinite(corner), corner, np.eye(len(basis)))).mT
+        if not fixed_only:
+            both = self._mixed(both, self.scalars.roots(x, self.centre))
         return Shared(-both[:, :-1, -1], both[:, :-1, :-1], self._integrated(lower, rest))
 
     def own(self, x: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:

@@ -1,12 +1,9 @@
 """The posterior of a multilevel regression: a mixture, over the scalars, of Gaussians."""
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from bayestwin._support.typing import Floats, Integers
@@ -16,6 +13,7 @@ from bayestwin.closed_form.multilevel.gaussian import (
     log_diagonal,
     whitener,
 )
+from bayestwin.closed_form.multilevel.mixtures import LEAST_ERROR, ManyMixtures
 from bayestwin.closed_form.multilevel.modes import highest
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.integration import Rule
@@ -24,46 +22,8 @@ from bayestwin.marginals import Joined, Marginals
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
 
-_HELD = 2**20  # components of mixtures in memory at once
-
-# The methods below are documented on `Marginals` and `Posterior`.
+# The methods below are documented on `Posterior`.
 # ruff: noqa: D102
-
-
-class Deferred(Marginals):
-    """Marginals that are built for each use, because they are too large to keep."""
-
-    def __init__(self, build: Callable[[], Marginals], size: int) -> None:
-        self._build, self._size = build, size
-
-    def __len__(self) -> int:
-        return self._size
-
-    @cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
-        built = self._build()
-        return built.mean(), built.sd()
-
-    def take(self, indices: ArrayLike) -> Marginals:
-        return self._build().take(indices)
-
-    def mean(self) -> Floats:
-        return self._moments[0]
-
-    def sd(self) -> Floats:
-        return self._moments[1]
-
-    def logpdf(self, x: Any) -> Floats:
-        return self._build().logpdf(x)
-
-    def cdf(self, x: Any) -> Floats:
-        return self._build().cdf(x)
-
-    def quantile(self, probability: Any) -> Floats:
-        return self._build().quantile(probability)
-
-    def normal_scores(self, x: Floats) -> Floats:
-        return self._build().normal_scores(x)
 
 
 class MultilevelPosterior(Posterior):
@@ -106,12 +66,12 @@ class MultilevelPosterior(Posterior):
 
     @property
     def error(self) -> float:
-        return self.rule.error
+        return max(self.rule.error, LEAST_ERROR)
 
     # Linear combinations.
 
-    def conditional(self, weights: sparse.csr_array) -> tuple[Floats, Floats]:
-        """Return the means and variances (nodes, r) of r combinations of the linear components."""
+    def conditional(self, weights: sparse.csr_array, x: Floats) -> tuple[Floats, Floats]:
+        """Return the means and variances (m, r) of r sums of linear components, given scalars."""
         block, offset = self._block, weights @ self._offset
         weights = weights - weights @ self._shift
         on_shared = weights[:, self._shared_at].toarray()
@@ -136,32 +96,23 @@ class MultilevelPosterior(Posterior):
             mean = offset + pulled[..., -1].T + np.matvec(net, shared.mean)
             return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
 
-        both = in_chunks(some, block.cost + (len(offset) + len(links)) * width, self.rule.points)
+        both = in_chunks(some, block.cost + (len(offset) + len(links)) * width, x)
         return both[:, 0], both[:, 1]
-
-    def in_parts[T](self, size: int, build: Callable[[slice], T]) -> list[partial[T]]:
-        """Cut so many combinations into parts whose moments at every node fit in memory."""
-        step = max(_HELD // len(self.rule.weights), 64)
-        return [partial(build, slice(at, at + step)) for at in range(0, size, step)]
-
-    def _mixture(self, weights: Any, extra: Floats | None, part: slice) -> Marginals:
-        means, variances = self.conditional(weights[part])
-        if extra is not None:
-            variances += self.variances @ extra[part].T
-        return self.rule.mixture(means, variances)
 
     def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
         """Return the distributions of combinations, plus noise of ``extra`` times `variances`."""
-        size = weights.shape[0]
-        parts = self.in_parts(max(size, 1), partial(self._mixture, weights, extra))
-        if len(parts) == 1:
-            return parts[0]()
-        return Joined([Deferred(part, len(range(size)[part.args[-1]])) for part in parts])
 
-    @cached_property
-    def variances(self) -> Floats:
-        """At each node, the noise variance and then each grouping's covariance at the centre."""
-        x = self.rule.points
+        def conditional(entries: Integers, x: Floats) -> tuple[Floats, Floats]:
+            means, variances = self.conditional(weights[entries], x)
+            if extra is not None:
+                variances += self.variances(x) @ extra[entries].T
+            return means, variances
+
+        entries = np.arange(weights.shape[0])
+        return ManyMixtures(self.rule, conditional, entries).take(entries)
+
+    def variances(self, x: Floats) -> Floats:
+        """Return the noise variance, and then each grouping's covariance at the centre."""
         roots = self._scalars.roots(x, self._block.centre)
         covariances = [(root @ root.mT).reshape(len(x), -1) for root in roots]
         return np.column_stack([self._scalars.noise_variance(x), *covariances])
@@ -183,7 +134,8 @@ class MultilevelPosterior(Posterior):
     @cached_property
     def fixed(self) -> Marginals:
         """The distributions of the intercept and the coefficients."""
-        return self.mixtures(sparse.eye_array(self._n_fixed, len(self.linear), format="csr"))
+        means, variances = self.rule.means, self.rule.variances
+        return self.rule.mixture(means[:, : self._n_fixed], variances[:, : self._n_fixed])
 
     @cached_property
     def effects(self) -> Marginals:

@@ -36,8 +36,11 @@ class Grouping:
             refuse_cells(holes, f"the grouping column {quote(name)}", "missing", remedy)
         if len(columns) == 1:
             return columns[0]
-        parts = [np.array([*map(str, each.levels), ""], object)[each.codes] for each in columns]
-        return Labels.of(pd.Series(list(map(":".join, zip(*parts, strict=True))), dtype=object))
+        cells = pd.MultiIndex([each.levels for each in columns], [each.codes for each in columns])
+        codes, found = cells.factorize()
+        joined = [":".join(repr(x) if ":" in str(x) else str(x) for x in cell) for cell in found]
+        labels = Labels.of(pd.Series(joined, dtype=object))
+        return Labels(labels.codes[codes], labels.levels)
 
 
 def read_groups(groups: Any, schema: Schema) -> tuple[Grouping, ...]:

@@ -1,0 +1,140 @@
+"""Many quantities that are normal given each node of a rule, at a cost that suits their number.
+
+Over the nodes, the quantities' moments and CDFs span few functions. So a few nodes, with other
+weights, integrate them all (Hernández, Caicedo and Ferrer, "Dimensional hyper-reduction of
+nonlinear finite element models via empirical cubature", 2017).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize, special
+
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.integration import Mixture, Rule
+from bayestwin.integration.rule import weighted_moments
+from bayestwin.marginals import Marginals, Normal
+
+# The methods below are documented on `Marginals`.
+# ruff: noqa: D102
+
+LEAST_ERROR = 1e-5
+_HELD = 2**20  # components in memory at once
+_FEW = 150  # quantities, for which all the nodes cost less than the search for some
+_SCORES = np.array([[-3.3], [-2], [-0.7], [0.7], [2], [3.3]])
+
+type Nodes = tuple[Integers, Floats]
+"""Some nodes' positions, and their weights."""
+
+
+def in_parts(entries: Integers, n_nodes: int) -> list[Integers]:
+    """Cut entries into parts whose moments at so many nodes fit in memory."""
+    step = max(_HELD // n_nodes, 64)
+    return np.split(entries, range(step, len(entries), step))
+
+
+def _figures(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floats:
+    """Return, for each node, what averages to the moments and the quantiles in units of sds."""
+    gaps, spreads = ((means - mean) / sd)[:, None], (np.sqrt(variances) / sd)[:, None]
+    slopes = np.exp(-(_SCORES**2) / 2) / np.sqrt(2 * np.pi)
+    cdfs = special.ndtr((_SCORES - gaps) / spreads) / slopes
+    return np.hstack([gaps, (gaps**2 + spreads**2) / 2, cdfs])
+
+
+@dataclass(frozen=True, eq=False)
+class ManyMixtures(Marginals):
+    """Mixtures of normals, built a part at a time and, within 3.3 sds, on a few of the nodes.
+
+    ``conditional(entries, points)`` gives those quantities' means and variances at those points.
+    """
+
+    rule: Rule
+    conditional: Callable[[Integers, Floats], tuple[Floats, Floats]]
+    entries: Integers
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def take(self, indices: ArrayLike) -> Marginals:
+        taken = replace(self, entries=self.entries[np.atleast_1d(indices)])
+        return taken if len(taken) > _FEW else self._mixture(taken.entries)
+
+    def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
+        if nodes is None:
+            return self.rule.mixture(*self.conditional(entries, self.rule.points))
+        means, variances = self.conditional(entries, self.rule.points[nodes[0]])
+        moments = weighted_moments(nodes[1], means, variances)[:2]
+        return Mixture(nodes[1], Normal, (means, np.sqrt(variances)), moments)
+
+    def _gaps(self, entries: Integers, first: Nodes, second: Nodes) -> Floats:
+        """Return how far two sets of nodes disagree on each quantity, in sds."""
+        given = self.conditional(entries, self.rule.points[np.append(first[0], second[0])])
+        moments = weighted_moments(np.append(first[1], second[1]) / 2, *given)[:2]
+        return abs(np.tensordot(np.append(first[1], -second[1]), _figures(*given, *moments), 1))
+
+    @cached_property
+    def _nodes(self) -> Nodes | None:
+        """Fit two separate sets of nodes to some quantities, and require that they agree on all."""
+        rule, root, figures = self.rule, np.sqrt(self.rule.weights), []
+        tolerance, probes = max(rule.error, LEAST_ERROR), self.entries[:: len(self) // 12]
+        for _ in range(4):
+            given = self.conditional(probes, rule.points)
+            figures.append(_figures(*given, *rule.moments(*given)).reshape(len(root), -1))
+            if not np.isfinite(known := np.hstack(figures)).all():
+                break
+            known = root[:, None] * (known - rule.weights @ known)
+            squares, axes = np.linalg.eigh(known.T @ known)
+            kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
+            basis, found = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)]), []
+            for pool in np.array_split(np.random.default_rng(0).permutation(len(root)), 2):
+                wanted = np.eye(basis.shape[1])[0]
+                weights = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
+                found.append((pool[weights > 0], weights[weights > 0] / weights.sum()))
+            parts = in_parts(self.entries, 16 * basis.shape[1])
+            gaps = np.hstack([self._gaps(part, *found) for part in parts]).max(axis=0)
+            if gaps.max() <= tolerance:
+                return found[0]
+            probes = self.entries[np.argsort(gaps)[-6:]]
+        return None
+
+    @cached_property
+    def _moments(self) -> Floats:
+        parts = in_parts(self.entries, len(self._nodes[0] if self._nodes else self.rule.weights))
+        return np.hstack([self._mixture(part, self._nodes).moments for part in parts])
+
+    def _on(self, nodes: Nodes | None, method: str, x: Floats, at: Integers) -> Floats:
+        parts = in_parts(at, len(nodes[0] if nodes else self.rule.weights))
+        each = (getattr(self._mixture(self.entries[i], nodes), method)(x[..., i]) for i in parts)
+        return np.concatenate(list(each), axis=-1)
+
+    def _apply(self, method: str, x: Any) -> Floats:
+        x = np.asarray(x, dtype=float) + np.zeros(len(self))
+        result = self._on(self._nodes, method, x, np.arange(len(self)))
+        if self._nodes:
+            scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
+            far = (np.isfinite(scores) & (scores > _SCORES.max())).reshape(-1, len(self))
+            if len(at := np.flatnonzero(far.any(axis=0))):
+                result[..., at] = self._on(None, method, x, at)
+        return result
+
+    def mean(self) -> Floats:
+        return self._moments[0].copy()
+
+    def sd(self) -> Floats:
+        return self._moments[1].copy()
+
+    def logpdf(self, x: Any) -> Floats:
+        return self._apply("logpdf", x)
+
+    def cdf(self, x: Any) -> Floats:
+        return self._apply("cdf", x)
+
+    def quantile(self, probability: Any) -> Floats:
+        return self._apply("quantile", self._checked(probability))
+
+    def normal_scores(self, x: Floats) -> Floats:
+        return self._apply("normal_scores", x)
