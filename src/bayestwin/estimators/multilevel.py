@@ -8,7 +8,6 @@ from typing import Any, Literal, override
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.closed_form.multilevel import fit as exact
@@ -17,7 +16,7 @@ from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.multilevel import describe_multilevel
-from bayestwin.estimators.linear import LinearModel
+from bayestwin.estimators.linear import LinearMean, by_term
 from bayestwin.integration import IntegrationError
 from bayestwin.interface import goodness
 from bayestwin.interface.pair import TwinPair
@@ -31,7 +30,7 @@ from bayestwin.sufficient_statistics.multilevel.groupings import Grouping, predi
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import scored_rows, weights_after_dropping
+from bayestwin.tables.rows import weights_after_dropping
 from bayestwin.tables.table import FILL_OR_REMOVE, as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -48,9 +47,7 @@ def _precisions(
     return positive_per_row("standard_error", standard_error, n_rows, weights) ** -2.0
 
 
-class BayesianMultilevelRegression(
-    RegressorMixin, LinearModel, ConjugateEstimator[MultilevelStatistics]
-):
+class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStatistics]):
     """Linear regression whose intercept, and any slopes, vary between groups of rows.
 
     ::
@@ -171,6 +168,7 @@ class BayesianMultilevelRegression(
         return super().coef_names_[1:]
 
     @property
+    @by_term
     def coef_(self) -> Floats:
         """The posterior means of the coefficients."""
         return self.posterior_.fixed.mean()[1:].copy()
@@ -311,13 +309,6 @@ class BayesianMultilevelRegression(
         given = {"standard_error": standard_error, "precision_weight": precision_weight}
         distribution = self.predictive(X, noise=noise, **given)
         return distribution.quantile(tails).T if len(distribution) else np.empty((0, 2))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        from sklearn.metrics import r2_score
-
-        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
-        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
 
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.

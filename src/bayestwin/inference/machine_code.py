@@ -1,5 +1,6 @@
 """Compiles a graph with Numba, sparing it the steps that are slow to compile and gain nothing."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -98,7 +99,9 @@ def compile_graph(
     mode = get_mode("NUMBA").including("local_remove_all_assert")
 
     def attempt() -> Callable[..., Any]:
-        function = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
+        with warnings.catch_warnings():  # an expression of many scalars stays unfused, harmlessly
+            warnings.filterwarnings("ignore", "Loop fusion failed")
+            function = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
         function(*arguments)
         return function
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, Option, listing, quote
-from bayestwin.tables.labels import Labels
+from bayestwin.tables.labels import Labels, positions
 from bayestwin.tables.table import Schema, Table, refuse_cells
 
 ONES = "(intercept)"
@@ -32,8 +32,10 @@ class Grouping:
         """Return each row's group. Only a row of weight zero may lack one."""
         columns = [table.labels(table.names.index(name)) for name in self.columns]
         for name, labels in zip(self.columns, columns, strict=True):
-            holes = (labels.codes < 0) & (True if weights is None else weights > 0)
-            refuse_cells(holes, f"the grouping column {quote(name)}", "missing", remedy)
+            counted, what = weights is None or weights > 0, f"the grouping column {quote(name)}"
+            refuse_cells((labels.codes < 0) & counted, what, "missing", remedy)
+            infinite = np.isin(labels.codes, positions([np.inf, -np.inf], labels.levels))
+            refuse_cells(infinite & counted, what, "infinite", "give those rows a group")
         if len(columns) == 1:
             return columns[0]
         cells = pd.MultiIndex([each.levels for each in columns], [each.codes for each in columns])
