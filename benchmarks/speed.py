@@ -84,6 +84,11 @@ def exact():
     X += 0.1 * classes[:, None]
     work = "Gaussian naive Bayes, 1e6 × 50, 5 classes"
     yield from race_classifiers(work, bt.NaiveBayes(), GaussianNB(), X, classes)
+    peers = {"GaussianNB": lambda: GaussianNB().fit(X, classes)}
+    weighted = bt.WeightedNaiveBayes()
+    yield from race(
+        "`WeightedNaiveBayes` on the same: fit", lambda: weighted.fit(X, classes), peers
+    )
     frame = pd.DataFrame(X).add_prefix("x")
     yield from race_classifiers(
         "The same as a frame", bt.NaiveBayes(), GaussianNB(), frame, classes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Literal, override
+from typing import Any, Literal, Self, override
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,11 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, So
 from bayestwin.description import Description
 from bayestwin.errors import listing
 from bayestwin.estimators.arguments import checked_prior
-from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
+from bayestwin.estimators.classifier import (
+    SCORES_AT_ONCE,
+    BayesClassifierMixin,
+    warn_of_empty_classes,
+)
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.gaussian import describe_classes
 from bayestwin.interface.pair import TwinPair
@@ -65,7 +69,15 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     concentration
         The Dirichlet prior's count for each class.
     missing
-        As for `BayesianLinearRegression`.
+        Whether to refuse rows that have a missing cell, or to drop them and count them in
+        ``n_dropped_``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    prior_ : dict
+        Each class's `NormalInverseWishart`.
 
     Examples
     --------
@@ -101,6 +113,12 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
 
     def _with_classes(self, statistics: ClassStatistics, classes: Any) -> ClassStatistics:
         return statistics.with_classes(listed_classes(classes))
+
+    def _adopt(self, statistics: ClassStatistics, *, final: bool) -> Self:
+        super()._adopt(statistics, final=final)
+        if final:
+            warn_of_empty_classes(statistics.classes, self._counts)
+        return self
 
     @override
     def solve(self, statistics: ClassStatistics) -> Solution[Any]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from functools import partial
+from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, override
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers, Label, Seed
@@ -17,23 +17,22 @@ from bayestwin.closed_form.naive_bayes.densities import column_densities
 from bayestwin.closed_form.naive_bayes.draws import drawn_scores
 from bayestwin.closed_form.naive_bayes.information import column_information
 from bayestwin.closed_form.naive_bayes.predictive import (
-    ESTIMATES,
     Predictive,
     normalise,
     plug_in,
     predictive,
 )
-from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.closed_form.solution import Solution
 from bayestwin.description import Description
-from bayestwin.errors import InputError, Option, listing, quote, unknown, warn
+from bayestwin.errors import InputError, unknown, warn
 from bayestwin.estimators import naive_bayes_options as options
+from bayestwin.estimators import naive_bayes_warnings as warnings
 from bayestwin.estimators.classifier import BayesClassifierMixin, warn_of_empty_classes
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.naive_bayes import describe
 from bayestwin.interface.pair import TwinPair
-from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
-from bayestwin.sufficient_statistics.naive_bayes.likelihoods import choose
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import NO_COLUMNS, choose
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     INFLATED_LOGNORMAL,
     LIKELIHOODS,
@@ -52,7 +51,7 @@ from bayestwin.sufficient_statistics.naive_bayes.sections import (
 from bayestwin.sufficient_statistics.naive_bayes.suitability import unsuited, unsuited_notes
 from bayestwin.sufficient_statistics.naive_bayes.summarise import summarise
 from bayestwin.sufficient_statistics.naive_bayes.text import TextColumn
-from bayestwin.tables.labels import Labels, label_array, sorted_levels
+from bayestwin.tables.labels import Labels, label_array
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import no_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
@@ -108,6 +107,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         The classes, sorted.
     likelihoods_ : dict
         Each column's likelihood.
+    feature_importances_ : ndarray of shape (n_columns,)
+        The information of `rank_columns`, which ``RFE`` and ``SelectFromModel`` read.
 
     Notes
     -----
@@ -165,23 +166,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     # Fitting.
 
     def _check_options(self) -> None:
-        given: Any = self.concentration
-        if not (0 < given < np.inf if isinstance(given, Real) else _is_evidence(given)):
-            raise InputError(
-                Option("concentration"),
-                f" must be a positive number or 'evidence', not {given!r}; for no smoothing, use ",
-                Option("estimate", "mle"),
-            )
-        if not isinstance(self.estimate, str) or self.estimate not in ESTIMATES:
-            raise unknown("estimate", self.estimate, ESTIMATES)
-        ddof = self.variance_ddof
-        if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
-            raise InputError(
-                Option("variance_ddof"), f" must be None or a number such as 0 or 1, not {ddof!r}"
-            )
+        options.check(self.concentration, self.estimate, self.variance_ddof)
 
-    def _groups(self, table: Table, told: Any, earlier: NaiveBayesStatistics | None) -> Integers:
-        return choose(table, told, earlier, by_evidence=self._by_evidence or _is_evidence(told))
+    def _groups(self, table: Table, likelihoods: Any, earlier: Any) -> Integers:
+        by_evidence = self._by_evidence or options.is_evidence(likelihoods)
+        return choose(table, likelihoods, earlier, by_evidence=by_evidence)
 
     @override
     def summarise(
@@ -215,22 +204,11 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         super()._adopt(statistics, final=final)
         if final:
             warn_of_empty_classes(statistics.classes, statistics.class_counts)
-            self._warn_if_blind()
-            if self.likelihoods is None and (
-                fault := unsuited_notes(statistics).get("measurement")
-            ):
-                warn(fault)
+            if self._modelled.has_no_columns:
+                warn(NO_COLUMNS)
+            if self.likelihoods is None and "measurement" in (notes := unsuited_notes(statistics)):
+                warn(notes["measurement"])
         return self
-
-    def _warn_if_blind(self) -> None:
-        modelled = self._modelled
-        if len(modelled.layout.parameters) == 1 and len(modelled.classes) > 1:
-            warn(
-                "Every column is left out, so every row gets the same answer; notes_ says why. For "
-                "the words of free text, name the column as text in ",
-                Option("likelihoods"),
-                ".",
-            )
 
     @override
     def solve(self, statistics: NaiveBayesStatistics) -> Solution[Any]:
@@ -267,25 +245,17 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     def twin_pair(self) -> TwinPair:
         """Return the record of this fit's two twins."""
+        modelled, prior = self._modelled, self.prior_
         return TwinPair(
             layout=self._layout(),
             solution=self.solution_,
             describe=self._describe,
             textbook=self._textbook,
             collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            prior_distribution=self._prior_distribution,
+            mle=partial(exact.mle, modelled),
+            log_likelihood=partial(exact.log_likelihood, modelled),
+            prior_distribution=partial(exact.NaiveBayesPosterior, prior, modelled, updated=False),
         )
-
-    def _mle(self) -> Estimate:
-        return exact.mle(self._modelled)
-
-    def _log_likelihood(self, points: Floats) -> Floats:
-        return exact.log_likelihood(self._modelled, points)
-
-    def _prior_distribution(self) -> Posterior:
-        return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
 
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
@@ -306,17 +276,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         logged = np.isin(chosen := modelled.groups(), (LOGNORMAL, INFLATED_LOGNORMAL))
         groups[logged] = chosen[logged]
         batch = summarise(table, groups, labels, copies)  # refuses bad cells
-        if new := [label for label in batch.classes if label not in modelled.classes]:
-            raise InputError(f"y has {listing(new)}, which the model was not fitted on; refit it")
-        known = {each.column: set(each.levels) for each in modelled.categorical}
-        _warn_of(
-            {
-                table.names[each.column]: set(each.levels) - known[each.column]
-                for each in batch.categorical
-                if each.column in known and not known[each.column].issuperset(each.levels)
-            },
-            modelled,
-        )
+        warnings.check_against_fit(batch, modelled)
         codes = labels.recode(modelled.classes)[kept]
         table = table if copies.all() else table.take(kept)
         weights = None if sample_weight is None else copies[kept]
@@ -386,8 +346,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         table = self.fitted_table(X, sparse=True)
         unseen: Unseen = {}
         scores = (joint or self._predictive()).scores(table, unseen)
-        _warn_of(unseen, self._modelled)
-        self._warn_if_blind()
+        warnings.warn_of_unseen(unseen, self._modelled)
+        if self._modelled.has_no_columns:
+            warn(NO_COLUMNS)
         return scores
 
     @by_partition
@@ -439,6 +400,10 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         )
         return pd.DataFrame(terms, index=index, columns=names, copy=False)
 
+    def _information(self) -> pd.DataFrame:
+        joint = predictive(self.posterior_, "predictive", None, None)
+        return column_information(joint, self._schema.names)
+
     def rank_columns(self) -> pd.DataFrame:
         """Rank the columns, and the words of text, by how much each alone tells about the class.
 
@@ -449,14 +414,21 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             predictive, in nats; its ``share`` of the entropy of the classes; the ``likelihood``;
             and the ``weight``, if there are weights. For a word it is that of its presence.
         """
-        joint = predictive(self.posterior_, "predictive", None, None)
-        table = column_information(joint, self._schema.names)
+        table = self._information()
         at = table.pop("position").to_numpy(int)
-        table["share"] = table["information"] / (special.entr(joint.class_probability).sum() or 1)
         table["likelihood"] = np.array(list(self.likelihoods_.values()))[at]
         if (weights := self._weights()) is not None:
             table["weight"] = weights[at]
         return table.sort_values("information", ascending=False, kind="stable")
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's information, summed over its words and times its weight, if it has any."""
+        table, weights = self._information(), self._weights()
+        found = np.bincount(
+            table["position"].astype(int), table["information"], self.n_features_in_
+        )
+        return found if weights is None else found * weights
 
     def summary(
         self, level: float = 0.95, *, by: Literal["parameter", "column"] = "parameter"
@@ -477,25 +449,3 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         ((position,),) = self._schema.locate([column])
         table = column_densities(joint, self._modelled, position, values)
         return table.set_axis(pd.Index(self.classes_, name="class"), axis=1)
-
-
-def _is_evidence(value: Any) -> bool:
-    return isinstance(value, str) and value == "evidence"
-
-
-def _warn_of(unseen: Unseen, modelled: NaiveBayesStatistics) -> None:
-    logged = {modelled.schema.names[column] for column in modelled.logged} if unseen else set()
-    if outside := [name for name in unseen if name in logged]:
-        warn(
-            f"Values that a log-normal cannot give are left out, like missing cells, in "
-            f"{listing(outside)}. To count them, name another likelihood in ",
-            Option("likelihoods"),
-            ".",
-        )
-    if levels := [name for name in unseen if name not in logged]:
-        found = [f"{listing(sorted_levels(unseen[name]), 3)} in {quote(name)}" for name in levels]
-        warn(
-            f"Levels that the fit never saw are left out, like missing cells: "
-            f"{'; '.join(found[:5])}{'; and more' if len(found) > 5 else ''}. To count a level "
-            "that has no rows, declare it with a categorical dtype."
-        )

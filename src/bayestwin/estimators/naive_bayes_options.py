@@ -1,6 +1,7 @@
 """The arguments of `NaiveBayes` and its methods, checked and worked out for a fitted table."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.closed_form.naive_bayes import evidence
+from bayestwin.closed_form.naive_bayes.predictive import ESTIMATES
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE
 from bayestwin.errors import InputError, Option, Row, listing, quote, unknown
 from bayestwin.priors import Gamma, NormalInverseGamma
@@ -16,7 +18,7 @@ from bayestwin.priors.naive_bayes import (
     default_gaussian_fields,
     default_poisson_fields,
 )
-from bayestwin.sufficient_statistics.naive_bayes.likelihoods import informative, told
+from bayestwin.sufficient_statistics.naive_bayes.likelihoods import declared, informative
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     EVIDENCE,
     GAUSSIAN,
@@ -34,6 +36,32 @@ _CHOSEN = "The posterior takes as given the likelihoods or concentrations that t
 
 def _is_auto(prior: Any) -> bool:
     return isinstance(prior, str) and prior == "auto"
+
+
+def is_evidence(value: Any) -> bool:
+    """Return whether an argument leaves its choice to the evidence."""
+    return isinstance(value, str) and value == "evidence"
+
+
+def check(concentration: Any, estimate: Any, ddof: Any) -> None:
+    """Refuse bad values of the arguments that need no table to judge."""
+    if not (
+        0 < concentration < np.inf
+        if isinstance(concentration, Real)
+        else is_evidence(concentration)
+    ):
+        raise InputError(
+            Option("concentration"),
+            f" must be a positive number or 'evidence', not {concentration!r}; for no "
+            "smoothing, use ",
+            Option("estimate", "mle"),
+        )
+    if not isinstance(estimate, str) or estimate not in ESTIMATES:
+        raise unknown("estimate", estimate, ESTIMATES)
+    if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
+        raise InputError(
+            Option("variance_ddof"), f" must be None or a number such as 0 or 1, not {ddof!r}"
+        )
 
 
 def _records(prior: Any, statistics: NaiveBayesStatistics) -> dict[int, Any]:
@@ -78,7 +106,7 @@ def resolve(
     """Return the statistics of the columns as they are modelled, their prior, and notes."""
     records, chosen, unsuited = _records(prior, statistics), False, unsuited_notes(statistics)
     if statistics.numeric:
-        codes, columns = told(statistics.schema, likelihoods), statistics.numeric.columns
+        codes, columns = declared(statistics.schema, likelihoods), statistics.numeric.columns
         left_open = np.isin(codes, (UNKNOWN, EVIDENCE))
         codes[[column for column in records if left_open[column]]] = GAUSSIAN  # in its own units
         chosen = np.isin(codes[columns], (UNKNOWN, EVIDENCE)).any()

@@ -58,7 +58,7 @@ class WeightedNaiveBayes(NaiveBayes):
     ----------
     likelihoods
         As for `NaiveBayes`, but numbers that it does not name are left to the evidence. So are the
-        columns of a sparse matrix, unless there are over 500, which are then taken for words.
+        columns of a sparse matrix. Those that look like counts of words make a multinomial block.
     concentration, prior, class_prior, missing
         As for `NaiveBayes`.
     seed
@@ -193,7 +193,7 @@ class WeightedNaiveBayes(NaiveBayes):
             for rows in row_blocks(
                 table.n_rows, len(joint.class_probability) * len(each.columns) / 20
             ):
-                columns, terms = each.weighed_terms(table, rows)
+                columns, terms = each.terms_by_weight(table, rows)
                 terms = special.logsumexp(terms.reshape(len(points), -1, *terms.shape[1:]), axis=0)
                 scores[:, rows] += terms @ weights[columns]
         return special.log_softmax(scores.T, axis=1)

@@ -92,7 +92,7 @@ def test_the_description_names_every_column_and_explicit_prior():
     model, rows, _ = fitted("naive-bayes-informative")
     text = " ".join(model._describe().details)
     assert all(repr(name) in text for name in rows)
-    assert "shape 2.6, rate 0.7" in text
+    assert "prior rate of 3.714 ± 2.304" in text
 
 
 def test_a_small_fit_imports_neither_numba_nor_pymc():

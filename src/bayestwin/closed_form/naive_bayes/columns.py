@@ -50,7 +50,7 @@ class Conditional(ABC):
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
         """Return the same scores before they are summed: classes by rows by terms."""
 
-    def weighed_terms(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
+    def terms_by_weight(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
         """Return `terms`, with a block's summed, and the column whose weight each would take."""
         return self.columns, self.terms(table, rows, {})
 

@@ -22,6 +22,7 @@ from bayestwin.tables.table import Table
 
 _PRODUCT_ENTRIES = 2_000  # from here on, a sparse product repays building the matrix
 _LARGE_MEAN = 1e6  # from here on, a correction to the score of zero would lose digits
+_LARGE_LENGTH = 1e9  # and so would a difference of log gamma functions
 _FEW = 6  # counts up to this are multiplied out
 
 
@@ -36,6 +37,17 @@ def _log_rising(start: Floats, counts: Floats) -> Floats:
     if (other := (counts > _FEW) | (counts % 1 > 0) | np.isinf(logs).any(axis=0)).any():
         logs[:, other] = log_gamma_ratio(start[:, other], counts[other])
     return logs
+
+
+def log_dirichlet_multinomial(counts: Floats, concentration: Floats) -> Floats:
+    """Return terms that add up to the log probability, and keep their digits at any length.
+
+    The counts are independent negative binomials, given their total: a term for each, and a last.
+    """
+    length, strength = (each.sum(axis=-1, keepdims=True) for each in (counts, concentration))
+    rate = strength / np.maximum(length, 1)
+    of_words = log_negative_binomial(counts, concentration, rate)
+    return np.concatenate([of_words, -log_negative_binomial(length, strength, rate)], axis=-1)
 
 
 # The methods below are documented on `Conditional` and `Counts`.
@@ -61,6 +73,15 @@ class Counts(Conditional):
     def of_row(self, entries: Entries) -> Floats | None:
         """Return the term, if there is one, that belongs to no single column."""
         return None
+
+    @cached_property
+    def large(self) -> bool:
+        """Whether counts are so large that the scores must be whole log probabilities."""
+        return False
+
+    def _whole_terms(self, values: Floats) -> Floats:
+        """Return the `terms` of dense rows, where counts are `large`."""
+        raise NotImplementedError
 
     @cached_property
     def _zero(self) -> tuple[Floats, Floats, Floats | None]:
@@ -101,6 +122,8 @@ class Counts(Conditional):
         return scores if shared is None else scores + self._weighted(shared, 0)
 
     def _block_scores(self, cells: Cells, rows: slice) -> Floats:
+        if self.large:
+            return self.terms(cells.table, rows, {}).sum(axis=-1)
         return self._scores(*self._read(cells, rows))
 
     def add_scores(self, scores: Floats, table: Table, unseen: Unseen) -> None:
@@ -114,7 +137,9 @@ class Counts(Conditional):
         in_jobs(job, row_blocks(table.n_rows, cells.entries_per_row * max(len(scores) / 10, 1)))
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
-        entries, holes = self._read(Cells(table, self.columns), rows)
+        entries, holes = self._read(cells := Cells(table, self.columns), rows)
+        if self.large:
+            return self._whole_terms(cells.dense(rows))
         every = np.arange(rows.stop - rows.start)
         terms = np.repeat(self.of_zero()[:, None], len(every), axis=1)
         found = self.of_positive(entries.values, entries.columns)
@@ -166,23 +191,10 @@ class Rates(Counts):
 
     @cached_property
     def large(self) -> bool:
-        """Whether the scores are whole log probabilities."""
         return bool(self.moments[0].max() >= _LARGE_MEAN)
 
-    def _precise_terms(self, cells: Cells, rows: slice) -> Floats:
-        self._read(cells, rows)  # refuses what is no count
-        values = cells.dense(rows)
+    def _whole_terms(self, values: Floats) -> Floats:
         return self._weighted(np.where(np.isnan(values), 0.0, self.log_probability(values)))
-
-    def _block_scores(self, cells: Cells, rows: slice) -> Floats:
-        if self.large:
-            return self._precise_terms(cells, rows).sum(axis=-1)
-        return super()._block_scores(cells, rows)
-
-    def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
-        if self.large:
-            return self._precise_terms(Cells(table, self.columns), rows)
-        return super().terms(table, rows, unseen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,7 +274,7 @@ class Multinomial(Counts):
                 return scores
         return super()._block_scores(cells, rows)
 
-    def weighed_terms(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
+    def terms_by_weight(self, table: Table, rows: slice) -> tuple[Integers, Floats]:
         return self.columns[:1], self._block_scores(Cells(table, self.columns), rows)[..., None]
 
     def _shares(self, classes: Integers, rng: np.random.Generator) -> Floats:
@@ -289,6 +301,14 @@ class DirichletMultinomial(Multinomial):
 
     linear = False
     strength: Floats
+
+    @cached_property
+    def large(self) -> bool:
+        return bool(self.mean_length >= _LARGE_LENGTH)
+
+    def _whole_terms(self, values: Floats) -> Floats:
+        concentration = (self.strength[:, None] * self.probability)[:, None]
+        return self._weighted(log_dirichlet_multinomial(np.nan_to_num(values), concentration), 0)
 
     def of_positive(self, values: Floats, columns: Integers) -> Floats:
         strength = self.strength[:, None]
@@ -340,7 +360,7 @@ class Text(Conditional):
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:
         words = self.source.words(table.take(rows))
-        return self._block.weighed_terms(words, slice(0, words.n_rows))[1]
+        return self._block.terms_by_weight(words, slice(0, words.n_rows))[1]
 
     def log_odds(
         self, table: Table, favoured: Integers, against: Integers, n_classes: int

@@ -43,8 +43,8 @@ def column_densities(
         raise InputError(f"column {quote(name)} is left out of the model; notes_ says why")
     if isinstance(conditional := parts[0], counts.Multinomial | counts.Text):
         raise InputError(
-            f"the distribution of {quote(name)} depends on the length of its multinomial block; see "
-            "word_probability in summary()"
+            f"the distribution of {quote(name)} depends on the length of its multinomial block; "
+            "see word_probability in summary()"
         )
     index = int(np.searchsorted(conditional.columns, column))
     values = pd.Series(_typical_values(conditional, index) if values is None else values, name=name)

@@ -39,7 +39,7 @@ def _shares(
 def _parts(
     posterior: NaiveBayesPosterior, table: Table, n_draws: int, rng: np.random.Generator
 ) -> Iterator[tuple[Integers, Conditional, Table]]:
-    """Yield distributions by draw and class, with the columns they stand for and the rows to score."""
+    """Yield columns of the table, their distribution by draw and class, and the rows to score."""
     statistics = posterior.statistics
 
     def runs(factor: str, columns: Integers, *fields: str) -> Iterator[list[np.ndarray]]:

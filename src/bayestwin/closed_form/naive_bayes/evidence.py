@@ -68,8 +68,8 @@ def _best_likelihoods(numeric: NumericColumns, possible: Mask) -> Integers:
 
 
 @np.errstate(all="ignore")
-def with_likelihoods(statistics: NaiveBayesStatistics, told: Integers) -> NaiveBayesStatistics:
-    """Turn the ``numeric`` columns into Gaussian and Bernoulli ones, as told or by the evidence.
+def with_likelihoods(statistics: NaiveBayesStatistics, declared: Integers) -> NaiveBayesStatistics:
+    """Turn the ``numeric`` columns into Gaussian and Bernoulli ones, as declared or by evidence.
 
     A zero-inflated column is both: whether a cell is zero, and its value if it is not. Where all
     those values are equal, as in an indicator, only the first part is left.
@@ -79,9 +79,9 @@ def with_likelihoods(statistics: NaiveBayesStatistics, told: Integers) -> NaiveB
     signed, has_zeros = numeric.negative.any(axis=0), numeric.zeros.any(axis=0)
     always = np.ones_like(signed)
     possible = np.array([always, ~signed & ~has_zeros, always, ~signed])
-    codes = told[numeric.columns]
-    declared = (codes >= GAUSSIAN) & (codes <= INFLATED_LOGNORMAL)
-    codes = np.where(declared, codes, _best_likelihoods(numeric, possible))
+    codes = declared[numeric.columns]
+    fixed = (codes >= GAUSSIAN) & (codes <= INFLATED_LOGNORMAL)
+    codes = np.where(fixed, codes, _best_likelihoods(numeric, possible))
     if len(faulty := numeric.columns[~possible[codes, np.arange(len(codes))]]):
         raise InputError(
             f"a log-normal cannot give the earlier rows of {listing(statistics.names(faulty))}; "
@@ -112,8 +112,11 @@ def with_likelihoods(statistics: NaiveBayesStatistics, told: Integers) -> NaiveB
     )
 
 
-def _best_concentrations(counts: Floats, sizes: Integers) -> Floats:
-    """Return the most probable concentration of each run of cells, given counts by class."""
+def _mean_concentrations(counts: Floats, sizes: Integers) -> Floats:
+    """Return the posterior mean concentration of each run of cells, given counts by class.
+
+    On few rows the most probable one is often far too small, which makes predictions too sure.
+    """
     totals, seen = simplex_sums(counts, sizes), counts > 0
     owners = np.repeat(np.arange(len(sizes)), sizes)[np.nonzero(seen)[1]]
     counts, evidence = counts[seen], []
@@ -131,8 +134,8 @@ def concentrations(statistics: NaiveBayesStatistics) -> Floats:
     if labelled := statistics.categorical:
         counts = np.hstack([each.counts for each in labelled])
         sizes = np.array([len(each.levels) for each in labelled])
-        found[[each.column for each in labelled]] = _best_concentrations(counts, sizes)
+        found[[each.column for each in labelled]] = _mean_concentrations(counts, sizes)
     if bernoulli:
         pairs = np.dstack([bernoulli.successes, bernoulli.failures]).reshape(-1, 2 * len(bernoulli))
-        found[bernoulli.columns] = _best_concentrations(pairs, np.full(len(bernoulli), 2))
+        found[bernoulli.columns] = _mean_concentrations(pairs, np.full(len(bernoulli), 2))
     return found

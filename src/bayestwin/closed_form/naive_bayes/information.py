@@ -53,10 +53,8 @@ def _probabilities(each: Conditional, at: int) -> Floats:
 def _rows(joint: Predictive, names: tuple[str, ...]) -> Iterator[tuple[str, int, float]]:
     classes, tables = joint.class_probability, {}
     for each in joint.conditionals:
-        columns, block = (
-            each.columns.tolist(),
-            each.block if isinstance(each, counts.Text) else each,
-        )
+        columns = each.columns.tolist()
+        block = each.block if isinstance(each, counts.Text) else each
         if isinstance(block, counts.Multinomial):
             labels = [names[column] for column in columns]
             if isinstance(each, counts.Text):
@@ -78,7 +76,9 @@ def column_information(joint: Predictive, names: tuple[str, ...]) -> pd.DataFram
     """Tabulate the ``position`` and the ``information``, in nats, of each column and each word.
 
     That is its mutual information with the class under the posterior predictive: in fine bins for
-    a number, and for a word, of whether a row of the mean length has it.
+    a number, and for a word, of whether a row of the mean length has it. Its ``share`` is of the
+    entropy of the classes.
     """
-    rows = list(_rows(joint, names))
-    return pd.DataFrame(rows, columns=["column", "position", "information"]).set_index("column")
+    table = pd.DataFrame(_rows(joint, names), columns=["column", "position", "information"])
+    entropy = special.entr(joint.class_probability).sum()
+    return table.assign(share=table["information"] / (entropy or 1)).set_index("column")

@@ -17,6 +17,7 @@ from bayestwin.closed_form.naive_bayes import counts
 from bayestwin.closed_form.naive_bayes.columns import Categorical, Conditional, Gaussian
 from bayestwin.closed_form.naive_bayes.posterior import NaiveBayesPosterior
 from bayestwin.closed_form.naive_bayes.predictive import predictive
+from bayestwin.errors import warn
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
 from bayestwin.sufficient_statistics.naive_bayes.sample import RowSample
@@ -24,7 +25,8 @@ from bayestwin.tables.labels import positions
 from bayestwin.tables.table import Table
 
 _MOST_TERMS, _FEWEST_ROWS = 10_000_000, 20
-EXPONENT_SD, WEIGHT_SD = 0.5, 0.25
+_EXPONENT_SD, _WEIGHT_SD = 0.5, 0.25
+_ROUNDS, _STEPS = 40, 50
 _FURTHEST = 1e4  # nats; a term beyond this only makes the optimiser's problem stiff
 
 
@@ -65,7 +67,7 @@ def _own_terms(
     own: Integers,
     copies: Floats,
 ) -> Iterator[Floats]:
-    """Yield the `weighed_terms` of each row's own class, without that row. NaN marks a hole."""
+    """Yield the `terms_by_weight` of each row's own class, without that row. NaN marks a hole."""
     every, copy = slice(0, table.n_rows), copies[:, None]
     vocabularies = posterior.concentrations("word_probability")
     for each in conditionals:
@@ -89,6 +91,10 @@ def _own_terms(
             shape = np.maximum(each.shape[own] - copy * x, prior.shape)
             found = log_negative_binomial(x, shape, np.maximum(each.rate[own] - copy, prior.rate))
             yield found if each.large else found + special.gammaln(x + 1)
+        elif isinstance(each, counts.DirichletMultinomial) and each.large:
+            x = np.nan_to_num(cells.dense(every))
+            left = np.maximum(vocabularies.pop(0)[own] - copy * x, prior.concentration)
+            yield counts.log_dirichlet_multinomial(x, left).sum(axis=1, keepdims=True)
         else:
             if isinstance(each, counts.Text):
                 cells = Cells(each.source.words(table), each.block.columns)
@@ -123,7 +129,7 @@ def leave_one_out(
     terms = np.zeros((len(offsets), len(rows), groups.max() + 1))
     without = _own_terms(posterior, prior, conditionals, table, own, copies)
     for each, own_terms in zip(conditionals, without, strict=True):
-        columns, found = each.weighed_terms(table, slice(0, len(rows)))
+        columns, found = each.terms_by_weight(table, slice(0, len(rows)))
         found[own, rows] = np.where(np.isnan(own_terms), 0.0, own_terms)
         terms[..., groups[columns]] += found
     return np.log(offsets), terms
@@ -135,40 +141,51 @@ def _fit(offsets: Floats, terms: Floats, importance: Floats, centre: float, sd: 
     ``offsets`` and ``terms`` are measured from each row's own class.
     """
     flat = terms.reshape(-1, terms.shape[-1])
-    # In these units the curvatures are alike, whatever the size of a column's terms.
-    unit = 1 / np.sqrt(
-        np.einsum("krw,krw,r->w", terms, terms, importance) / terms.shape[0] / 8 + sd**-2
-    )
 
-    def evaluate(scaled: Floats) -> tuple[float, Floats, Floats]:
-        weights = scaled * unit
+    def evaluate(weights: Floats) -> tuple[float, Floats, Floats]:
         scores = offsets + (flat @ weights).reshape(offsets.shape)
         shares = np.exp(scores - (top := scores.max(axis=0)))
         shares /= (total := shares.sum(axis=0))
         pull = (weights - centre) / sd
         loss = importance @ (top + np.log(total)) + pull @ pull / 2
-        return loss, ((shares * importance).ravel() @ flat + pull / sd) * unit, shares
+        return loss, (shares * importance).ravel() @ flat + pull / sd, shares
 
-    found = optimize.minimize(
-        lambda scaled: evaluate(scaled)[:2],
-        centre / unit,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=optimize.Bounds(0, np.inf),
-        options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": 2000},
-    ).x
+    def in_units(scaled: Floats, unit: Floats) -> tuple[float, Floats]:
+        loss, gradient, _ = evaluate(scaled * unit)
+        return loss, gradient * unit
+
+    weights = np.full(terms.shape[-1], centre)
+    for _ in range(_ROUNDS):
+        # Each round measures the weights in units that make their curvatures alike.
+        shares = evaluate(weights)[2]
+        spread = np.einsum("krw,krw,kr->w", terms, terms, shares * (1 - shares) * importance)
+        unit = 1 / np.sqrt(spread + sd**-2)
+        found = optimize.minimize(
+            in_units,
+            weights / unit,
+            args=(unit,),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(0, np.inf),
+            options={"ftol": 1e-13, "gtol": 1e-7, "maxiter": _STEPS},
+        )
+        weights = found.x * unit
+        if found.nit < _STEPS:
+            break
+    else:
+        warn("The columns' weights stopped short of their best values; check held-out log loss.")
+        return weights
     # A line search stops at half the digits. One Newton step gives the rest, so that the order of
     # the rows changes nothing.
-    _, gradient, shares = evaluate(found)
-    free = found > 0
+    (_, gradient, shares), unit = evaluate(weights), unit * (weights > 0)
 
     def curvature(step: Floats) -> Floats:
-        moved = (flat @ (step * free * unit)).reshape(offsets.shape)
+        moved = (flat @ (step * unit)).reshape(offsets.shape)
         change = shares * (moved - (shares * moved).sum(axis=0)) * importance
-        return (change.ravel() @ flat + step * unit / sd**2) * unit * free
+        return (change.ravel() @ flat + step * unit / sd**2) * unit
 
     hessian = LinearOperator((len(unit), len(unit)), curvature, dtype=float)
-    return np.maximum(found - cg(hessian, gradient * free, maxiter=50)[0], 0) * unit
+    return np.maximum(weights - unit * cg(hessian, gradient * unit, maxiter=_STEPS)[0], 0)
 
 
 def learn_weights(
@@ -192,7 +209,7 @@ def learn_weights(
     offsets -= offsets[own, rows]
     terms -= terms[own, rows]
     terms.clip(-_FURTHEST, _FURTHEST, out=terms)
-    (exponent,) = _fit(offsets, terms.sum(axis=-1, keepdims=True), importance, 1.0, EXPONENT_SD)
+    (exponent,) = _fit(offsets, terms.sum(axis=-1, keepdims=True), importance, 1.0, _EXPONENT_SD)
     # Many weights could fit the chance patterns of few rows, which leaving one out does not undo.
-    sd = WEIGHT_SD * min(np.sqrt(importance.sum() / n_weights), 1)
+    sd = _WEIGHT_SD * min(np.sqrt(importance.sum() / n_weights), 1)
     return np.append(_fit(offsets, terms, importance, exponent, sd), 0.0)[groups]

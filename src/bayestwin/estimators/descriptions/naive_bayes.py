@@ -1,12 +1,29 @@
 """Naive Bayes in words and formulas."""
 
-import dataclasses
+from collections.abc import Iterator
 
 from bayestwin.description import Description
 from bayestwin.errors import listing
-from bayestwin.priors import Gamma, NormalInverseGamma
 from bayestwin.priors.naive_bayes import NaiveBayesPrior
 from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+
+_MOST_COLUMNS = 20
+
+
+def _prior_lines(statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> Iterator[str]:
+    """Yield each column's prior, in its own units."""
+    coords = statistics.layout.coords
+    for at, name in enumerate(coords.get("gaussian_column", ())[:_MOST_COLUMNS]):
+        sd = (prior.variance_scale[at] / prior.variance_shape[at]) ** 0.5
+        location = f"{prior.mean[at]:.6g} ± {sd / prior.mean_count[at] ** 0.5:.4g}"
+        yield f"{name!r} has a prior sd near {sd:.4g} in each class, and a location {location}."
+    for at, name in enumerate(coords.get("poisson_column", ())[:_MOST_COLUMNS]):
+        shape, rate = prior.shape[at], prior.rate[at]
+        yield f"{name!r} has a prior rate of {shape / rate:.4g} ± {shape**0.5 / rate:.4g}."
+    chosen = sorted([*statistics.bernoulli.columns, *(c.column for c in statistics.categorical)])
+    if chosen and (own := prior.column_concentration) is not None:
+        found = (f"{statistics.schema.names[at]!r} {own[at]:.3g}" for at in chosen[:_MOST_COLUMNS])
+        yield f"The evidence gives the concentrations {', '.join(found)}."
 
 
 def describe(
@@ -53,18 +70,7 @@ def describe(
         if columns := [name for name, kind in likelihoods.items() if kind == likelihood]:
             formulas += [line for line in needed if line not in formulas]
             details.append(f"{likelihood.capitalize()} columns: {listing(columns, 20)}.")
-    for section, record in ((statistics.gaussian, NormalInverseGamma), (statistics.poisson, Gamma)):
-        for index, name in enumerate(statistics.names(section.columns)[:20]):
-            keys = [field.name for field in dataclasses.fields(record)]
-            values = (f"{key} {getattr(prior, key)[index]:.4g}" for key in keys)
-            details.append(f"The prior for {name!r} has {', '.join(values)}.")
-    if prior.column_concentration is not None:
-        chosen = sorted(
-            [*statistics.bernoulli.columns, *(c.column for c in statistics.categorical)]
-        )
-        names = statistics.schema.names
-        if found := [f"{names[at]!r} {prior.column_concentration[at]:g}" for at in chosen[:20]]:
-            details.append(f"The evidence chose the concentrations {', '.join(found)}.")
+    details += _prior_lines(statistics, prior)
     if automatic and (statistics.gaussian or statistics.poisson):
         details.append("These default priors are scaled by the data, and weigh about one row.")
     return Description("Naive Bayes", formulas, details)

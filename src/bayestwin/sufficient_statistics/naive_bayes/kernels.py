@@ -1,4 +1,4 @@
-"""Compiled passes over large blocks of rows. Each has a NumPy counterpart in `summarise`."""
+"""Compiled passes over large blocks of rows, each with a NumPy counterpart beside its caller."""
 
 import math
 
@@ -36,6 +36,27 @@ def class_sums(
             first[own, column] += weight * gap
             second[own, column] += weight * gap * gap
     return count, centre, first, second
+
+
+@kernel()
+def split_zeros(
+    values: Floats, classes: Integers, weights: Floats, n_classes: int
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Do in one pass what `moments.split_zeros` does."""
+    n_rows, n_columns = values.shape
+    nonzero, positive = np.empty_like(values), np.empty_like(values)
+    zeros = np.zeros((n_classes, n_columns))
+    least, smallest = np.full(n_columns, np.inf), np.full(n_columns, np.inf)
+    for row in range(n_rows):
+        own, weight = classes[row], weights[row]
+        for at in range(n_columns):
+            value = values[row, at]
+            nonzero[row, at] = other = np.nan if value == 0 else value
+            positive[row, at] = value if value > 0 else 1.0
+            zeros[own, at] += weight if value == 0 else 0.0
+            least[at] = value if value < least[at] else least[at]
+            smallest[at] = abs(other) if abs(other) < smallest[at] else smallest[at]
+    return nonzero, positive, zeros, least, smallest
 
 
 @kernel(fastmath={"reassoc"})

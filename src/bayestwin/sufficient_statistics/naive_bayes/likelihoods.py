@@ -8,6 +8,7 @@ import numpy as np
 
 from bayestwin._support.typing import Integers
 from bayestwin.errors import InputError, Message, Option, listing, unknown
+from bayestwin.sufficient_statistics.naive_bayes.cells import Cells
 from bayestwin.sufficient_statistics.naive_bayes.records import (
     BERNOULLI,
     CATEGORICAL,
@@ -19,7 +20,7 @@ from bayestwin.sufficient_statistics.naive_bayes.records import (
     NaiveBayesStatistics,
 )
 from bayestwin.sufficient_statistics.naive_bayes.sections import CategoricalColumn
-from bayestwin.sufficient_statistics.naive_bayes.suitability import measurements
+from bayestwin.sufficient_statistics.naive_bayes.suitability import words
 from bayestwin.tables.labels import IDENTIFIER_LEVELS, note_on_numbers_as_text
 from bayestwin.tables.table import Schema, Table
 
@@ -31,7 +32,13 @@ _BY_KIND = {
     "empty": UNKNOWN,
 }
 _IDENTIFIER_SHARE = 0.9
-_VOCABULARY = 500  # the evidence takes a sparse matrix of more columns than this for words
+_PROSE_LEVELS, _PROSE_SPACES = 30, 5
+NO_COLUMNS = Message(
+    "Every column is left out, so every row gets the same answer. For the words of free text, "
+    "name the column as 'text' in ",
+    Option("likelihoods"),
+    ".",
+)
 
 
 def _code(name: Any) -> int:
@@ -40,7 +47,7 @@ def _code(name: Any) -> int:
     return LIKELIHOODS.index(name)
 
 
-def told(schema: Schema, likelihoods: Any) -> Integers:
+def declared(schema: Schema, likelihoods: Any) -> Integers:
     """Return the code that the ``likelihoods`` argument gives each column, or UNKNOWN.
 
     Each tuple of multinomial columns is a block with a code of its own. Multinomial columns that
@@ -61,32 +68,34 @@ def told(schema: Schema, likelihoods: Any) -> Integers:
         zip(likelihoods, schema.locate(likelihoods), strict=True), start=1
     ):
         code = _code(likelihoods[key])
-        groups[columns] = code + index * (code == MULTINOMIAL and isinstance(key, tuple | range))
+        own_block = code == MULTINOMIAL and isinstance(key, tuple | range)
+        groups[columns] = code + index if own_block else code
     return groups
 
 
 def choose(
     table: Table, likelihoods: Any, earlier: NaiveBayesStatistics | None, *, by_evidence: bool
 ) -> Integers:
-    """Return each column's code: as told, or else as in earlier batches, or else by its dtype.
+    """Return each column's code: as declared, or else as in earlier batches, or else by its dtype.
 
-    ``by_evidence`` leaves numbers to the evidence, except the words of a wide sparse matrix.
+    ``by_evidence`` leaves numbers to the evidence, except those that look like counts of words.
     """
-    groups = told(table.schema, likelihoods)
+    groups = declared(table.schema, likelihoods)
     if earlier is not None:
         before = earlier.groups()
         before[before >= MULTINOMIAL] += groups.max(initial=MULTINOMIAL)
         groups = np.where(groups == UNKNOWN, before, groups)
     if len(undecided := np.flatnonzero(groups == UNKNOWN)) == 0:
         return groups
-    if not table.sparse:
-        by_kind = _BY_KIND | {"number": EVIDENCE} if by_evidence else _BY_KIND
-        groups[undecided] = [by_kind[table.kinds[column]] for column in undecided.tolist()]
-    elif not by_evidence:
+    if table.sparse:
         groups[undecided] = MULTINOMIAL
-    elif table.n_rows:
-        apart = len(undecided) <= _VOCABULARY or measurements(table)[undecided]
-        groups[undecided] = np.where(apart, EVIDENCE, MULTINOMIAL)
+    else:
+        groups[undecided] = [_BY_KIND[table.kinds[column]] for column in undecided.tolist()]
+    if by_evidence:
+        numbers = undecided[np.isin(groups[undecided], (GAUSSIAN, MULTINOMIAL))]
+        groups[numbers] = UNKNOWN
+        if table.n_rows:
+            groups[numbers] = np.where(words(Cells(table, numbers)), MULTINOMIAL, EVIDENCE)
     return groups
 
 
@@ -95,6 +104,11 @@ def _is_identifier(column: CategoricalColumn) -> bool:
         return False
     counts = column.counts.sum(axis=0)
     return bool((counts == 1).sum() >= max(IDENTIFIER_LEVELS, _IDENTIFIER_SHARE * counts.sum()))
+
+
+def _is_prose(column: CategoricalColumn) -> bool:
+    spaces = [str(level).count(" ") for level in column.levels[:: len(column.levels) // 99 + 1]]
+    return len(spaces) >= _PROSE_LEVELS and bool(np.median(spaces) >= _PROSE_SPACES)
 
 
 def _varying(statistics: NaiveBayesStatistics) -> np.ndarray:
@@ -126,7 +140,7 @@ def informative(
     lone += [int(block.columns[0]) for block in statistics.multinomial if len(block) < 2]
     lone += [each.column for each in statistics.text if len(each) < 2]
     identifiers = [each.column for each in statistics.categorical if _is_identifier(each)]
-    insisted = told(statistics.schema, likelihoods) == CATEGORICAL if identifiers else []
+    insisted = declared(statistics.schema, likelihoods) == CATEGORICAL if identifiers else []
     unwanted = [column for column in identifiers if not insisted[column]]
     rows = statistics.count
     numbering = np.abs(12 * gaussian.pooled[1] - (rows**2 - 1)) < 1e-9 * rows**2
@@ -137,13 +151,19 @@ def informative(
         (
             unwanted,
             "Left out, as an identifier with a level for nearly every row: {}. To keep such a "
-            "column, name it as categorical, or free text as text, in ",
+            "column, name it as 'categorical', or free text as 'text', in ",
             Option("likelihoods"),
             ".",
         ),
         (
             [column for column in identifiers if insisted[column]],
             "Nearly every row has a level of its own in {}, as in an identifier.",
+        ),
+        (
+            [c.column for c in statistics.categorical if c.column not in unwanted and _is_prose(c)],
+            "Each different sentence is a level in {}. To count its words, name it as 'text' in ",
+            Option("likelihoods"),
+            ".",
         ),
         (
             gaussian.columns[numbering & (rows >= IDENTIFIER_LEVELS)],
@@ -169,4 +189,6 @@ def informative(
     )
     labelled = (each for each in statistics.categorical if len(each.levels) > 1)
     notes += note_on_numbers_as_text((names[each.column], each.levels) for each in labelled)
+    if kept.has_no_columns:
+        notes.append(NO_COLUMNS)
     return kept, notes

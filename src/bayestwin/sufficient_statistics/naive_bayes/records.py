@@ -79,6 +79,12 @@ class NaiveBayesStatistics:
         """All that has word probabilities, in the order of that parameter."""
         return (*self.multinomial, *self.text)
 
+    @property
+    def has_no_columns(self) -> bool:
+        """Whether there are several classes, and no column to tell them apart."""
+        columns = self.gaussian, self.categorical, self.bernoulli, self.poisson, self.blocks
+        return len(self.classes) > 1 and not (self.numeric or any(columns))
+
     def groups(self) -> Integers:
         """Return each column's likelihood, as a code. Multinomial block k has MULTINOMIAL + k."""
         groups = np.full(len(self.schema.names), UNKNOWN)

@@ -1,8 +1,9 @@
-"""Columns that plainly do not suit their likelihood, judged from a few evenly spaced rows."""
+"""What a look at the cells says of a column: that it is a word, or does not suit its likelihood."""
 
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.errors import Message, Model, Option, listing
@@ -18,6 +19,7 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 10, 500, 100_000
 _NEARLY_ALL = 0.9
 _SKEWNESS = 3  # an exponential has 2
 _REPEATS = 20  # hardly a word comes this often, on average, in the texts that have it
+_VOCABULARY, _REPEATED_WORDS = 500, 10
 
 _FAULTS = {
     "measurement": "The sparse matrix is read as counts of words, but looks like indicators beside "
@@ -38,12 +40,24 @@ def _filled(matrix: Any) -> Mask:
     return other >= max(_NEARLY_ALL * matrix.shape[0], _FEWEST_ROWS)
 
 
-def measurements(table: Table) -> Mask:
-    """Mark the columns of a sparse matrix that are no words: signed, large or nearly never zero."""
-    matrix = table.matrix
-    used, total = _sums(matrix, matrix.data > 0), _sums(matrix, np.fmax(matrix.data, 0))
+def words(cells: Cells) -> Mask:
+    """Mark those of some numeric columns that make up a vocabulary, if any do.
+
+    That takes hundreds of columns of nearly all zeros or, in a sparse matrix, ten that are mostly
+    zero and have whole counts above 1. A word is never negative, large, or nearly always there.
+    """
+    table, wide = cells.table, len(cells.columns) > _VOCABULARY
+    some = slice(0, table.n_rows, table.n_rows // _MOST_ROWS + 1)
+    if not (table.sparse or (wide and np.mean(cells.dense(some) > 0) < 1 - _NEARLY_ALL)):
+        return np.full(len(cells.columns), False)
+    found = cells.entries(slice(0, table.n_rows))
+    values, shape = found.values, (table.n_rows, len(cells.columns))
+    matrix = csr_array((values, found.columns, found.row_starts), shape)
+    used, total = _sums(matrix, values > 0), _sums(matrix, np.fmax(values, 0))
     large = (used >= _FEWEST_ROWS) & (total > _REPEATS * used)
-    return large | (_sums(matrix, matrix.data < 0) > 0) | _filled(matrix)
+    possible = ~large & ~_filled(matrix) & (_sums(matrix, values < 0) == 0)
+    repeated = (total > used) & (2 * used < table.n_rows) & (_sums(matrix, values % 1 > 0) == 0)
+    return possible & (wide or (possible & repeated).sum() >= _REPEATED_WORDS)
 
 
 @np.errstate(all="ignore")
@@ -74,10 +88,10 @@ def unsuited(
     if len(gaussian.columns):
         faults = _gaussian_faults(gaussian.dense(rows))
         found = {fault: gaussian.columns[marked] for fault, marked in faults.items()}
-    if table.sparse and (words := groups >= MULTINOMIAL).any():
+    if table.sparse and (counted := groups >= MULTINOMIAL).any():
         matrix = table.matrix[rows]
-        filled = _filled(matrix) & words
-        rest = matrix.data[(words & ~filled)[matrix.indices] & (matrix.data != 0)]
+        filled = _filled(matrix) & counted
+        rest = matrix.data[(counted & ~filled)[matrix.indices] & (matrix.data != 0)]
         if len(rest) and np.mean(rest == 1) >= _NEARLY_ALL:
             found["measurement"] = np.flatnonzero(filled)
     return tuple(sorted((table.names[at], fault) for fault in found for at in found[fault]))
@@ -85,6 +99,7 @@ def unsuited(
 
 def unsuited_notes(statistics: NaiveBayesStatistics) -> dict[str, Message]:
     """Return a sentence, with the remedy, for each kind of fault that was found."""
+    found = set(statistics.unsuited or ())
     return {
         fault: Message(
             text.format(listing(names)),
@@ -95,5 +110,5 @@ def unsuited_notes(statistics: NaiveBayesStatistics) -> dict[str, Message]:
             ".",
         )
         for fault, text in _FAULTS.items()
-        if (names := [name for name, own in statistics.unsuited or () if own == fault])
+        if found and (names := [name for name in statistics.schema.names if (name, fault) in found])
     }

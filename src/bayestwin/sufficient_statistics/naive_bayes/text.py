@@ -21,7 +21,7 @@ def count_words(table: Table, column: int, vocabulary: Mapping[Label, int] | Non
     from sklearn.feature_extraction.text import CountVectorizer
 
     cells = table.labels(column)
-    if table.kinds[column] in ("number", "boolean") and cells.levels:
+    if vocabulary is None and table.kinds[column] in ("number", "boolean") and cells.levels:
         raise InputError(
             f"column {quote(table.names[column])} holds no text; convert it with astype(str), or "
             "choose another with ",
