@@ -188,3 +188,17 @@ def test_large_input_is_fitted_and_predicted_without_a_copy(rng, kind):
     tracemalloc.stop()
     assert peak < X.nbytes / 4
     assert_allclose(residuals @ X, 0, atol=1e-8)
+
+
+def test_the_description_labels_each_prior_and_gives_its_sd(rng):
+    X, y = correlated_columns(rng, 20)
+    model = Regression().fit(X, y)
+    before = model.twin_pair().prior_distribution()
+    noise_sd = model.posterior_.marginal("noise_variance").quantile(0.5) ** 0.5
+    line = model.twin_pair().describe().formulas[3]
+    assert line.startswith("coef[x1] ~ Normal(0, sd ")
+    assert line.endswith(f"≈ {before.line.sd[2] * noise_sd:.3g})")
+    prior = bt.priors.NormalCoefficients(coef_mean=0.3, coef_sd={"x17": 0.02}, intercept_sd=4)
+    formulas = Regression(prior).fit(rng.normal(size=(20, 18)), y).twin_pair().describe().formulas
+    assert formulas[1:3] == ["intercept ~ Normal(0, sd 4)", "coef[x17] ~ Normal(0.3, sd 0.02)"]
+    assert formulas[-2].startswith("… and 6 more")

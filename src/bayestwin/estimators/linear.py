@@ -45,9 +45,12 @@ def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats
     def guarded(model: M) -> Floats:
         values, frame = coef(model), inspect.currentframe()
         reader = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
-        if reader.startswith("sklearn.feature_selection") and not model.has_one_term_per_column():
+        if reader.startswith("sklearn.feature_selection") and (
+            values.shape[-1] != model.n_features_in_
+            or any(len(levels) > 2 for levels in model.fitted_levels().values())
+        ):
             raise InputError(
-                f"this selector needs one coefficient for each column, but they are those of "
+                "this selector needs one coefficient for each column, but they are those of "
                 f"{listing(model.coef_names_)}; select among the columns of design_matrix(X), or "
                 "use SequentialFeatureSelector, which keeps a column of labels whole"
             )
@@ -75,12 +78,6 @@ class LinearModel(TwinEstimator):
         """The label of each coefficient: a column's name, or ``column=level`` for an indicator."""
         return np.array(self._design.labels(intercept=self._intercept), dtype=object)
 
-    def has_one_term_per_column(self) -> bool:
-        """Say whether the coefficients and the columns match, one for one."""
-        design = self._design
-        columns = [design.terms[at][0] for at in design.free(intercept=self._intercept)]
-        return columns == list(self._schema.names)
-
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
         return {at: levels for at, levels in enumerate(self._design.levels) if levels}
@@ -101,7 +98,10 @@ class LinearModel(TwinEstimator):
         return named_terms(table, self.coef_names_.tolist(), self.fitted_levels())
 
     def design_matrix(self, X: Any) -> pd.DataFrame:
-        """Return what each coefficient multiplies in these rows: the ``X`` of `pymc_model`."""
+        """Return what each coefficient multiplies in these rows, with shape (rows, terms).
+
+        This is the ``X`` of `pymc_model`, to give to ``pm.set_data``.
+        """
         return pd.DataFrame(self._terms(X), columns=self.coef_names_)
 
     def prior_influence(self) -> pd.DataFrame:
@@ -195,6 +195,7 @@ class LinearRegressor(LinearMean, ConjugateEstimator[RegressionStatistics]):
 
         Bayesian R² is the variance of the fitted values over that plus the noise variance. It is
         estimated from ``draws``: what `sample` returned, or how many to make from ``seed``.
+        Under precision weights the first variance is weighted, and the noise sd is at weight 1.
         """
         values, moments = self._layout().unflatten(self._points(draws, seed)), self._moments
         squares = ((values["coef"] @ moments.root()[:-1, :-1].T) ** 2).sum(axis=1)

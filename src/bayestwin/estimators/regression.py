@@ -62,7 +62,10 @@ class BayesianLinearRegression(LinearRegressor):
 
     ::
 
-        y ~ Normal(intercept + X @ coef, noise_variance)
+        y ~ Normal(intercept + X @ coef, noise_variance / precision_weight)
+
+    `fit` takes a ``precision_weight`` for each row, which is 1 by default. A ``sample_weight``
+    instead counts copies of a row.
 
     Text and categorical columns become indicators, with the first level as the baseline: in
     declared order for a categorical dtype, and in sorted order for text.
@@ -182,7 +185,10 @@ class BayesianLinearRegression(LinearRegressor):
 
     @by_partition
     def predict(self, X: Any, return_std: bool = False, *, precision_weight: Any = None) -> Any:
-        """Return the predictive means and, if asked, the sds of new observations."""
+        """Return the predictive means and, if asked, the sds of new observations.
+
+        Each has shape (rows,). The sds allow for the new rows' ``precision_weight``.
+        """
         means = self._predictions(X)
         if not return_std:
             return means

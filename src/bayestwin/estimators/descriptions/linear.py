@@ -20,11 +20,11 @@ def baselines(design: Design, *, intercept: bool) -> list[str]:
     ]
 
 
-def coefficient_lines(labels: Sequence[str], laws: Sequence[str]) -> list[str]:
+def coefficient_lines(labels: Sequence[str], priors: Sequence[str]) -> list[str]:
     """Give each coefficient's prior a line under its label, as far as there is room."""
-    if len(laws) > 1 and len(set(laws)) == 1:
-        return [f"each coef ~ {laws[0]}"]
-    lines = [f"coef[{label}] ~ {law}" for label, law in zip(labels, laws, strict=True)]
+    if len(priors) > 1 and len(set(priors)) == 1:
+        return [f"each coef ~ {priors[0]}"]
+    lines = [f"coef[{label}] ~ {prior}" for label, prior in zip(labels, priors, strict=True)]
     if len(lines) > _MOST_LINES + 1:
         lines[_MOST_LINES:] = [f"… and {len(lines) - _MOST_LINES:,} more, which prior_ holds"]
     return lines
@@ -43,53 +43,57 @@ def line_at(origin: Any, labels: Sequence[str], *, automatic: bool) -> str:
     return f"the line at {', '.join(cells)}" + (" and 0 elsewhere" if not values.all() else "")
 
 
+def _normal(mean: float, variance: float, noise_sd: float | None = None) -> str:
+    """Write a normal prior. Given a noise sd, its variance is in units of the noise variance."""
+    sd = variance**0.5
+    natural = "" if noise_sd is None else f" × noise_sd ≈ {sd * noise_sd:.3g}"
+    return f"Normal({mean:.6g}, sd {sd:.4g}{natural})"
+
+
+def _noise_prior(prior: Any) -> str:
+    if isinstance(prior, Improper):
+        density = f"noise_variance^-{prior.variance_power:g}" if prior.variance_power else "1"
+        return f"p(noise_variance) ∝ {density}"
+    if isinstance(prior, RegressionKnownVariance):
+        return f"noise_sd = {prior.noise_variance**0.5:.6g}"
+    shape, scale = prior.variance_shape, prior.variance_scale
+    return f"noise_variance ~ InverseGamma(shape {shape:.6g}, scale {scale:.6g})"
+
+
 def describe_regression(
     prior: Any, design: Design, noise_sd: float, *, intercept: bool, automatic: bool, weighted: bool
 ) -> Description:
     """Describe a linear regression whose noise has about this sd."""
     labels, rest = design.labels(intercept=intercept), getattr(prior, "rest", prior)
     details = baselines(design, intercept=intercept)
-
-    def normal(mean: float, variance: float) -> str:
-        if isinstance(rest, RegressionKnownVariance):
-            return f"Normal({mean:.6g}, sd {variance**0.5:.4g})"
-        multiple = variance**0.5
-        return f"Normal({mean:.6g}, sd {multiple:.4g} × noise_sd ≈ {multiple * noise_sd:.3g})"
-
-    height, laws = "intercept", ["Flat"] * (1 + len(labels))
-    if isinstance(rest, Improper):
-        density = f"noise_variance^-{rest.variance_power:g}" if rest.variance_power else "1"
-        noise = f"p(noise_variance) ∝ {density}"
-    else:
-        if isinstance(rest, RegressionKnownVariance):
-            noise = f"noise_sd = {noise_sd:.6g}"
-        else:
-            shape, scale = rest.variance_shape, rest.variance_scale
-            noise = f"noise_variance ~ InverseGamma(shape {shape:.6g}, scale {scale:.6g})"
+    on_intercept, on_coef = "intercept ~ Flat", dict.fromkeys(labels, "Flat")
+    if not isinstance(rest, Improper):
+        unit = None if isinstance(rest, RegressionKnownVariance) else noise_sd
+        if unit is not None:
             details.append(f"An sd after ≈ is that at the estimated noise sd, {noise_sd:.4g}.")
         if np.ndim(variances := rest.coef_covariance) == 2:
             variances = variances.diagonal()
             details.append("The coefficients' priors are correlated, as coef_covariance says.")
-        laws[1:] = map(
-            normal, np.full(len(labels), rest.coef_mean), np.full(len(labels), variances)
-        )
+        moments = (np.full(len(labels), each) for each in (rest.coef_mean, variances))
+        for label, mean, variance in zip(labels, *moments, strict=True):
+            on_coef[label] = _normal(mean, variance, unit)
         if rest.intercept_variance is not None:
-            height = line_at(rest.origin, labels, automatic=automatic)
-            laws[0] = normal(rest.intercept_mean, rest.intercept_variance)
-    first = np.zeros(len(laws), dtype=bool)
+            height = _normal(rest.intercept_mean, rest.intercept_variance, unit)
+            on_intercept = f"{line_at(rest.origin, labels, automatic=automatic)} ~ {height}"
     if isinstance(prior, NormalCoefficients):
-        at, means, sds = prior.stated(labels, intercept=intercept)
-        first[at := at + (not intercept)] = True
-        for position, mean, sd in zip(at, means, sds, strict=True):
-            laws[position] = f"Normal({mean:.6g}, sd {sd:.4g})"
-    order = np.argsort(~first[1:], kind="stable")
+        if prior.intercept_sd is not None:
+            on_intercept = f"intercept ~ {_normal(prior.intercept_mean, prior.intercept_sd**2)}"
+        stated = {
+            labels[at - intercept]: _normal(mean, sd**2)
+            for at, mean, sd in zip(*prior.stated(labels, intercept=intercept), strict=True)
+            if at >= intercept
+        }
+        on_coef = stated | on_coef | stated  # they come first, since a long list is cut short
     spread = "noise_sd / √precision_weight" if weighted else "noise_sd"
-    formulas = [
-        f"y ~ Normal({'intercept + ' if intercept else ''}x · coef, sd {spread})",
-        *([f"{'intercept' if first[0] else height} ~ {laws[0]}"] if intercept else []),
-        *coefficient_lines([labels[at] for at in order], [laws[at + 1] for at in order]),
-        noise,
-    ]
+    formulas = [f"y ~ Normal({'intercept + ' if intercept else ''}x · coef, sd {spread})"]
+    if intercept:
+        formulas.append(on_intercept)
+    formulas += [*coefficient_lines([*on_coef], [*on_coef.values()]), _noise_prior(rest)]
     if automatic:
         details.append(
             "The default prior is scaled by the columns' spreads and the residuals', and weighs at "
