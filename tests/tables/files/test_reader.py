@@ -67,6 +67,13 @@ def test_a_small_csv_imports_no_other_reader(saved):
     assert subprocess.run(run, capture_output=True, check=True).stdout.strip() == b""
 
 
+def test_ten_thousand_columns(saved, rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 10_000))).add_prefix("c")
+    found = read_table(saved(frame.to_csv(index=False)))
+    assert found.columns.equals(frame.columns)
+    np.testing.assert_array_equal(found, frame)
+
+
 def long_file(cells):
     return "id;x\n" + "".join(f"r{at};{cell}\n" for at, cell in enumerate(cells))
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,12 @@ def nulled(cells: Cells, where: Cells) -> Cells:
 
 def among(cells: Cells, words: Sequence[str]) -> Cells:
     """Return the Arrow mask of the cells that are one of the words."""
-    return pc.is_in(cells, pa.array(words, pa.string()))
+    return pc.is_in(cells, options=_lookup(tuple(words)))
+
+
+@lru_cache(maxsize=32)
+def _lookup(words: tuple[str, ...]) -> Any:
+    return pc.SetLookupOptions(pa.array(words, pa.string()))
 
 
 def matching(cells: Cells, pattern: str) -> np.ndarray:

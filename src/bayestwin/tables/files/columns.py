@@ -15,7 +15,6 @@ from bayestwin.tables.files.levels import LevelCleaner
 from bayestwin.tables.files.numbers import (
     Context,
     NumberParser,
-    cast,
     is_number,
     missing_among_numbers,
     stray_cell,
@@ -27,8 +26,9 @@ from bayestwin.tables.readings import Reading
 # Digits that name something and would not survive as a number: 007, or an account number.
 _CODE = "^(?:0[0-9]+|[0-9]{20,})$"
 _WITH_UNIT = "^[(<>~]? ?[+-]?[0-9][0-9.,]* ?[^0-9]{0,6}$"  # 12 kg, <0.5, (3.20)
-_FRACTION = r"^-?[0-9]+\.[0-9]"
+_PLAIN = "^-?(?:0|[1-9][0-9]{0,17})(?:[.,][0-9]+)?(?:e[+-][0-9]+)?$"
 _LARGEST_EXACT = 2**53
+_TEXT, _ZERO = pd.StringDtype(na_value=np.nan), pa.scalar("0")
 _REMEMBERED = ("decimal", "missing", "not_missing", "letter_case", "percent")
 
 
@@ -71,7 +71,7 @@ class Column:
             self._type = "number" if cells.type in (pa.int64(), pa.float64()) else "text"
         if self._type is not None:
             return True
-        if matching(cells[:1], _FRACTION).any() and cast(cells, pa.float64()) is not None:
+        if matching(cells, _PLAIN).all():
             self._type = "number"  # as the steps below would find, but they are slow on wide tables
             return True
         present = trimmed(cells.unique())
@@ -101,7 +101,7 @@ class Column:
                 self._require_mostly_words(text)
             if pa.types.is_dictionary(cells.type) and not self._declared:
                 return self._ordered(text, cells.dictionary)
-            return pd.array(text, dtype="str")
+            return pd.array(text, _TEXT)
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         if self._type == "date":
@@ -119,7 +119,7 @@ class Column:
         """Return cleaned text as a categorical, whose levels have the order that the file gives."""
         cleaner = LevelCleaner(self._name, self._options, Notes(), typed=True)
         levels = cleaner.clean(declared, np.zeros(len(declared), dtype=int)).unique().drop_null()
-        return pd.Categorical(pd.array(text, dtype="str"), levels.to_pylist(), ordered=True)
+        return pd.Categorical(pd.array(text, _TEXT), levels.to_pylist(), ordered=True)
 
     def _days(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
         text = nulled(cells, missing_among_numbers(cells, self._options)).to_pandas()
@@ -145,7 +145,7 @@ class Column:
     def _require_no_codes(self, cells: Cells, rows: np.ndarray) -> None:
         """Refuse a code that turns up after rows were handed on as numbers."""
         cells = pc.ascii_trim_whitespace(cells)
-        suspects = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, "0"))
+        suspects = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(cells, _ZERO))
         if suspects.true_count and (codes := matching(cells, _CODE)).any():
             at = int(codes.argmax())
             raise InputError(

@@ -26,6 +26,7 @@ from bayestwin.tables.files.options import ReadOptions
 from bayestwin.tables.readings import Reading
 
 _UNIT = f"[{spellings.UNITS}]"
+_POINT = pc.MatchSubstringOptions(".")
 _GAP = f"[{spellings.SPACES}]?"
 
 
@@ -105,12 +106,12 @@ class NumberParser:
             return pa.nulls(len(cells), pa.int64())
         if self.unit:
             return None
-        dotted = self._decimal != "." and pc.match_substring(cells, ".").true_count
+        dotted = self._decimal != "." and pc.match_substring(cells, options=_POINT).true_count
         if self._decimal == ",":
             if dotted:
                 return None
             cells = pc.replace_substring(cells, ",", ".")
-        if (numbers := cast(cells, pa.float64())) is None or pc.is_nan(numbers).true_count:
+        if (numbers := _cast(cells, pa.float64())) is None or pc.is_nan(numbers).true_count:
             return None
         if dotted:
             if not _proves_point(cells):
@@ -120,7 +121,7 @@ class NumberParser:
         return self._narrowed(cells, numbers)
 
     def _narrowed(self, cells: Cells, numbers: Cells) -> Cells:
-        if self.whole and (integers := cast(pc.ascii_ltrim(cells, "+"), pa.int64())) is not None:
+        if self.whole and (integers := _cast(pc.ascii_ltrim(cells, "+"), pa.int64())) is not None:
             return integers
         self.whole = False
         return numbers
@@ -267,7 +268,7 @@ def _proves_point(cells: Cells) -> bool:
     )
 
 
-def cast(cells: Cells, kind: pa.DataType) -> Cells | None:
+def _cast(cells: Cells, kind: pa.DataType) -> Cells | None:
     """Return the cells as another type, or None if some do not fit it."""
     with suppress(pa.ArrowInvalid):
         if len(cells) > 32:  # a cast goes on to the end after a failure, and slowly
