@@ -35,6 +35,15 @@ def test_inverse_variances_give_an_honest_standard_error():
     assert model.least_squares()["standard_error"].iloc[1] == pytest.approx(0.0477, abs=5e-5)
 
 
+def test_forgetting_the_new_rows_weights_is_told_where_it_matters(rng):
+    (X, y), w = correlated_columns(rng, 9), rng.lognormal(0, 1, 9)
+    Regression().fit(X, y, precision_weight=w / w.mean()).predict_interval(X)
+    model = Regression().fit(X, y, precision_weight=1e-4)
+    model.predict_interval(X, noise=False)
+    with pytest.warns(bt.BayestwinWarning, match=r"0\.01 times theirs; give precision_weight"):
+        model.predict_interval(X)
+
+
 def test_evidence_is_the_joint_density_of_the_targets(rng):
     (X, y), w = correlated_columns(rng, 7), rng.lognormal(1, 1, 7)
     centre, spread = with_ones(X) @ MEAN, with_ones(X) @ COVARIANCE @ with_ones(X).T

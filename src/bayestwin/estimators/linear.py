@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Label, Seed
-from bayestwin.errors import InputError, listing
+from bayestwin.errors import InputError, Option, listing, warn
 from bayestwin.estimators.arguments import positive_per_row
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
@@ -34,6 +34,23 @@ def counted_values(name: str, values: Any, X: Any, counted: Counted) -> Floats:
     return positive_per_row(name, values, table.n_rows, counts)[counted.positions]
 
 
+def new_precisions(precision_weight: Any, n_rows: int, typical: float, *, noise: bool) -> Floats:
+    """Return the precision weights of rows to predict for, which are 1 by default.
+
+    If the ``noise`` counts, warn where 1 is far from the fitted weights' ``typical`` value.
+    """
+    if precision_weight is not None:
+        return positive_per_row("precision_weight", precision_weight, n_rows)
+    if noise and not 1 / 4 <= typical <= 4:
+        warn(
+            "These rows are taken to have a precision weight of 1, but the fitted rows' is about "
+            f"{typical:.3g}, which makes the noise sd {typical**0.5:.3g} times theirs; give ",
+            Option("precision_weight"),
+            ".",
+        )
+    return np.ones(n_rows)
+
+
 def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats]:
     """Guard a ``coef_`` from scikit-learn's selectors, unless it has one entry for each column.
 
@@ -51,8 +68,7 @@ def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats
         ):
             raise InputError(
                 "this selector needs one coefficient for each column, but they are those of "
-                f"{listing(model.coef_names_)}; select among the columns of design_matrix(X), or "
-                "use SequentialFeatureSelector, which keeps a column of labels whole"
+                f"{listing(model.coef_names_)}; select among the columns of design_matrix(X)"
             )
         return values
 
@@ -211,6 +227,12 @@ class LinearRegressor(LinearMean, ConjugateEstimator[RegressionStatistics]):
     def _known_variance(self) -> Any:
         """The noise variance, or None if it is a parameter."""
         return getattr(self, "noise_variance_", getattr(self.prior_, "noise_variance", None))
+
+    @property
+    def _typical_precision(self) -> float:
+        """The geometric mean of the fitted precision weights."""
+        moments = self._statistics.moments
+        return float(np.exp(moments.log_precision / (moments.n_observations or 1)))
 
     def _row_precisions(self, precision_weight: Any, X: Any, counted: Counted) -> Floats | None:
         """Return the precision weights of the rows that count, if there are any."""

@@ -14,9 +14,9 @@ from bayestwin.closed_form.ridge import RidgePath
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Message, Option, Row
-from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
+from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.descriptions.linear import describe_regression
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, by_term
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, by_term, new_precisions
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
@@ -209,9 +209,9 @@ class BayesianLinearRegression(LinearRegressor):
             Each new row's, or one for all. By default it is 1.
         """
         table = self.fitted_table(X)
-        precisions: Floats | float = 1.0
-        if precision_weight is not None:
-            precisions = positive_per_row("precision_weight", precision_weight, table.n_rows)
+        precisions = new_precisions(
+            precision_weight, table.n_rows, self._typical_precision, noise=noise
+        )
         return self.posterior_.at(self._term_blocks(table), 1 / precisions if noise else 0.0)
 
     @by_partition
