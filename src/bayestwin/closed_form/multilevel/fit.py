@@ -44,7 +44,7 @@ def update(
     SCALARS.check(scalars.size)
     noise, spreads = statistics.rough_sds(blocks.noise_sd)
     sds = np.append(noise, spreads) if scalars.n_noise else spreads
-    start = scalars.sheared(np.pad(np.log(sds), (0, scalars.size - len(sds)))[None])
+    start = scalars.from_logs(np.pad(np.log(sds), (0, scalars.size - len(sds)))[None])
     block = GaussianBlock(statistics, blocks, scalars, start)
 
     def log_density(x: Floats) -> Floats:

@@ -24,7 +24,6 @@ from bayestwin.marginals import Marginals, Normal
 
 LEAST_ERROR = 1e-5
 _HELD = 2**20  # components in memory at once
-_FEW = 150  # quantities, for which all the nodes cost less than the search for some
 _SCORES = np.array([[-3.3], [-2], [-0.7], [0.7], [2], [3.3]])
 
 type Nodes = tuple[Integers, Floats]
@@ -61,7 +60,9 @@ class ManyMixtures(Marginals):
 
     def take(self, indices: ArrayLike) -> Marginals:
         taken = replace(self, entries=self.entries[np.atleast_1d(indices)])
-        return taken if len(taken) > _FEW else self._mixture(taken.entries)
+        # For so few, all the nodes cost less than the search for some.
+        few = len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
+        return self._mixture(taken.entries) if few else taken
 
     def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
         if nodes is None:
@@ -80,7 +81,7 @@ class ManyMixtures(Marginals):
     def _nodes(self) -> Nodes | None:
         """Fit two separate sets of nodes to some quantities, and require that they agree on all."""
         rule, root, figures = self.rule, np.sqrt(self.rule.weights), []
-        tolerance, probes = max(rule.error, LEAST_ERROR), self.entries[:: len(self) // 12]
+        tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
         for _ in range(4):
             given = self.conditional(probes, rule.points)
             figures.append(_figures(*given, *rule.moments(*given)).reshape(len(root), -1))

@@ -12,6 +12,8 @@ from bayestwin.priors.scales import Exponential, HalfStudentT, InverseGammaVaria
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
 from bayestwin.sufficient_statistics.multilevel.groupings import Factor
 
+_BEND = 2.0  # the span of log ratios over which a coordinate bends
+
 
 def log_scale_prior(prior: ScalePrior, sd: Floats) -> Floats:
     """Return the log density of an sd."""
@@ -43,9 +45,13 @@ def _log_sech_squared(x: Floats) -> Floats:
 class Scalars:
     """Maps *coordinates*, of shape (m, size), to covariances and to the parameters as named.
 
-    They are the `sheared` logs of the noise sd (if it is unknown) and of the group sds, and then
-    the inverse hyperbolic tangents of partial correlations, all at the prior's origin. Under the
-    LKJ prior those are independent (Lewandowski, Kurowicka and Joe, 2009).
+    The coordinates make the posterior nearly normal. They are, all at the prior's origin:
+
+    - If the noise is unknown, the log sd of a row, groups included. Where groups have a row or two
+      the data fix only that, and the separate sds lie on a curved ridge.
+    - The log of each group sd over the noise sd, bent so as to shorten its long tail towards 0.
+    - The inverse hyperbolic tangents of partial correlations, which under the LKJ prior are
+      independent (Lewandowski, Kurowicka and Joe, 2009).
     """
 
     def __init__(
@@ -60,34 +66,31 @@ class Scalars:
         self._powers = np.array([(size - 2 - first) / 2 for size, first in pairs if correlated])
         self.size = len(self.priors) + len(self._powers)
 
-        self._ratios = slice(1, len(self.priors))
-        self._share = min(max(len(each.levels) for each in self.factors) / statistics.count, 1)
-        units, total = statistics.pooled_fit.units, statistics.count * statistics.precision
-        self._information = np.concatenate(
-            [units[each.terms] ** 2 * total / len(each.levels) for each in self.factors]
-        )
+        self._groups = slice(self.n_noise, len(self.priors))
+        counts = np.array([len(each.levels) for each in self.factors for _ in each.terms])
+        units = np.concatenate([statistics.pooled_fit.units[each.terms] for each in self.factors])
+        self._information = units**2 * statistics.count * statistics.precision / counts
+        self._share = min(counts.max() / statistics.count, 1)
+        # Below about this log ratio, the rows cannot tell a group sd from 0.
+        self._knee = -np.log(self._information * np.sqrt(counts)) / 2
 
-    def _excess(self, x: Floats) -> Floats:
+    def _excess(self, ratios: Floats) -> Floats:
         """Return roughly the log of how far the groups raise the rows' geometric mean sd."""
-        return self._share / 2 * np.log1p(np.exp(2 * x[:, self._ratios]) @ self._information)
+        return self._share / 2 * np.log1p(np.exp(2 * ratios) @ self._information)
 
-    def sheared(self, logs: Floats) -> Floats:
-        """Turn log sds into that of the rows, and logs of ratios to the noise. No volume changes.
-
-        Where groups have a row or two, the rows fix only a sum of variances. This straightens the
-        ridge that the sds then lie on.
-        """
-        x = logs.copy()
-        if self.n_noise:
-            x[:, self._ratios] -= x[:, :1]
-            x[:, 0] += self._excess(x)
+    def from_logs(self, logs: Floats) -> Floats:
+        """Return coordinates, given rows that begin with the logs of the sds."""
+        x, ratios = logs.copy(), logs[:, self._groups] - logs[:, :1] * self.n_noise
+        x[:, 0] += self._excess(ratios)
+        above = ratios - self._knee
+        x[:, self._groups] = above + _BEND * special.wrightomega(-above / _BEND)
         return x
 
-    def _unsheared(self, x: Floats) -> Floats:
-        logs = x.copy()
-        if self.n_noise:
-            logs[:, 0] -= self._excess(x)
-            logs[:, self._ratios] += logs[:, :1]
+    def _to_logs(self, x: Floats) -> Floats:
+        logs, bent = x.copy(), x[:, self._groups]
+        ratios = self._knee + bent - _BEND * np.exp(-bent / _BEND)
+        logs[:, 0] -= self._excess(ratios)
+        logs[:, self._groups] = ratios + logs[:, :1] if self.n_noise else ratios
         return logs
 
     def _each(self) -> Iterator[tuple[Factor, slice, list[tuple[int, int, int]]]]:
@@ -101,11 +104,11 @@ class Scalars:
 
     def noise_variance(self, x: Floats) -> Floats:
         """Return the variance of a row of unit precision."""
-        return np.exp(2 * (x[:, 0] - self._excess(x))) if self.n_noise else np.ones(len(x))
+        return np.exp(2 * self._to_logs(x)[:, 0]) if self.n_noise else np.ones(len(x))
 
     def roots(self, x: Floats, centre: Floats | None = None) -> list[Floats]:
         """Return a root of each grouping's covariance, for terms measured from ``centre`` or 0."""
-        x, roots = self._unsheared(x), []
+        x, roots = self._to_logs(x), []
         for factor, sds, places in self._each():
             root = np.exp(x[:, sds])[:, :, None] * np.eye(len(factor.terms))
             for at, first, second in places:
@@ -144,24 +147,25 @@ class Scalars:
             for at, first, second in places:
                 rest = np.linalg.norm(upper[:, first + 1 :, second], axis=1)
                 x[:, at] = np.arcsinh(upper[:, first, second] / rest)
-        return self.sheared(x)
+        return self.from_logs(x)
 
     def log_prior(self, x: Floats, *, jacobian: bool = False) -> Floats:
         """Return the log density of the noise variance, sds and correlations at the origin.
 
         With the ``jacobian`` it is that of the coordinates.
         """
-        logs, turns = np.hsplit(self._unsheared(x), [len(self.priors)])
+        logs, turns = np.hsplit(self._to_logs(x), [len(self.priors)])
         shapes = self.prior.concentration + self._powers
         total = sum(map(log_scale_prior, self.priors, np.exp(logs.T)))
         total -= special.betaln(shapes, 0.5).sum()
         if jacobian:
+            total += np.logaddexp(0, -x[:, self._groups] / _BEND).sum(axis=1)
             return total + logs.sum(axis=1) + _log_sech_squared(turns) @ shapes
         total += (self.prior.concentration - 1) * _log_sech_squared(turns).sum(axis=1)
         return total - np.log(2) - logs[:, 0] if self.n_noise else total
 
     def log_shift(self, x: Floats, values: Floats) -> Floats:
         """Return the log Jacobian of the map from those on to the ``values`` as named."""
-        x = self._unsheared(x)
+        x = self._to_logs(x)
         each = [(len(factor.terms), sds.start) for factor, sds, _ in self._each()]
         return np.sum([size * (x[:, at] - np.log(values[:, at])) for size, at in each], axis=0)
