@@ -55,6 +55,15 @@ class Picture:
         return f"data:image/{kind};base64,{b64encode(self.content).decode()}"
 
 
+def _spare_measuring(figure: "Plot") -> None:
+    """Keep Matplotlib from measuring every tick again for each spine and each empty axis label."""
+    for axes in figure.axes:
+        axes.spines[:].set_in_layout(False)
+        for axis in (axes.xaxis, axes.yaxis):
+            if not axis.get_label_text():
+                axis.set_label_coords(0.5, 0.5)
+
+
 def _png(figure: "Plot") -> bytes:
     """Save with a palette, which makes a plot's file a third of the size."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -129,6 +138,7 @@ def draw(result: "Comparison", figures: Figures) -> list[Picture]:
                 figure = entry.plot(result, **options)
         except NothingToPlotError:
             continue
+        _spare_measuring(figure)
         pictures.append(
             Picture(
                 name=entry.plot.__name__,
