@@ -60,7 +60,7 @@ def run(
                     write_report(result, folder, figures, markdown_only=markdown_only)
             finally:
                 if not as_json:
-                    console.show(Rule(Text(printable(entry["title"]))), result, "")
+                    console.show(Rule(Text(printable(str(spec)))), result, "")
             statuses.append(Status.of(entry["verdict"]))
         except InputError as error:
             console.error(f"{spec}: ", error, reword=as_keys)
