@@ -135,15 +135,30 @@ class Functions:
         """``(*transformed values, *data) -> [log density without Jacobians]``."""
         return _in_numpy(*self._with_data(self.model.value_vars, [self._log_density()]))
 
-    def _gradient_graph(self) -> tuple[list[Any], list[Any]]:
+    @cached_property
+    @isolated()
+    def _density_graph(self) -> tuple[list[Any], Any, Callable[..., list[Any]]]:
+        """Return inputs and log density, with every term of the data alone made an input."""
         weight, values = pt.dscalar("jacobian"), self.model.value_vars
         total = self._log_density() + weight * self._log_jacobian()
-        inputs, (total,) = self._with_data([*values, weight], [total])
+        data, (total,) = self._with_data([], [total])
         total = rewrite_pregrad(total)
-        return inputs, [total, *pytensor.grad(total, values, disconnected_inputs="ignore")]
+        terms = {term: term.type() for term in _fixed_terms(total, [*values, weight])}
+        inputs = [*values, weight, *terms.values()]
+        return inputs, clone_replace(total, terms), _in_numpy(data, list(terms))
+
+    def fixed_terms(self, data: Sequence[Any]) -> list[Any]:
+        """Return the trailing arguments of `gradient`, which are computed once and not compiled."""
+        with np.errstate(all="ignore"):
+            return [np.asarray(term, order="C") for term in self._density_graph[2](*data)]
+
+    def _gradient_graph(self) -> tuple[list[Any], list[Any]]:
+        inputs, total, _ = self._density_graph
+        slopes = pytensor.grad(total, self.model.value_vars, disconnected_inputs="ignore")
+        return inputs, [total, *slopes]
 
     def gradient(self, *arguments: Any, machine_code: bool) -> Callable[..., Any]:
-        """``(*transformed values, weight of the Jacobian, *data) -> [log density, *gradients]``.
+        """``(*transformed values, weight of the Jacobian, *fixed terms) -> [log density, *gradients]``.
 
         No size is built into the graph, so it serves any number of parameters.
         """
@@ -153,6 +168,18 @@ class Functions:
                 function = compile_graph(*graph, arguments) if machine_code else _in_numpy(*graph)
                 self._gradients[machine_code] = function
             return self._gradients[machine_code]
+
+
+def _fixed_terms(output: Any, inputs: list[Any]) -> list[Any]:
+    """Return the largest parts of a graph that depend on none of the inputs, except constants."""
+    varying, nodes = set(inputs), list(toposort([output]))
+    for node in nodes:
+        if varying.intersection(node.inputs) or not all(
+            isinstance(each.type, TensorType) for each in node.outputs
+        ):
+            varying.update(node.outputs)
+    used = (each for node in nodes if node.outputs[0] in varying for each in node.inputs)
+    return [each for each in dict.fromkeys(used) if not (each in varying or isinstance(each, Constant))]
 
 
 def _in_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:

@@ -111,9 +111,13 @@ class FlatModel:
             power[self._slices[name]] = 0.5
         return Whitening(centre=centre.copy(), matrix=matrix, scaled_by=scaled_by, power=power)
 
+    @cached_property
+    def _fixed_terms(self) -> list[Any]:
+        return self.functions.fixed_terms(self._data)
+
     def objective(self, *, jacobian: bool) -> LogDensity:
         """Return the log density and its gradient, as a function of ``u``."""
-        fixed = [np.array(float(jacobian)), *self._data]
+        fixed = [np.array(float(jacobian)), *self._fixed_terms]
         arguments = *self._split(self.starts[0]), *fixed
         function = self.functions.gradient(*arguments, machine_code=self._machine_code)
         return LogDensity(function, list(self._slices.values()), self._shapes, fixed)

@@ -1,7 +1,9 @@
 """Compiles a graph with Numba, sparing it the steps that are slow to compile and gain nothing."""
 
+import gc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,19 @@ def _use_loops(_: Any, node: Any) -> Any:
     return [pt.expand_dims(_MatrixVector(transposed=transposed)(matrix, vector), new_axis)]
 
 
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would walk a compiler's lasting objects many times."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@collection_paused()
 def compile_graph(
     inputs: Sequence[Any], outputs: Sequence[Any], arguments: Sequence[Any]
 ) -> Callable[..., Any]:

@@ -18,6 +18,7 @@ from bayestwin._support.threads import thread_count
 from bayestwin._support.typing import Floats
 from bayestwin.inference.flat_model import FlatModel
 from bayestwin.inference.isolation import isolated
+from bayestwin.inference.machine_code import collection_paused
 from bayestwin.inference.whitening import Objective, Whitening
 
 # nutpie's names for its statistics, and PyMC's, which ArviZ knows best.
@@ -69,11 +70,12 @@ class Job:
 
 def nutpie_nuts(job: Job) -> Run:
     """Run nutpie's NUTS, a chain to a thread."""
-    import nutpie
+    with isolated(), collection_paused():
+        import nutpie
 
-    from bayestwin.inference.callback import nutpie_model
+        from bayestwin.inference.callback import nutpie_model
 
-    compiled = nutpie_model(job.model.objective(jacobian=True), job.whitening, job.start)
+        compiled = nutpie_model(job.model.objective(jacobian=True), job.whitening, job.start)
     # A blocking call would answer Ctrl-C with a shortened trace.
     sampler = nutpie.sample(
         compiled,
