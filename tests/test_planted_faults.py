@@ -51,7 +51,7 @@ def sound(name):
     model, X, y = fitted(family)
     if callable(prior):
         prior = prior(X)
-    draws = 4000 if name in CONJUGATE and model.posterior_.layout.size < 8 else 1000
+    draws = 4000 if model.posterior_.layout.size < 8 else 1000
     return bt.compare(model.set_params(prior=prior or model.prior), X, y, draws=draws, seed=1)
 
 
@@ -107,8 +107,7 @@ def swapped(y):
 @pytest.mark.parametrize("name", MODELS)
 def test_without_a_fault_every_check_passes(name):
     verdicts = {check.name: check.verdict for check in sound(name).audit.checks}
-    draws = "pass" if name in CONJUGATE else "skipped"
-    assert verdicts == dict.fromkeys([*DENSITIES, "mode"], "pass") | {"draws": draws}
+    assert verdicts == dict.fromkeys([*DENSITIES, "mode", "draws"], "pass")
 
 
 # Faults in the closed form.
@@ -153,7 +152,7 @@ def test_a_closed_form_with_n_off_by_one(bench):
 @pytest.mark.parametrize("name", ["logistic"])
 def test_a_closed_form_that_swaps_class_labels(bench):
     bench.keep_pymc_sound()
-    assert failed(bench.compare(y=swapped(bench.rows.y))) == {*DENSITIES, "mode"}
+    assert failed(bench.compare(y=swapped(bench.rows.y))) == {*DENSITIES, "mode", "draws"}
 
 
 # Faults in the statistics, which only the model on raw rows does not share.
@@ -169,7 +168,7 @@ def test_statistics_that_count_a_row_twice(bench):
 @pytest.mark.parametrize("name", ["naive-bayes", "gaussian-bayes"])
 def test_statistics_that_swap_class_labels(bench):
     summarise = type(bench.model).summarise
-    bench.patch("summarise", lambda self, X, y, *rest: summarise(self, X, swapped(y), *rest))
+    bench.patch("summarise", lambda self, X, y, *a, **k: summarise(self, X, swapped(y), *a, **k))
     assert failed(bench.compare(draws=100)) - {"draws"} == {"textbook density"}
 
 
@@ -221,6 +220,11 @@ def off_centre(points, posterior):
     points[..., 0] += 0.1 * posterior.spread()[0]
 
 
+def far_off_centre(points, posterior):
+    """Importance sampling has an error of its own, which the audit allows for."""
+    points[..., 0] += 0.25 * posterior.spread()[0]
+
+
 def shuffled(points, posterior):
     points[..., 0] = np.random.default_rng(1).permuted(points[..., 0], axis=1)
 
@@ -230,11 +234,19 @@ PROPERTIES = {too_narrow: "spread", off_centre: "centre", shuffled: "dependence"
 
 @pytest.mark.parametrize(
     ("name", "spoil"),
-    [(n, spoil) for n in CONJUGATE for spoil in PROPERTIES if (n, spoil) != ("poisson", shuffled)],
+    [
+        *(
+            (n, each)
+            for n in CONJUGATE
+            for each in PROPERTIES
+            if (n, each) != ("poisson", shuffled)
+        ),
+        *((name, far_off_centre) for name in ("lasso", "logistic")),
+    ],
 )
 def test_spoilt_draws(bench, spoil):
     bench.keep_pymc_sound(spoil)
     audit = bench.compare()
     assert failed(audit) == {"draws"}
-    assert PROPERTIES[spoil] in {finding.property for finding in audit.findings}
+    assert PROPERTIES.get(spoil, "centre") in {finding.property for finding in audit.findings}
     assert audit.table["r_hat"].max() < 1.01

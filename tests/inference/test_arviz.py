@@ -37,7 +37,7 @@ def test_leave_one_out_after_dropping_rows_matches_refits(holed):
 
 
 def test_the_log_prior_and_the_fitted_means_serve_sensitivity_and_r2(holed):
-    tree, X, y = holed
+    tree, X, _ = holed
     draws = tree["posterior"]
     total = sum(tree["log_prior"].to_dataset().values())
     assert_allclose(total, -np.log(draws["noise_variance"]))

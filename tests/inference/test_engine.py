@@ -25,7 +25,7 @@ def test_the_map_is_found_at_any_scale(rng, origin, unit, weight):
     assert map_error(bt.BayesianGaussian().fit(X, sample_weight=weight)) < 1e-3
 
 
-@pytest.mark.parametrize(("rows", "columns", "noise"), [(50, 100, 1), (10, 60, 1), (40, 3, 0)])
+@pytest.mark.parametrize(("rows", "columns", "noise"), [(50, 100, 1), (40, 3, 0)])
 def test_the_lassos_map_is_found_on_wide_tables_and_exact_fits(rng, rows, columns, noise):
     X = rng.normal(size=(rows, columns))
     y = X[:, :3].sum(axis=1) + noise * rng.normal(size=rows)

@@ -142,7 +142,7 @@ class Check:
     verdict: Verdict | Literal["skipped"]
     reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
+    left_out: Sequence[str] = ()
 
     def __str__(self) -> str:
         lines = [

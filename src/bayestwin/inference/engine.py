@@ -89,7 +89,10 @@ class Engine:
             seed=_own_seed(seed, best),
         )
         z, statistics = SAMPLERS[settings.sampler](job)
-        tree = as_tree(layout, self.model.points(whitening(z)), statistics)
+        points = np.empty((*z.shape[:2], layout.size))
+        for at, chain in enumerate(z):  # a chain at a time bounds the temporary arrays
+            points[at] = self.model.points(whitening(chain))
+        tree = as_tree(layout, points, statistics)
         tree["posterior"].attrs.update(sampler=settings.sampler, tuning_steps=job.tune)
         return tree
 
