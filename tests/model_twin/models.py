@@ -37,9 +37,32 @@ def references(data):
     return {name: entry for each in entries for name, entry in each.items()}
 
 
-def row_label(name):
-    """Turn posteriordb's ``beta[1]`` into ``beta[0]``."""
-    return re.sub(r"\[(\d+)\]", lambda match: f"[{int(match[1]) - 1}]", name)
+def gaps(twin, entry):
+    """Return the twin's greatest gaps from an entry of `references`; NaN where it has no figure.
+
+    Those from recomputed means, sds and quantiles are in sds, and those from the means of reference
+    draws are in Monte Carlo standard errors.
+    """
+
+    def marginal(name):
+        return twin.marginal(re.sub(r"\[(\d+)\]", lambda at: f"[{int(at[1]) - 1}]", name))
+
+    recomputed = []
+    for name, figures in (entry.get("recomputed") or entry["recomputed_only"]).items():
+        one = marginal(name)
+        ours = {"mean": one.mean(), "sd": one.sd()}
+        ours |= dict(zip(("q5", "q50", "q95"), one.quantile([0.05, 0.5, 0.95]), strict=True))
+        recomputed += [abs(ours[key] - value) / figures["sd"] for key, value in figures.items()]
+    draws = [
+        abs(marginal(name).mean() - figures["mean"]) / figures["mcse_mean"]
+        for name, figures in entry.get("reference", {}).items()
+    ]
+    evidence = entry.get("log_evidence", {}).get("recomputed_only", np.nan)
+    return {
+        "recomputed": np.max(np.nan_to_num(recomputed, nan=np.inf)),
+        "draws": max(draws, default=np.nan),
+        "evidence": abs(twin.log_evidence - evidence),
+    }
 
 
 def _column(formula, table):

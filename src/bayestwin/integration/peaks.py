@@ -84,7 +84,8 @@ def climb(
             turn = axes / np.sqrt(np.clip(abs(curvature), 1e-2, 1e12))[:, None]
             basis, slope = basis @ turn, np.vecmat(slope, turn)
             trials = x[:, None] + _MULTIPLES[:, None] * np.matvec(basis, slope)[:, None]
-            heights = np.nan_to_num(_at(log_density, trials), nan=-np.inf, neginf=-np.inf)
+            heights = _at(log_density, trials)
+            heights = np.where(np.isfinite(heights), heights, -np.inf)
             # Stop at the first maximum along the line, so that each start keeps to its own hill.
             falls = np.diff(heights, append=-np.inf) < -1e-9
             best = np.arange(len(x)), falls.argmax(axis=1)

@@ -65,7 +65,7 @@ class Gaussians:
     factor
         Of shape (entries, m): the Cholesky factors of the precision. NaN where it is singular.
     height
-        The joint log density at the vectors.
+        The joint log density at the vectors. NaN where float64 is too coarse.
     """
 
     vectors: Floats
@@ -80,12 +80,15 @@ class Block:
     ----------
     inside, outside
         The coordinates of the block, in the order of its factorisation, and those of the scalars.
+    labels
+        Of the scalars.
     """
 
     def __init__(self, graph: Graph, names: list[str], bases: Floats, progress: Progress) -> None:
         self.graph, self.names, self.progress = graph, names, progress
         self.inside = coordinates(graph, names)
         self.outside = np.setdiff1d(np.arange(graph.size), self.inside)
+        self.labels = [graph.labels[at] for at in self.outside]
         self._starts, self._rows = np.zeros(1, dtype=int), np.zeros(0, dtype=int)
         self._steps = np.zeros((1, 0))
         if names:
@@ -156,7 +159,8 @@ class Block:
         height, slope = self.graph.density(vectors)
         step = self._newton(factor, slope[:, self.inside])
         vectors[:, self.inside] += step
-        height += np.vecdot(step, slope[:, self.inside]) / 2
+        gain = np.vecdot(step, slope[:, self.inside]) / 2
+        height = np.where(gain < 1, height + gain, np.nan)  # past that, rounding decides
         undefined = ~np.isfinite(slopes).all(axis=(1, 2))
         return Gaussians(vectors, factor, np.where(undefined, -np.inf, height))
 

@@ -109,7 +109,7 @@ class Graph:
         return sum(model.replace_rvs_by_values(terms)) if terms else 0.0
 
     def density(self, vectors: Floats, *, jacobian: bool = True) -> tuple[Floats, Floats]:
-        """Return the log density, which is minus infinity where it is undefined, and its gradient."""
+        """Return the log density (minus infinity where it is undefined) and its gradient."""
         results, weight = np.empty((len(vectors), self.size + 1)), np.array(float(jacobian))
         for row, vector in enumerate(np.ascontiguousarray(vectors)):
             try:
@@ -175,6 +175,18 @@ class Graph:
         if missing := [name for name in names if name not in values]:
             raise InputError(f"no value for {listing(missing)}; got {listing(values)}")
         return [np.asarray(values[name], float).reshape(-1, *self.shapes[name]) for name in names]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A name for each coordinate of the vector, for messages."""
+        labels = []
+        for name, place in zip(self.source.parameters, self.slices.values(), strict=True):
+            own, count = (
+                self.source.parameter(name, self.shapes[name]).labels,
+                place.stop - place.start,
+            )
+            labels += own if len(own) == count else [name] * count
+        return labels
 
     def count(self, name: str) -> int:
         """Return the number of entries of a variable."""

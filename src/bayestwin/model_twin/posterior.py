@@ -1,4 +1,4 @@
-"""The posterior of a user's model: an integration rule over the scalars, and a Gaussian given them."""
+"""The posterior of a user's model: a rule over the scalars, and a Gaussian given them."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.integration import Peak, Rule, climb
+from bayestwin.closed_form.solution import Estimate
+from bayestwin.integration import Peak, Rule
 from bayestwin.marginals import Joined, Marginals
+from bayestwin.model_twin.mode import joint_mode
 from bayestwin.model_twin.quantities import Quantities
 from bayestwin.posterior import Posterior
 
 _IMPOSSIBLE = 37.0  # the normal score of a point that has no density
-_LEAP = 12.0  # in an unconstrained scalar: five powers of ten in an sd
 
 
 class ModelPosterior(Posterior):
@@ -147,55 +148,13 @@ class ModelPosterior(Posterior):
         scores = np.nan_to_num(scores[:, self._scored], nan=_IMPOSSIBLE)
         return np.clip(scores, -_IMPOSSIBLE, _IMPOSSIBLE).reshape(*points.shape[:-1], -1)
 
-    def _profile(self, scalars: Floats) -> tuple[Floats, Floats]:
-        """Return the density without Jacobians and its gradient, with the block at its best."""
-        block = self._block
-        values, slopes = np.empty(len(scalars)), np.empty_like(scalars)
-        for part in block.parts(len(scalars)):
-            vectors = block.given(scalars[part]).vectors if block.names else scalars[part]
-            values[part], gradient = self._graph.density(vectors, jacobian=False)
-            slopes[part] = gradient[:, block.outside]
-        return values, slopes
-
-    def _falls_all_round(self, peak: Peak) -> bool:
-        """Tell a peak from a shelf that runs to infinity, or from the wall where float64 ends."""
-        around = self._profile(peak.point + 0.1 * np.vstack([peak.root.T, -peak.root.T]))[0]
-        return bool((np.isfinite(around) & (around < peak.log_density - 1e-5)).all())
-
     @cached_property
-    def _mode(self) -> tuple[Floats, list[str]]:
-        block, absent = self._block, np.full(self.layout.size, np.nan)
-        unbounded = (
-            "There is no joint mode: the density is greatest towards the edge of a variable's "
-            "range, as when a group sd goes to 0."
-        )
-        if self._graph.source.rescaled:
-            return absent, [unbounded]
-        scalars = np.array([peak.point for peak in self._peaks])
-        if len(block.outside):
-            # Leaps find the neck of a funnel, which is higher than any peak.
-            leaps = _LEAP * np.vstack([np.eye(len(block.outside)), -np.eye(len(block.outside))])
-            with block.progress.stage("Finding the mode"), np.errstate(all="ignore"):
-                leaps = scalars[0] + leaps
-                leaps = leaps[np.argsort(-self._profile(leaps)[0])[:4]]
-                peaks, ends = climb(
-                    lambda at: self._profile(at)[0],
-                    np.vstack([scalars, leaps]),
-                    lambda at: self._profile(at)[1],
-                )
-                shelves = [peak for peak in peaks if not self._falls_all_round(peak)]
-            peaks, ends = [peak for peak in peaks if peak not in shelves], ends + shelves
-            peaks.sort(key=lambda peak: -peak.log_density)
-            if not peaks or any(end.log_density > peaks[0].log_density + 1e-6 for end in ends):
-                return absent, [unbounded]
-            if len(peaks) > 1 and peaks[1].log_density > peaks[0].log_density - 1e-6:
-                return absent, ["There is no one joint mode: several are equally high."]
-            scalars = peaks[0].point[None]
-        return self._quantities.points(block.given(scalars).vectors)[0], []
+    def _mode(self) -> Estimate:
+        return joint_mode(self._quantities, self._peaks, self.spread())
 
     def mode(self) -> Floats:  # noqa: D102
-        return self._mode[0].copy()
+        return self._mode.point.copy()
 
     @property
     def notes(self) -> list[str]:  # noqa: D102
-        return list(self._mode[1])
+        return list(self._mode.notes)

@@ -1,4 +1,4 @@
-"""The variables whose marginals are exact: those that are linear in the block, given the scalars."""
+"""The variables whose marginals are exact: those linear in the block, given the scalars."""
 
 import numpy as np
 from scipy import sparse

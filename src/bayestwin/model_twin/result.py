@@ -113,7 +113,7 @@ class Twin:
         return self.twin_pair().summary(level).drop(columns="mle")
 
     def marginal(self, label: str) -> Marginal:
-        """Return one row's distribution, with ``mean``, ``sd``, ``pdf``, ``cdf`` and ``quantile``."""
+        """Return a row's distribution: ``mean``, ``sd``, ``pdf``, ``cdf`` and ``quantile``."""
         return self.posterior.marginal(label)
 
     def sample(self, draws: int = 1000, chains: int = 4, seed: Seed = None) -> "xr.DataTree":

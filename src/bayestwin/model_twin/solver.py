@@ -1,5 +1,6 @@
 """From a user's model to its posterior, or to the reason why none can be trusted."""
 
+import warnings
 from hashlib import blake2b
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -47,22 +48,11 @@ def compiled(model: Any, progress: Progress) -> Graph:
         own = model if spec is None else spec.backend.model
         state = spec is None, _state(own)
         if own not in _COMPILED or _COMPILED[own][0] != state:
-            with progress.stage("Compiling the model", slow=True):
+            with progress.stage("Compiling the model", slow=True), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Loop fusion failed")  # it costs only speed
                 copy = source.from_pymc(own) if spec is None else source.from_bambi(spec)
                 _COMPILED[own] = state, Graph(copy)
         return _COMPILED[own][1]
-
-
-def _labels(graph: Graph) -> list[str]:
-    """Name each coordinate of the vector, for messages."""
-    labels = []
-    for name, place in zip(graph.source.parameters, graph.slices.values(), strict=True):
-        own, count = (
-            graph.source.parameter(name, graph.shapes[name]).labels,
-            place.stop - place.start,
-        )
-        labels += own if len(own) == count else [name] * count
-    return labels
 
 
 def _bases(graph: Graph) -> Floats:
@@ -91,10 +81,10 @@ def _split(graph: Graph, bases: Floats, progress: Progress) -> Block:
     return Block(graph, names, bases, progress)
 
 
-def _check_proper(block: Block, starts: Floats, labels: list[str]) -> None:
+def _check_proper(block: Block, starts: Floats) -> None:
     singular = np.isnan(block.pivots(block.given(starts)))
     if singular.any(axis=0).all():
-        label = labels[block.inside[np.bincount(singular.argmax(axis=0)).argmax()]]
+        label = block.graph.labels[block.inside[np.bincount(singular.argmax(axis=0)).argmax()]]
         raise ImproperPosteriorError(
             f"the posterior is improper, or too nearly so for float64: nothing determines "
             f"{quote(label)} apart from other variables; give it a proper prior, drop a redundant "
@@ -102,30 +92,29 @@ def _check_proper(block: Block, starts: Floats, labels: list[str]) -> None:
         )
 
 
-def _peaks(block: Block, labels: list[str]) -> list[Peak]:
+def _peaks(block: Block) -> list[Peak]:
     graph, starts = block.graph, block.graph.starts[:, block.outside]
-    _check_proper(block, starts, labels)
+    _check_proper(block, starts)
     if not len(block.outside):
         return [Peak(np.zeros(0), np.zeros((0, 0)))]
     gradient = None if block.names else lambda vectors: graph.density(vectors)[1]
-    names = [labels[at] for at in block.outside]
+    names = block.labels
     return find_peaks(block.log_density, np.unique(starts, axis=0), gradient=gradient, names=names)
 
 
 def solve(graph: Graph, progress: Progress) -> tuple[ModelPosterior, Quantities]:
     """Find the Gaussian block, integrate over the scalars, and check the result."""
-    labels = _labels(graph)
     with progress.stage("Searching for modes"), np.errstate(all="ignore"):
         bases = _bases(graph)
         block = _split(graph, bases, progress)
-        peaks = _peaks(block, labels)
+        peaks = _peaks(block)
     with progress.stage("Integrating"), np.errstate(all="ignore"):
         quantities = Quantities(block, choose_deterministics(block, bases), bases)
         rule = integrate(
             block.log_density,
             peaks,
             conditional=quantities.conditional,
-            names=[labels[at] for at in block.outside],
+            names=block.labels,
             most_nodes=min(60_000, _LATTICE_VALUES // quantities.layout.size),
         )
         posterior = ModelPosterior(quantities, rule, peaks)

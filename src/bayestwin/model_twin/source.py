@@ -120,7 +120,11 @@ def from_pymc(model: pm.Model) -> Source:
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
-        return Source(model=freeze_dims_and_data(model), data=data)
+        frozen = freeze_dims_and_data(model)
+    order = list(model.named_vars)
+    for variables in (frozen.free_RVs, frozen.deterministics):
+        variables.sort(key=lambda variable: order.index(variable.name))
+    return Source(model=frozen, data=data)
 
 
 def built(model: Any) -> Any:

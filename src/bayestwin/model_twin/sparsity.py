@@ -30,7 +30,7 @@ def pattern(function: Callable[[Floats], Floats], size: int, limit: limits.Limit
 
 
 def colours(places: Any) -> Integers:
-    """Number the columns of a pattern so that no two in one row are alike."""
+    """Return a colour for each column of a pattern, such that no two in one row are alike."""
     conflicts = (places.T @ places).tocsr()
     chosen = np.full(places.shape[1], -1)
     for column, others in enumerate(np.split(conflicts.indices, conflicts.indptr[1:-1])):
