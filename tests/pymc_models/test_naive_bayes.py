@@ -32,6 +32,32 @@ def test_sparse_blocks_of_whole_and_fractional_counts(rng):
     assert_bayes_rule(model, X, rng.integers(2, size=20))
 
 
+def test_the_twins_of_skewed_and_text_columns_agree_and_the_weights_are_set_apart():
+    model, X, y = fitted("weighted-naive-bayes", 60)
+    result = bt.compare(model, X, y, seed=1)
+    assert result.verdict == "pass", result
+    assert "no part of the exact posterior" in " ".join(str(result).split())
+
+
+def test_arviz_leaves_out_whole_rows():
+    import arviz as az
+
+    model, X, y = fitted("naive-bayes", 90)
+    y = pd.Series(y).mask(np.arange(90) == 4)
+    tree = model.set_params(missing="drop").fit(X, y).sample(X, y, draws=500, seed=1)
+    found = az.loo(tree, pointwise=True).elpd_i
+    # What a row adds to the evidence of the others is its leave-one-out log density.
+    fields = "mean", "mean_count", "variance_shape", "variance_scale"
+    prior = {
+        name: bt.priors.NormalInverseGamma(**{f: getattr(model.prior_, f)[at] for f in fields})
+        for at, name in enumerate(["height", "girth"])
+    }
+    fixed, kept = bt.NaiveBayes(prior=prior, missing="drop"), np.flatnonzero(y.notna())
+    without = [fixed.fit(X, y, np.arange(90) != row).log_evidence_ for row in kept]
+    assert len(found) == 89
+    assert abs(float(found.sum()) - np.sum(model.log_evidence_ - without)) < 1
+
+
 def test_a_single_class():
     assert_bayes_rule(bt.NaiveBayes(), np.array([[1.0], [2.0], [4.0]]), ["only"] * 3)
 

@@ -136,3 +136,13 @@ def test_a_sparse_fit_needs_less_memory_than_its_input(rng):
     X = sparse.csr_array((np.ones(len(words)), words, 30 * np.arange(100_001)))
     y = rng.integers(3, size=100_000)
     assert peak_bytes(lambda: bt.NaiveBayes().fit(X, y)) < X.data.nbytes + X.indices.nbytes
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_the_kernel_for_skewed_and_zero_columns(rng, as_if_large, ragged):
+    y = rng.integers(3, size=900)
+    X = rng.normal(0.3 * y[:, None], size=(900, 30))
+    X[:, :20] = np.exp(X[:, :20])
+    X[:, 10:25] *= rng.random((900, 15)) < 0.6
+    X, weights = (with_holes(rng, X), rng.choice([0.3, 2], 900)) if ragged else (X, None)
+    assert_paths_agree(as_if_large, bt.WeightedNaiveBayes(), X, y, weights, X, atol=1e-7)
