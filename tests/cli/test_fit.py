@@ -50,6 +50,20 @@ def test_one_gaussian_column_by_target_or_by_column(cli, trees):
     assert table.equals(cli("fit gaussian trees.csv -c age --json").table)
 
 
+def test_a_fit_gives_the_tables_that_need_no_rows(cli, trees):
+    words = "fit regression trees.csv --target height -c girth --level 0.8"
+    noise, _ = cli(f"{words} --json").json["summaries"]["fit"]
+    model = bt.BayesianLinearRegression().fit(trees[["girth"]], trees["height"])
+    assert noise["lower"] ** 2 == pytest.approx(model.summary(0.8)["lower"]["noise_variance"])
+    assert "80% from" in cli(words).out
+    weighted = cli("fit weighted-naive-bayes trees.csv --target kind -c girth -c age").out
+    assert weighted.split("Which columns matter")[1].split()[:3] == [
+        "column",
+        "information",
+        "weight",
+    ]
+
+
 def test_an_example_knows_its_target(cli):
     assert cli("fit naive-bayes example:penguins --json").json["target"] == "species"
     assert "species" not in cli("fit gaussian example:iris --json").json["columns"]

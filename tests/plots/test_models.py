@@ -148,3 +148,35 @@ def test_a_fit_says_if_it_leaves_levels_out(rng, count, said):
     (axes,) = bt.plots.fit(bt.BayesianLinearRegression().fit(X, y), X, y).axes
     assert len(axes.get_xticks()) == 12
     assert said in axes.get_xlabel()
+
+
+def test_groups_are_drawn_in_order_and_pulled_from_their_own_means(rng):
+    X = pd.DataFrame({"site": np.repeat(list("abcde"), 4)})
+    y = np.repeat([3.0, -2, 0, 5, -4], 4) + rng.normal(0, 2, 20)
+    model = bt.BayesianMultilevelRegression(groups="site").fit(X, y)
+    own = pd.Series(y).groupby(X["site"]).mean().sort_values(ascending=False) - y.mean()
+    (forest,) = bt.plots.groups(model).axes
+    assert [tick.get_text() for tick in forest.get_yticklabels()] == list(own.index)
+    alone, pooled, _ = (
+        labelled(bt.plots.pooling(model).axes[0], "groups").get_ydata().reshape(5, 3).T
+    )
+    np.testing.assert_allclose(alone, own, atol=0.02)
+    np.testing.assert_array_equal(pooled, labelled(forest, "mean").get_xdata())
+    assert (abs(pooled) < abs(alone)).all()
+
+
+def test_zeros_and_words_stay_off_the_axis_of_densities(rng):
+    y = np.resize(["a", "b"], 200)
+    X = pd.DataFrame({"spent": rng.lognormal(size=200), "note": np.where(y == "a", "hi", "ho ho")})
+    X.loc[:79, "spent"] = 0
+    model = bt.NaiveBayes({"spent": "zero-inflated-lognormal", "note": "text"}).fit(X, y)
+    (axes,) = bt.plots.class_densities(model, X, y).axes
+    assert axes.get_xlabel() == "zeros, by class: 40%, 40%"
+    bars = axes.patches[0].get_data()
+    assert bars.values @ np.diff(bars.edges) == pytest.approx(0.6)
+
+
+def test_a_class_that_was_never_fitted_is_named(two_classes):
+    X, y = two_classes
+    with pytest.raises(bt.InputError, match="y has 'lost'"):
+        bt.plots.class_densities(bt.NaiveBayes().fit(X, y), X, np.where(y == "ill", "lost", y))

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 from dataclasses import replace
 from html import unescape
@@ -145,6 +146,29 @@ def test_presenting_a_comparison_computes_nothing(monkeypatch):
     for name in ("pymc.Model", "bayestwin.NaiveBayes.fit", "bayestwin.NaiveBayes.summary"):
         monkeypatch.setattr(name, None)
     assert all([str(result), result.to_json(), result.to_markdown(), bt.plots.confusion(result)])
+
+
+def test_a_pickle_from_before_results_were_finished_data_still_reports():
+    result, old = prepared("gaussian"), object.__new__(bt.Comparison)
+    newer = ("intervals", "summaries", "predictive_check")
+    vars(old).update({name: value for name, value in vars(result).items() if name not in newer})
+    assert pickle.loads(pickle.dumps(old)).to_json() == result.to_json()
+
+
+def test_after_a_pass_group_effects_stand_only_in_their_own_table():
+    result = prepared("multilevel")
+    assert result.verdict == "pass", result.reasons
+    assert "group_effect[" not in str(result)
+    assert len(strict(result.to_json())["summaries"]["groups"]) == len(result.summaries["groups"])
+    assert "Each group's departure" in str(result)
+
+
+def test_weights_are_shown_and_said_to_be_unchecked():
+    result = prepared("weighted-naive-bayes")
+    text = " ".join(str(result).split())
+    assert "column information weight" in text
+    assert "the twins are those of the columns' models" in text
+    assert "Try WeightedNaiveBayes" not in text
 
 
 def test_bad_arguments_name_the_remedy(tmp_path):

@@ -36,18 +36,25 @@ def _by_importance(result: "Comparison") -> Integers:
     return np.lexsort((turn, ~(spread > 0)))
 
 
+def outside_groups(result: "Comparison", positions: Integers) -> Integers:
+    """Leave out the components that the result's table of groups shows."""
+    effects = result.estimator.twin_pair().layout.slices.get("group_effect")
+    if effects is None or "groups" not in result.summaries:
+        return positions
+    return positions[(positions < effects.start) | (positions >= effects.stop)]
+
+
 def important(result: "Comparison", most: int) -> tuple[Integers, str]:
     """Return the positions of the ``most`` important components, and a note if some are cut.
 
     They keep the model's order, except that of a user's own model, which is an accident of its
     graph: there scalars come first. Effects that have a table of groups are left to that.
     """
-    ranked, slices = _by_importance(result), result.estimator.twin_pair().layout.slices
-    if "groups" in result.summaries and "group_effect" in slices:
-        ranked = ranked[~np.isin(ranked, np.r_[slices["group_effect"]])]
+    ranked = outside_groups(result, _by_importance(result))
     chosen = np.sort(ranked[:most])
     if result.form == "written":
-        sizes = [span.stop - span.start for span in slices.values()]
+        spans = result.estimator.twin_pair().layout.slices.values()
+        sizes = [span.stop - span.start for span in spans]
         chosen = chosen[np.argsort(np.repeat(sizes, sizes)[chosen], kind="stable")]
     cut = f"The {most} most important of {len(ranked):,} parameters."
     return chosen, cut if len(ranked) > most else ""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LEVEL = 0.95
 _ROWS_FOR_RANKING = 3_000
+_MOST_DRAWN = 5_000  # parameters, past which the draws for R² would cost more than the fit
 _AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
 
 
@@ -78,18 +79,24 @@ def _ranked_columns(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
         for at, kind in enumerate(table.kinds)
     ]
     ranked = pd.Series(nats, table.names, name="information").dropna().sort_values(ascending=False)
-    return {"columns": ranked.clip(lower=0).to_frame()}
+    return {"columns": ranked.clip(lower=0).rename_axis("column").to_frame()}
+
+
+def fit_summaries(model: HasTwins, level: float = LEVEL) -> dict[str, pd.DataFrame]:
+    """Return how closely a regression fits, or a classifier's ranking of its columns."""
+    tables = {}
+    if isinstance(model, MeasuresFit) and model.twin_pair().layout.size <= _MOST_DRAWN:
+        with suppress(InputError):  # there is no R² from one row, or without draws
+            tables["fit"] = model.fit_quality(level)
+    if isinstance(model, RanksColumns):
+        tables["columns"] = model.rank_columns()
+    return tables
 
 
 def other_summaries(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
-    """Return whichever of its fit, its columns' ranking and its groups a model can tabulate."""
-    tables = {}
-    if isinstance(model, MeasuresFit):
-        with suppress(InputError):  # one row has no R²
-            tables["fit"] = model.fit_quality(LEVEL)
-    if isinstance(model, RanksColumns):
-        tables["columns"] = model.rank_columns()
-    elif isinstance(model, Diagnoses) and not rows.per_row:
+    """Return the `fit_summaries`, a ranking that needs the rows, and the effects of groups."""
+    tables = fit_summaries(model)
+    if isinstance(model, Diagnoses) and "columns" not in tables and not rows.per_row:
         tables |= _ranked_columns(model, rows)
     if isinstance(model, PoolsGroups):
         tables["groups"] = model.group_effects(LEVEL)

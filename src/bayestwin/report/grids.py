@@ -1,6 +1,6 @@
 """Tables of estimates as cells of text, which every format then lays out in its own way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import pandas as pd
 from bayestwin._support.formatting import fixed, rounded
 from bayestwin._support.printable import printable
 from bayestwin._support.typing import Floats
-from bayestwin.comparison.ranking import cut_note, important, notable
+from bayestwin.comparison.ranking import cut_note, important, notable, outside_groups
 from bayestwin.comparison.tabulation import LEVEL, best_estimates
 
 if TYPE_CHECKING:
@@ -78,11 +78,15 @@ def summary_grid(summary: pd.DataFrame, most: int | None) -> Grid:
 
 
 def _intervals_grid(
-    title: str, table: pd.DataFrame, caption: str = "", corner: str = "parameter"
+    title: str,
+    table: pd.DataFrame,
+    caption: str = "",
+    corner: str = "parameter",
+    level: float = LEVEL,
 ) -> Grid:
     """Format means and intervals, to the digits that each interval's width calls for."""
     spread = ((table["upper"] - table["lower"]) / 4).to_numpy()
-    headings = {"lower": f"{LEVEL:.0%} from", "upper": "to"}
+    headings = {"lower": f"{100 * level:g}% from", "upper": "to"}
     columns = {
         headings.get(name, name): _cells(table[name], spread)
         for name in ("mean", "sd", "lower", "upper")
@@ -120,11 +124,21 @@ def _loss_grid(loss: pd.DataFrame) -> Grid:
     return Grid(title="The loss", labels=labels, columns=columns, caption=caption, corner="action")
 
 
+def summary_grids(summaries: Mapping[str, pd.DataFrame], level: float = LEVEL) -> dict[str, Grid]:
+    """Format a classifier's ranking of its ``"columns"``, or a regression's ``"fit"``."""
+    grids = {}
+    if len(summaries.get("columns", ())):
+        grids["columns"] = _columns_grid(summaries["columns"])
+    if "fit" in summaries:
+        fit = summaries["fit"][summaries["fit"]["sd"] != 0]  # a known noise sd is no finding
+        grids["fit"] = _intervals_grid("How closely the model fits", fit, "", "measure", level)
+    return grids
+
+
 def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the estimates in their own units, and whatever else the model tabulates."""
-    (kept, cut), others, grids = important(result, most), result.summaries, []
-    if "columns" in others and len(others["columns"]):
-        grids.append(_columns_grid(others["columns"]))
+    (kept, cut), others = important(result, most), summary_grids(result.summaries)
+    grids = [others["columns"]] if "columns" in others else []
     if result.decisions is not None:
         grids.append(_loss_grid(result.decisions.loss))
     source = "" if "exact_lower" in result.intervals else ", estimated from the draws"
@@ -132,16 +146,17 @@ def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     estimates = best_estimates(result.table, result.intervals).iloc[kept]
     grids.append(_intervals_grid("Estimates", estimates, caption))
     if "fit" in others:
-        fit = others["fit"][others["fit"]["sd"] != 0]  # a known noise sd is no finding
-        grids.append(_intervals_grid("How closely the model fits", fit, corner="measure"))
-    if "groups" in others:
-        grids.append(_groups_grid(others["groups"], most))
+        grids.append(others["fit"])
+    if "groups" in result.summaries:
+        grids.append(_groups_grid(result.summaries["groups"], most))
     return grids
 
 
 def evidence_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the twins' estimates, the way from the MAP to the sampled mean, and intervals."""
     kept = notable(result, most)
+    if result.verdict == "pass":
+        kept = outside_groups(result, kept)
     table, spread = result.table.iloc[kept], result.estimator.twin_pair().reference.spread()[kept]
     labels, cut = (
         [printable(label) for label in table.index],

@@ -54,6 +54,13 @@ def audit_record(audit: "Audit") -> dict[str, Any]:
     }
 
 
+def summary_records(summaries: Mapping[str, pd.DataFrame]) -> dict[str, list[dict[str, Any]]]:
+    """Return a record for each row of each table, with its labels."""
+    return {
+        name: table.reset_index().map(plain).to_dict("records") for name, table in summaries.items()
+    }
+
+
 def comparison_record(result: "Comparison") -> dict[str, Any]:
     """Return the verdict, the table and what a second run would need."""
     suitability = result.predictive_check
@@ -74,11 +81,7 @@ def comparison_record(result: "Comparison") -> dict[str, Any]:
     if (decisions := result.decisions) is not None:
         actions = {str(action): count for action, count in decisions.actions.items()}
         record["decisions"] = {**decisions.table.to_dict("index"), "actions": actions}
-    record["summaries"] = {
-        name: table.reset_index().map(plain).to_dict("records")
-        for name, table in result.summaries.items()
-    }
-    return record
+    return record | {"summaries": summary_records(result.summaries)}
 
 
 def to_json(result: "Comparison", title: str | None = None) -> str:

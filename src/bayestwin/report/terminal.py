@@ -1,6 +1,6 @@
 """Results for a terminal: Rich displays, and the same as plain text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from rich.text import Text
 from bayestwin._support.printable import printable
 from bayestwin.comparison.predictive import CAVEAT
 from bayestwin.report import wording
-from bayestwin.report.grids import Grid, summary_grid
+from bayestwin.report.grids import Grid, summary_grid, summary_grids
 from bayestwin.report.outline import Outline
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _COMPARED_ROWS = 20
+_SUMMARY_ROWS = 60
 _GAP = 2
 _NARROWEST_LABELS = 16
 _STYLES = {
@@ -94,6 +95,10 @@ def _hanging(rows: Sequence[Sequence[Text]]) -> Table:
     return table
 
 
+def _tables(grids: Iterable[Grid]) -> Iterator[RenderableType]:
+    return (part for grid in grids for part in (Text(), _Columns(grid)))
+
+
 def _bullets(title: str, sentences: Sequence[str], style: str = "bold") -> list[RenderableType]:
     if not sentences:
         return []
@@ -121,6 +126,17 @@ def summary_display(summary: pd.DataFrame, *, max_rows: int | None = 60) -> Rend
     return Group(_Columns(summary_grid(summary, max_rows)), *notes)
 
 
+def fit_display(
+    summary: pd.DataFrame, summaries: Mapping[str, pd.DataFrame], level: float
+) -> RenderableType:
+    """Lay out a summary, the model's other tables and then the notes."""
+    return Group(
+        _Columns(summary_grid(summary, _SUMMARY_ROWS)),
+        *_tables(summary_grids(summaries, level).values()),
+        *_bullets("Notes", summary.attrs["notes"]),
+    )
+
+
 def summary_text(summary: pd.DataFrame, *, max_rows: int | None = 60) -> str:
     """Return `summary_display` as plain text."""
     return plain(summary_display(summary, max_rows=max_rows))
@@ -128,10 +144,6 @@ def summary_text(summary: pd.DataFrame, *, max_rows: int | None = 60) -> str:
 
 def comparison_display(result: "Comparison") -> RenderableType:
     """Lay out the verdict, the findings, whether the model suits the data, and the evidence."""
-
-    def tables(grids: Sequence[Grid]) -> Iterator[RenderableType]:
-        return (part for grid in grids for part in (Text(), _Columns(grid)))
-
     outline, tone = Outline.of(result, _COMPARED_ROWS), _STYLES[result.verdict]
     checks = [
         (
@@ -147,7 +159,7 @@ def comparison_display(result: "Comparison") -> RenderableType:
         Text.assemble((f"Verdict: {result.verdict}.", tone), " ", outline.headline),
         *(Text(printable(remark)) for remark in outline.remarks),
         *_bullets("What was found", outline.findings),
-        *tables(outline.estimates),
+        *_tables(outline.estimates),
         *_bullets(
             "Warning: the data depart from the model"
             if departs
@@ -156,7 +168,7 @@ def comparison_display(result: "Comparison") -> RenderableType:
             _STYLES["inconclusive"] if departs else "bold",
         ),
         *_bullets("Notes", outline.notes),
-        *tables(outline.evidence),
+        *_tables(outline.evidence),
         Text(),
         Text.assemble(("The evidence for the verdict: ", "bold"), (result.verdict, tone)),
         Text(f"{wording.sampling(result)}, seed {result.seed}", style="dim"),

@@ -12,9 +12,10 @@ from bayestwin.cli.learning import learn
 from bayestwin.cli.paths import require_writable
 from bayestwin.cli.remedies import as_flags
 from bayestwin.cli.status import Status
+from bayestwin.comparison.tabulation import fit_summaries
 from bayestwin.interface.summaries import tail_probabilities
-from bayestwin.report import summary_display
-from bayestwin.report.record import strict_json, table_records
+from bayestwin.report.record import strict_json, summary_records, table_records
+from bayestwin.report.terminal import fit_display
 
 
 def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -> Status:
@@ -25,6 +26,7 @@ def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -
     estimator = learnt.estimator
     summary = estimator.summary(level)
     summary.attrs["notes"] = [*map(as_flags, [*learnt.notes, *summary.attrs["notes"]])]
+    others = fit_summaries(estimator, level)
     if save is not None:
         bayestwin.save(estimator, save)
         console.say(f"Saved {save}")
@@ -36,6 +38,7 @@ def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -
             "target": learnt.roles.target,
             "level": level,
             "table": table_records(summary),
+            "summaries": summary_records(others),
             "log_evidence": getattr(estimator, "log_evidence_", None),
             "notes": summary.attrs["notes"],
         }
@@ -44,6 +47,6 @@ def fit(analysis: Analysis, *, save: Path | None, level: float, as_json: bool) -
         console.show(
             Text(printable(estimator.twin_pair().describe().title), style="bold"),
             Text(f"{learnt.n_rows:,} rows read; {100 * level:g}% intervals\n", style="dim"),
-            summary_display(summary),
+            fit_display(summary, others, level),
         )
     return Status.PASS
