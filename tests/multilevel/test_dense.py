@@ -1,7 +1,5 @@
 """Posteriors beside a dense calculation on the rows, which shares no code with the library's."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,7 +71,9 @@ class Dense:
                 log_prior = log_prior + frozen(self.prior.group_sd[label])(sd) + np.log(sd)
             if slopes and self.correlated:
                 small[:, 1] = sd[:, None] * np.stack([np.tanh(x[:, -1]), 1 / np.cosh(x[:, -1])], 1)
-                share = stats.beta(*[self.prior.concentration] * 2).logpdf(special.expit(2 * x[:, -1]))
+                share = stats.beta(*[self.prior.concentration] * 2).logpdf(
+                    special.expit(2 * x[:, -1])
+                )
                 log_prior = log_prior + share - np.log(2 * np.cosh(x[:, -1]) ** 2)
             if slopes:
                 small[:, 0] -= origin.get(labels[1], 0) * small[:, 1]
@@ -93,11 +93,13 @@ class Dense:
         precision = np.eye(len(mean)) + scaled.mT @ (weighted @ self.design) @ scaled
         pull = scaled.mT @ (weighted @ gaps) / noise[:, None]
         inverse = np.linalg.inv(precision)
-        squares = self.weights @ gaps**2 / noise**2 - np.vecdot(pull, np.matvec(inverse, pull))
+        scores = np.matvec(inverse, pull)
+        means = mean + np.matvec(root, scores)
+        squares = (self.y - means @ self.design.T) ** 2 @ self.weights / noise**2
+        squares += np.vecdot(scores, scores)
         volume = np.log(2 * np.pi * noise[:, None] ** 2 / self.weights).sum(axis=1)
         log_joint = log_prior - (squares + volume + np.linalg.slogdet(precision)[1]) / 2
         at = len(self.sds)
-        means = mean + np.matvec(root @ inverse, pull)
         variances = np.vecdot(root @ inverse, root)
         return (
             log_joint,
@@ -127,7 +129,11 @@ class Dense:
         log_joint, means, variances = map(np.concatenate, zip(*parts, strict=True))
         weights = special.softmax(log_joint := log_joint + logs.sum(axis=1))
         mean = weights @ means
-        return special.logsumexp(log_joint), mean, (weights @ ((means - mean) ** 2 + variances)) ** 0.5
+        return (
+            special.logsumexp(log_joint),
+            mean,
+            (weights @ ((means - mean) ** 2 + variances)) ** 0.5,
+        )
 
 
 def assert_is_dense(model, dense, axes, tolerance):
@@ -192,16 +198,10 @@ def test_groups_of_one_row_leave_the_sds_on_a_ridge():
     assert "cannot tell the noise from the groups" in model.summary().attrs["notes"][-1]
 
 
-@cache
-def crossed_slopes():
+def test_the_likelihood_with_slopes_in_crossed_groups():
     X, y, _ = plots(40)
     X["year"] = np.arange(40) % 7
     model = bt.BayesianMultilevelRegression({"year": [], "plot": ["x"]}).fit(X, y)
-    return model, X, y
-
-
-def test_the_likelihood_with_slopes_in_crossed_groups():
-    model, X, y = crossed_slopes()
     dense, layout = Dense(model, X, y), model.posterior_.layout
     points = model.posterior_.sample(4, seed=1)
     expected = []

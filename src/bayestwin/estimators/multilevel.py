@@ -16,7 +16,7 @@ from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.multilevel import describe_multilevel
-from bayestwin.estimators.linear import LinearMean, by_term
+from bayestwin.estimators.linear import LinearMean, by_term, new_precisions
 from bayestwin.integration import IntegrationError
 from bayestwin.interface import goodness
 from bayestwin.interface.pair import TwinPair
@@ -282,12 +282,14 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
             The new rows' own, of the kind that was fitted. Without a ``standard_error``, a
             meta-analysis predicts a study's true effect.
         """
-        posterior, (terms, codes) = self.posterior_, self._rows(X)
-        known = self._statistics.known_noise
-        self._require_same_noise(precision_weight if known else standard_error)
-        variances = 1 / _precisions(len(terms), None, standard_error, precision_weight)
-        noisy = noise and not (known and standard_error is None)
-        return posterior.predictive(terms, codes, variances if noisy else 0 * variances)
+        posterior, (terms, codes), fitted = self.posterior_, self._rows(X), self._statistics
+        self._require_same_noise(precision_weight if fitted.known_noise else standard_error)
+        if fitted.known_noise:
+            noise = noise and standard_error is not None
+            precisions = _precisions(len(terms), None, standard_error)
+        else:
+            precisions = new_precisions(precision_weight, len(terms), fitted.precision, noise=noise)
+        return posterior.predictive(terms, codes, (1.0 if noise else 0.0) / precisions)
 
     def _require_same_noise(self, unexpected: Any) -> None:
         if unexpected is not None:
