@@ -156,7 +156,11 @@ def test_weights_that_sum_to_one_are_told(name):
 @pytest.mark.parametrize("name", WITH_LABELS)
 @pytest.mark.parametrize(
     ("form", "remedy"),
-    [("2024-03-{:02}", "types={'z': 'date'}"), ("{}.5", "types={'z': 'number'}"), ("{} kg", "unit")],
+    [
+        ("2024-03-{:02}", "types={'z': 'date'}"),
+        ("{}.5", "types={'z': 'number'}"),
+        ("{} kg", "unit"),
+    ],
 )
 def test_dates_and_quantities_as_text_are_told(name, form, remedy):
     X, y = rows(name, n=42)

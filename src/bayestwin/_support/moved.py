@@ -8,6 +8,7 @@ from types import ModuleType
 
 MOVED = {
     "bayestwin.atomic": "bayestwin._support.atomic",
+    "bayestwin.closed_form.quadrature": "bayestwin.closed_form.known_mode",
     "bayestwin.closed_form.tabulated": "bayestwin.integration.panels",
     "bayestwin.formatting": "bayestwin._support.formatting",
     "bayestwin.printable": "bayestwin._support.printable",

@@ -1,17 +1,19 @@
-"""Posteriors with no conjugate form: an exact mode, and the rest by importance sampling."""
+"""Posteriors with no conjugate form: an exact mode, and the rest by integration."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.errors import InputError
-from bayestwin.integration import ImportancePosterior, Interpolated, Peak
+from bayestwin.integration import Interpolated, Peak, Rule, importance_sample, integrate
 from bayestwin.integration.marginals import Curve
+from bayestwin.integration.panels import Quadrature
 from bayestwin.layout import Layout
 from bayestwin.limits import Limit
 from bayestwin.marginals import Marginals
@@ -20,6 +22,8 @@ from bayestwin.posterior import Density, Posterior
 INTEGRATED_PARAMETERS = Limit(100, "free parameters", "the mode is still exact")
 INTEGRATED_ROWS = Limit(20_000, "rows, times classes past the first,", "the mode is still exact")
 DEFAULT_DRAWS = 4000
+MOST_PARAMETERS = 2
+"""The most that `Quadrature` integrates."""
 
 # A stored posterior keeps these quantiles, among them the ends of the usual intervals.
 _TAILS = np.array([1e-4, 5e-4, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.16, 0.25, 0.33, 0.42])
@@ -46,9 +50,12 @@ class KnownMode(Density):
     peak: Floats
     curvature_root: Floats
     obstacle: str = ""
+    concave: ClassVar[bool] = True
+    kinked: ClassVar[tuple[str, ...]] = ()
+    """The parameters in which the log density has a kink at zero."""
 
     @property
-    def cost(self) -> float:
+    def cost(self) -> int:
         """How many rows one value of the density passes over."""
         return 0
 
@@ -84,13 +91,15 @@ class KnownMode(Density):
         return [self.obstacle] if self.obstacle else []
 
     @cached_property
-    def integrated(self) -> "Integrated | Self":
+    def integrated(self) -> Density:
         """The whole posterior or, if that cannot be trusted, this density with its `obstacle`."""
         if self.obstacle:
             return self
         try:
             INTEGRATED_PARAMETERS.check(len(self.curvature_root))
-            INTEGRATED_ROWS.check(int(self.cost))
+            INTEGRATED_ROWS.check(self.cost)
+            if self.concave and self.layout.size <= MOST_PARAMETERS:
+                return Quadrature(self, kinked=self.kinked)
             return Integrated(self)
         except InputError as error:
             cause = str(error).partition(";")[0]  # its remedy is for models written by hand
@@ -99,6 +108,10 @@ class KnownMode(Density):
     def __getstate__(self) -> dict[str, Any]:
         # The weighted points run to many megabytes, and come out the same every time.
         return {name: value for name, value in vars(self).items() if name != "integrated"}
+
+
+LogConcave = KnownMode
+"""Its released name."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -117,33 +130,66 @@ class OfRows[R](KnownMode):
         return self.rows
 
 
-class Integrated(ImportancePosterior):
+class _Approximated(Posterior):
+    """The posterior of a `KnownMode`, known by its marginals but by no conditional distribution."""
+
+    density: KnownMode
+    log_integral: float
+
+    def mode(self) -> Floats:
+        return self.density.mode()
+
+    def scored(self) -> Integers:
+        return np.arange(1)
+
+    def unscored(self) -> Integers:
+        return np.arange(1, self.layout.size)
+
+    def _logpdf(self, points: Floats) -> Floats:
+        return self.density.logpdf(points) - self.log_integral
+
+    def _normal_scores(self, points: Floats) -> Floats:
+        return self.marginals.take([0]).normal_scores(points[..., :1])
+
+
+class Integrated(_Approximated):
     """The posterior of a `KnownMode`. Raises `IntegrationError` if it cannot be trusted."""
 
     def __init__(self, density: KnownMode) -> None:
-        size = len(density.curvature_root)
-        super().__init__(
-            density,
-            [Peak(np.zeros(size), np.eye(size))],
-            log_density=density.log_density_at,
-            to_points=density.points_at,
-        )
-        self._note = (
-            "The posterior comes from importance sampling. Its means and sds are good to about "
-            f"{self.error:.1g} sd."
-        )
+        self.density, self.layout, size = density, density.layout, len(density.curvature_root)
+        log_density, peaks = density.log_density_at, [Peak(np.zeros(size), np.eye(size))]
+        names = self.layout.labels if self.layout.size == size else None
+
+        def conditional(scores: Floats) -> tuple[Floats, Floats, Floats]:
+            points = density.points_at(scores)
+            return log_density(scores), points, np.zeros_like(points)
+
+        if density.kinked:  # a lattice converges too slowly across a kink
+            self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
+        else:
+            self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
+        self.method, self.log_integral = self._rule.method, self._rule.log_integral
+
+    @property
+    def error(self) -> float:  # noqa: D102
+        return self._rule.error
+
+    @cached_property
+    def marginals(self) -> Marginals:  # noqa: D102
+        return self._rule.marginals(self.density.points_at)
 
     @property
     def notes(self) -> list[str]:  # noqa: D102
-        return [*self.density.notes, self._note]
+        note = f"Means and sds come from {self.method}, and are good to about {self.error:.1g} sd."
+        return [*self.density.notes, note]
 
-    def unscored(self) -> Integers:
-        """Return the components whose dependence on the others no normal score tests."""
-        return np.setdiff1d(np.arange(self.layout.size), self.scored())
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        points = self.density.points_at(self._rule.sample(prod(shape), rng))
+        return points.reshape(*shape, self.layout.size)
 
     def combination(self, weights: Floats) -> Marginals:
         """Return the distribution of ``point @ weights``."""
-        return self.rule.marginals(lambda _: self.rule.means @ weights[:, None])
+        return self._rule.marginals(lambda at: self.density.points_at(at) @ weights[:, None])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -172,9 +218,10 @@ class PosteriorDigest:
             return None
         if isinstance(posterior, Stored):
             return posterior.digest
-        # Each draw by quadrature is an integral of its own, which is too dear here.
-        sampled, marginals = posterior.density.integrated, posterior.marginals
-        source = sampled if isinstance(sampled, Posterior) else posterior
+        source, marginals = posterior, posterior.marginals
+        if isinstance(posterior, Quadrature):  # whose every draw costs an integral
+            with suppress(InputError):
+                source = Integrated(posterior.density)
         return cls(
             mean=marginals.mean(),
             sd=marginals.sd(),
@@ -185,7 +232,7 @@ class PosteriorDigest:
         )
 
 
-class Stored(Posterior):
+class Stored(_Approximated):
     """A posterior restored from its digest. Past the stored draws, `sample` repeats them."""
 
     def __init__(self, density: KnownMode, digest: PosteriorDigest) -> None:
@@ -206,19 +253,6 @@ class Stored(Posterior):
     def notes(self) -> list[str]:  # noqa: D102
         return [f"The posterior was saved as its marginals and {len(self.digest.draws):,} draws."]
 
-    def mode(self) -> Floats:  # noqa: D102
-        return self.density.mode()
-
-    def scored(self) -> Integers:
-        """Return one component, since no conditional distribution is known."""
-        return np.arange(1)
-
-    def _logpdf(self, points: Floats) -> Floats:
-        return self.density.logpdf(points) - self.log_integral
-
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         draws = self.digest.draws
         return draws[np.resize(rng.permutation(len(draws)), prod(shape)).reshape(shape)]
-
-    def _normal_scores(self, points: Floats) -> Floats:
-        return self.marginals.take([0]).normal_scores(points[..., :1])

@@ -11,6 +11,7 @@ from bayestwin.closed_form.known_mode import KnownMode
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
+from bayestwin.marginals import Normal
 from bayestwin.priors import Laplace
 from bayestwin.priors.shrinkage_default import Unshrunk
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
@@ -99,6 +100,20 @@ class _ActiveSet:
         return found
 
 
+def _minimise(matrix: Floats, target: Floats, start: Floats, shrunk: Mask) -> tuple[Floats, Mask]:
+    """Do as `_ActiveSet.solve` does, with a penalty on the ``shrunk`` coefficients alone."""
+    coef, tied = start.copy(), np.zeros(len(start), dtype=bool)
+    if shrunk.all():
+        return _ActiveSet(matrix, target, start).solve() if len(matrix) else (coef, tied)
+    # Least squares settles the others, so project their columns out.
+    q, r = qr(matrix[:, ~shrunk])
+    size, matrix, target = r.shape[1], q.T @ matrix[:, shrunk], q.T @ target
+    rest = matrix[size:], target[size:], start[shrunk], shrunk[shrunk]
+    coef[shrunk], tied[shrunk] = _minimise(*rest)
+    coef[~shrunk] = solve_triangular(r[:size], target[:size] - matrix[:size] @ coef[shrunk])
+    return coef, tied
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LassoDensity(KnownMode):
     """Prior times likelihood. ``undetermined`` marks the components in which the modes differ."""
@@ -106,10 +121,14 @@ class LassoDensity(KnownMode):
     likelihood: Classical
     prior: Laplace
     undetermined: Mask
+    kinked = ("coef",)
 
     def _logpdf(self, points: Floats) -> Floats:
         prior, coef = self.prior, points[..., self.layout.slices["coef"]]
-        total = -(np.abs(coef) / prior.coef_scale + np.log(2 * prior.coef_scale)).sum(axis=-1)
+        logs = -np.abs(coef) / prior.coef_scale - np.log(2 * prior.coef_scale)
+        at, means, sds = prior.normal_part(self.layout.coords["column"])
+        logs[..., at] = Normal(means, sds).logpdf(coef[..., at])
+        total = logs.sum(axis=-1)
         if (variance := prior.intercept_variance) is not None:
             gap = points[..., 0] + coef @ prior.origin - prior.intercept_mean
             total = total - (gap**2 / variance + np.log(2 * np.pi * variance)) / 2
@@ -128,11 +147,17 @@ class LassoDensity(KnownMode):
         return [note, *super().notes] if tied else super().notes
 
 
-def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity:
-    """Return the posterior density, for an expanded prior and a known noise variance."""
+def solve(
+    likelihood: Classical, prior: Laplace, layout: Layout, fit: LeastSquares | None = None
+) -> LassoDensity:
+    """Return the posterior density, for an expanded prior and a known noise variance.
+
+    ``fit`` is `LeastSquares.resolved` of the likelihood's moments, if that is at hand.
+    """
     moments, intercept, scale = likelihood.moments, likelihood.intercept, prior.coef_scale
     assert likelihood.noise_variance is not None
-    fit = LeastSquares.of(cross_products(moments, centred=intercept))
+    if fit is None or moments.epsilons is not None:  # the mode is that of the rows as rounded
+        fit = LeastSquares.of(cross_products(moments, centred=intercept))
     # In units of the noise and of the prior's scales, every penalty is 1.
     matrix = fit.root[fit.independent] * scale / np.sqrt(likelihood.noise_variance)
     start = fit.coef.high / scale
@@ -151,12 +176,15 @@ def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity
         centre, height = centre + share * run, height + share * rise
         variance = share * prior.intercept_variance
 
-    peak, undetermined = start, np.zeros(len(start), dtype=bool)
-    if len(matrix):
-        peak, undetermined = _ActiveSet(matrix, target, start).solve()
+    at, means, sds = prior.normal_part(layout.coords["column"])
+    identity, shrunk = np.eye(len(start)), np.ones(len(start), dtype=bool)
+    if len(at):  # a normal prior counts as a row too
+        matrix = np.vstack([identity[at] * scale / sds[:, None], matrix])
+        target, shrunk[at] = np.append(means / sds, target), False
+    peak, undetermined = _minimise(matrix, target, start, shrunk)
     peak = peak * scale
     # A normal prior of the same variance stands in for the Laplace one.
-    root = np.linalg.qr(np.vstack([matrix, np.eye(len(start)) / np.sqrt(2)]), "r") / scale
+    root = np.linalg.qr(np.vstack([matrix, identity[shrunk] / np.sqrt(2)]), "r") / scale
     if intercept:
         level = np.append(1, centre) / np.sqrt(variance)
         root = np.vstack([level, np.column_stack([np.zeros(len(root)), root])])
@@ -173,16 +201,17 @@ def solve(likelihood: Classical, prior: Laplace, layout: Layout) -> LassoDensity
     )
 
 
-def unshrunk(density: LassoDensity) -> Unshrunk:
-    """Return what least squares would make of the rows, beside this mode."""
+def unshrunk(density: LassoDensity, fit: LeastSquares) -> Unshrunk:
+    """Return what this least-squares fit makes of the rows, beside this mode."""
     likelihood, coef = density.likelihood, density.peak[density.layout.slices["coef"]]
     moments, intercept = likelihood.moments, likelihood.intercept
-    fit = LeastSquares.resolved(moments, centred=intercept)
     misfit = fit.root @ (fit.coef.high - coef)
     spreads = moments.spreads(centred=intercept)[:-1]
     spreads = np.where(spreads > 0, spreads, 1)
+    sizes = np.abs(fit.shortest_coef(spreads)) / spreads
+    sizes[density.prior.normal_part(density.layout.coords["column"])[0]] = 0
     return Unshrunk(
-        sizes=np.abs(fit.shortest_coef(spreads)) / spreads,
+        sizes=sizes,
         gain=misfit @ misfit / (2 * likelihood.noise_variance),
         extra_dof=fit.rank - np.count_nonzero(coef),
         n_rows=moments.n_observations,

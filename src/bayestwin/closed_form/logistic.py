@@ -18,7 +18,7 @@ from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, Option, listing
 from bayestwin.layout import Layout
 from bayestwin.priors import Normal
-from bayestwin.priors.shrinkage_default import Unshrunk
+from bayestwin.priors.shrinkage_default import FREE_NATS, Unshrunk
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
@@ -55,7 +55,8 @@ def _points(layout: Layout, matrices: Floats) -> Floats:
 def log_probabilities(scores: Floats) -> Floats:
     """Turn rows times a weight matrix into the log probability of every class."""
     if scores.shape[-1] == 1:
-        return special.log_expit(np.concatenate([-scores, scores], axis=-1))
+        shared = np.log1p(np.exp(-np.abs(scores)))  # several times faster than log_expit
+        return np.minimum(np.concatenate([-scores, scores], axis=-1), 0) - shared
     return special.log_softmax(scores, axis=-1)
 
 
@@ -129,7 +130,7 @@ class Rows:
                 scores -= scores.max(axis=0)
                 own = np.take_along_axis(scores, self.codes[None, None], axis=0)[0]
                 logs = own - np.log(np.exp(scores).sum(axis=0))
-            else:  # integration's inner loop, where this is several times faster than log_expit
+            else:  # integration's inner loop, which needs only each row's own class
                 odds = block[..., 0] @ against
                 logs = -np.maximum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
             totals[start : start + step] = logs @ self.weights
@@ -274,33 +275,41 @@ def solve(rows: Rows, prior: Normal | None, layout: Layout) -> "LogisticDensity"
     return LogisticDensity(layout=layout, peak=peak, curvature_root=root, prior=prior, rows=rows)
 
 
-def unshrunk(density: "LogisticDensity") -> Unshrunk:
-    """Return what one Newton step on the likelihood alone makes of the mode.
+def unshrunk(density: "LogisticDensity") -> Unshrunk | None:
+    """Return what one Newton step on the likelihood alone makes of the mode, if it may gain much.
 
     Unlike the MLE, that is finite for separable classes. An intercept's size is that of the log
     odds at the prior's origin.
     """
     rows, prior, layout = density.require_rows(), density.prior, density.layout
-    contrasts, start = _contrasts(layout), int(rows.intercept)
-    basis, spread, penalty = _basis(rows, contrasts), _spread(rows), _penalty(rows, prior)[0]
-    kept, matrix = spread.diagonal() > 0, rows.centring @ weight_matrices(layout, density.peak)
+    assert prior is not None
+    contrasts, (penalty, scores) = _contrasts(layout), _penalty(rows, prior)
+    basis, matrix = _basis(rows, contrasts), rows.centring @ weight_matrices(layout, density.peak)
+    natural = np.kron(penalty @ rows.centring, np.eye(len(basis)))
+    # The prior's share of the precision, summed over directions, bounds the gain at little cost.
+    held = np.sum(solve_triangular(density.curvature_root, natural.T, trans=1) ** 2)
+    if held * np.sum((penalty @ matrix - scores[:, None]) ** 2) < 2 * FREE_NATS * (1 - held):
+        return None
+    spread, probabilities = _spread(rows), np.exp(log_probabilities(rows.centred @ matrix))
+    n_rows = 2 * rows.weights @ (1 - (probabilities**2).sum(axis=1))  # even odds count as one row
+    kept = spread.diagonal() > 0
+    if not 0 < (rank := int(kept.sum()) * len(basis)) < n_rows:
+        return None
     whitener = spread[kept][:, kept]
     design = solve_triangular(whitener, rows.centred[:, kept].T, trans=1).T
-    probabilities = np.exp(log_probabilities(rows.centred @ matrix))
-    n_rows = 2 * rows.weights @ (1 - (probabilities**2).sum(axis=1))  # even odds count as one row
-    rank, gain, extra_dof = int(kept.sum()) * len(basis), 0.0, 0.0
-    if 0 < rank < n_rows:
-        hessian = _curvature(design, rows.weights, probabilities, basis) + _FLAT * np.eye(rank)
-        slope = _slope(design, rows, probabilities, basis)
-        step = -np.linalg.solve(hessian, slope.ravel()).reshape(slope.shape)
-        matrix[kept] += solve_triangular(whitener, step) @ contrasts
-        natural = np.kron(penalty @ rows.centring, np.eye(len(basis)))
-        held = np.sum(solve_triangular(density.curvature_root, natural.T, trans=1) ** 2)
-        gain, extra_dof = -np.sum(slope * step) / 2, held - len(natural) + rank
-    if start:
+    hessian = _curvature(design, rows.weights, probabilities, basis) + _FLAT * np.eye(rank)
+    slope = _slope(design, rows, probabilities, basis)
+    step = -np.linalg.solve(hessian, slope.ravel()).reshape(slope.shape)
+    matrix[kept] += solve_triangular(whitener, step) @ contrasts
+    if rows.intercept:
         matrix[0] += (prior.origin - rows.moments.mean[:-1]) @ matrix[1:]
-    sizes = np.sqrt((matrix**2).sum(axis=1) / len(basis))
-    return Unshrunk(sizes=sizes, gain=gain, extra_dof=extra_dof, n_rows=n_rows, rank=rank)
+    return Unshrunk(
+        sizes=np.sqrt((matrix**2).sum(axis=1) / len(basis)),
+        gain=-np.sum(slope * step) / 2,
+        extra_dof=held - len(natural) + rank,
+        n_rows=n_rows,
+        rank=rank,
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -313,7 +322,7 @@ class LogisticDensity(OfRows[Rows]):
     prior: Normal | None
 
     @property
-    def cost(self) -> float:  # noqa: D102
+    def cost(self) -> int:  # noqa: D102
         rows = self.require_rows()
         return len(rows.codes) * (rows.n_classes - 1)
 

@@ -68,9 +68,10 @@ class RobustDensity(OfRows[Rows]):
 
     prior: Robust
     dof: float | None
+    concave = False
 
     @property
-    def cost(self) -> float:  # noqa: D102
+    def cost(self) -> int:  # noqa: D102
         return len(self.require_rows().copies)
 
     def split(self, points: Floats) -> tuple[Floats, Floats, Floats]:
@@ -84,6 +85,8 @@ class RobustDensity(OfRows[Rows]):
         floors = np.arange(self.layout.size - at)
         points[:, :at] += self.peak[:at]
         points[:, at:] = floors + (self.peak[at:] - floors) * np.exp(points[:, at:])
+        if self.dof is None:  # the rows determine scale * (1 + 1 / dof) apart from the dof
+            points[:, at] *= (1 + 1 / self.peak[-1]) / (1 + 1 / points[:, -1])
         return points
 
     def log_volume(self, points: Floats) -> Floats:  # noqa: D102

@@ -8,26 +8,26 @@ import numpy as np
 
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
-from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Model
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath
-from bayestwin.estimators.nonconjugate import NonconjugateEstimator, counted_values, row_blocks
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, counted_values
+from bayestwin.estimators.nonconjugate import NonconjugateRegressor, row_blocks
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals, Normal
-from bayestwin.priors import Laplace
+from bayestwin.priors import Laplace, NormalCoefficients
 from bayestwin.priors._fields import require_positive
 from bayestwin.priors.shrinkage_default import (
     default_lasso_prior,
     default_noise_variance,
     widening_note,
 )
+from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Unseen
 from bayestwin.tables.partitions import by_partition
@@ -40,16 +40,16 @@ from bayestwin.target import Target
 class LassoState:
     """What a saved lasso holds besides its arguments.
 
-    Files of formats 1 and 2 lack ``first_rules``, and so keep the answers that they had: their
+    Files of formats 1 and 2 lack ``legacy``, and so keep the answers that they had: their
     default prior is never widened, and past two parameters their summary comes from the draws.
     """
 
     statistics: RegressionStatistics
     draws: Floats | None
-    first_rules: bool = True
+    legacy: bool = True
 
 
-class BayesianLasso(NonconjugateEstimator, LinearRegressor):
+class BayesianLasso(NonconjugateRegressor, LinearRegressor):
     """Linear regression with a Laplace prior, whose MAP is the lasso.
 
     ::
@@ -66,7 +66,8 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     prior
         A `bayestwin.priors.Laplace` record, or ``"auto"`` for scale 1 on standardised columns and
         target, widened where that would overrule the rows, and a wide normal on the line's height
-        at the columns' means. That is weak, so it makes few zeros.
+        at the columns' means. That is weak, so it makes few zeros. A
+        `bayestwin.priors.NormalCoefficients` gives some coefficients a normal prior instead.
     noise_variance
         Its known value. By default it is estimated by least squares first, then held fixed.
     fit_intercept, missing, unseen
@@ -75,7 +76,7 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     Attributes
     ----------
     coef_, intercept_
-        The line at the mode: an array of shape (terms,), and a float.
+        The line at the mode: an array of shape (terms,) whose zeros are exact, and a float.
     noise_variance_
         The noise variance in force.
 
@@ -112,7 +113,7 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
     @override
     def solve(self, statistics: RegressionStatistics, *, widen: bool = True) -> Solution[Any]:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
-        prior = checked_prior(self.prior, ("auto",), Laplace)
+        prior = checked_prior(self.prior, ("auto",), Laplace, NormalCoefficients)
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
@@ -122,67 +123,62 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
                 Model("BayesianLinearRegression"),
             )
         notes = statistics.design.notes(statistics.count)
+        fit = LeastSquares.resolved(moments, centred=intercept)
         if self.noise_variance is None:
-            noise, remark = default_noise_variance(moments, intercept=intercept)
+            noise, remark = default_noise_variance(moments, fit, intercept=intercept)
             notes.append(remark)
         else:
             require_positive(noise_variance=self.noise_variance)
             noise = float(self.noise_variance)
-        if automatic := prior == "auto":
+        if automatic := not isinstance(prior, Laplace):
+            stated = None if prior == "auto" else prior
             prior, remarks = default_lasso_prior(moments, labels, noise, intercept=intercept)
-            notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
+            prior = prior if stated is None else replace(prior, normal=stated)
+            notes += remarks
+        proper = prior.intercept_variance is not None or not intercept
+        if automatic or (proper and self.noise_variance is None):
+            notes.append(DATA_DEPENDENT_EVIDENCE)
         likelihood = Classical(
             moments=moments, labels=labels, intercept=intercept, noise_variance=noise
         )
         coef = Parameter("coef", {"column": labels})
         layout = Layout((Parameter("intercept"), coef) if intercept else (coef,))
-        density = exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout)
-        scales = exact.unshrunk(density).widened(prior.coef_scale) if automatic and widen else None
+
+        def density_under(prior: Laplace) -> exact.LassoDensity:
+            return exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout, fit)
+
+        density, narrow = density_under(prior), prior.coef_scale
+        scales = exact.unshrunk(density, fit).widened(narrow) if automatic and widen else None
         if scales is not None:
-            notes.append(widening_note(labels, scales > prior.coef_scale))
-            prior = replace(prior, coef_scale=scales)
-            density = exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout)
-        small = layout.size <= MOST_PARAMETERS
-        posterior = Quadrature(density, kinked=("coef",)) if small else density
-        return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
+            notes.append(widening_note(labels, scales > narrow))
+            density = density_under(prior := replace(prior, coef_scale=scales))
+        return Solution(posterior=density, prior=prior, log_evidence=np.nan, notes=notes)
 
     def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)
-        self._draws, self._from_release = None, False
+        self._draws, self._legacy = None, False
         return self
 
     @property
     def _keeps_old_summary(self) -> bool:
-        return self._from_release
+        return self._legacy
 
     @override
     def saved_state(self) -> LassoState:
-        return LassoState(
-            draws=self.draws_, statistics=self._statistics, first_rules=self._from_release
-        )
+        return LassoState(draws=self.draws_, statistics=self._statistics, legacy=self._legacy)
 
     @override
     def restore(self, state: LassoState) -> Self:
         statistics = state.statistics
         self._adopt(statistics, final=False)
-        if state.first_rules and isinstance(self._solution, Solution):
+        if state.legacy and isinstance(self._solution, Solution):
             solution = self.solve(statistics, widen=False)
             solution.notes[:0] = dropped_note(statistics.n_dropped) + weights_note(statistics.count)
             self.commit(statistics.schema, solution)
-        self._draws, self._from_release = state.draws, state.first_rules
+        self._draws, self._legacy = state.draws, state.legacy
         return self
 
     # Fitted state.
-
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients at the mode, in the order of `summary`. Zeros are exact."""
-        return self._density.peak[self._layout().slices["coef"]].copy()
-
-    @property
-    def intercept_(self) -> float:
-        """The intercept at the mode, or 0 if there is none."""
-        return float(self._density.peak[0]) if self._intercept else 0.0
 
     @property
     def noise_variance_(self) -> float:
@@ -192,11 +188,6 @@ class BayesianLasso(NonconjugateEstimator, LinearRegressor):
         return variance
 
     # Prediction.
-
-    @by_partition
-    def predict(self, X: Any) -> Floats:
-        """Return the height of the line at the mode, for each row."""
-        return self._predictions(X)
 
     @by_partition
     def predict_interval(

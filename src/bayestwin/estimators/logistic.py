@@ -10,15 +10,15 @@ from bayestwin import limits
 from bayestwin._support.numerics import log_binomial
 from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
-from bayestwin.closed_form.known_mode import INTEGRATED_ROWS, PosteriorDigest
-from bayestwin.closed_form.quadrature import MOST_PARAMETERS, Quadrature
+from bayestwin.closed_form.known_mode import PosteriorDigest
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, Row, listing, quote
 from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.descriptions.nonconjugate import describe_logistic
-from bayestwin.estimators.nonconjugate import RowKeepingEstimator, RowlessState, counted_values
+from bayestwin.estimators.linear import by_term, counted_values
+from bayestwin.estimators.nonconjugate import RowKeepingEstimator, RowlessState
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.regression_natural import NormalCoefficients
@@ -209,7 +209,8 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             free[given.stated(labels, intercept=intercept)[0]] = False
         density = exact.solve(rows, prior, layout)
         for _ in range(_MOST_WIDENINGS):
-            unshrunk = exact.unshrunk(density)
+            if (unshrunk := exact.unshrunk(density)) is None:
+                break
             if (sds := replace(unshrunk, sizes=unshrunk.sizes * free).widened(prior.sds)) is None:
                 break
             variance = sds[0] ** 2 if intercept else None
@@ -237,9 +238,6 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             notes.append(f"The parameters give the log odds of {second} against {first}.")
         if not isinstance(prior, Normal):
             prior = state.prior or Improper(variance_power=0)
-        small = rows is not None and density.layout.size <= MOST_PARAMETERS
-        if small and density.cost <= INTEGRATED_ROWS.most:
-            return self._become(state, Quadrature(density), prior, notes)
         return self._become(state, density, prior, notes)
 
     # Fitted state.
@@ -255,6 +253,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
         return label_array(self._fit.classes)
 
     @property
+    @by_term
     def coef_(self) -> Floats:
         """The coefficients at the mode: a row for each class, or one row for two classes."""
         return self._weight_matrix[int(self._intercept) :].T

@@ -11,21 +11,26 @@ import pandas as pd
 from scipy import special
 
 from bayestwin._support.typing import Floats, Seed
-from bayestwin.closed_form.known_mode import DEFAULT_DRAWS, KnownMode, PosteriorDigest, Stored
+from bayestwin.closed_form.known_mode import (
+    DEFAULT_DRAWS,
+    MOST_PARAMETERS,
+    KnownMode,
+    PosteriorDigest,
+    Stored,
+)
 from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.errors import InputError, listing
-from bayestwin.estimators.arguments import as_points, positive_per_row, posterior_points
-from bayestwin.estimators.linear import LinearModel
+from bayestwin.errors import InputError, Message, Row
+from bayestwin.estimators.arguments import as_points, posterior_points
+from bayestwin.estimators.linear import LinearMean, LinearModel, by_term
 from bayestwin.integration.importance import pareto_k
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout
 from bayestwin.posterior import Posterior
-from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.design import Design
+from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import Counted
-from bayestwin.tables.table import as_table
 from bayestwin.target import Target
 
 if TYPE_CHECKING:
@@ -39,14 +44,6 @@ def row_blocks(n_rows: int, n_draws: int) -> Iterator[slice]:
     """Cut rows into blocks that are small enough to hold at every draw. There is at least one."""
     step = max(_CELLS_AT_ONCE // n_draws, 1)
     return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
-
-
-def counted_values(name: str, values: Any, X: Any, counted: Counted) -> Floats:
-    """Return an argument with a positive number for each row of X, at the rows that count."""
-    table = as_table(X)
-    check_pairing(table, **{name: values})
-    counts = np.bincount(counted.positions, minlength=table.n_rows)
-    return positive_per_row(name, values, table.n_rows, counts)[counted.positions]
 
 
 class _Deferred(Solution[Any]):
@@ -75,12 +72,12 @@ class NonconjugateEstimator(LinearModel):
 
     _prediction_options = ("unseen",)
     _draws: Floats | None
-    _from_release = True
+    _legacy = True
     """Whether the fit is from a release that integrated no more than two parameters."""
 
     @property
     def _keeps_old_summary(self) -> bool:
-        return self._from_release and self._draws is not None
+        return self._legacy and self._draws is not None
 
     @property
     def _density(self) -> Any:
@@ -95,7 +92,7 @@ class NonconjugateEstimator(LinearModel):
     @override
     def solution_(self) -> Solution[Any]:
         solution, prior = super().solution_, self._density.prior
-        if self._keeps_old_summary and not isinstance(solution.posterior, Posterior):
+        if self._keeps_old_summary and self._layout().size > MOST_PARAMETERS:
             return solution
         flat = prior is None or (self._intercept and prior.intercept_variance is None)
         return _Deferred(solution, proper=not flat)
@@ -125,6 +122,8 @@ class NonconjugateEstimator(LinearModel):
         if draws is None:
             draws = DEFAULT_DRAWS if self.draws_ is None else self._draws
         source = self.posterior_ if np.isscalar(draws) else self._density
+        if np.isscalar(draws) and not isinstance(source, Posterior) and source.obstacle:
+            raise InputError(f"{source.obstacle} This needs its draws, so call sample() first")
         return posterior_points(source, draws, seed)
 
     def _lines(self, terms: Floats, points: Floats) -> Floats:
@@ -183,11 +182,32 @@ class NonconjugateEstimator(LinearModel):
         series = pd.Series(estimates, index=pd.Index(rows, name="row"), name="log_density")
         series.attrs["notes"] = [f"Leave-one-out is estimated from {len(points):,} draws."]
         if unreliable:
+            more = f", like {len(unreliable) - 1:,} more," if len(unreliable) > 1 else ""
+            remark = f"{more} moves the fit too far for that (Pareto k is over {_WORST_K})"
             series.attrs["notes"].append(
-                f"The rows at positions {listing(unreliable)} move the fit too far for that "
-                f"(Pareto k is over {_WORST_K}), so their scores are likely too high."
+                Message("The row ", Row(unreliable[0]), remark, ", so its score may be too high.")
             )
         return series
+
+
+class NonconjugateRegressor(NonconjugateEstimator, LinearMean):
+    """One that predicts a number, from the line at its mode."""
+
+    @property
+    @by_term
+    def coef_(self) -> Floats:
+        """The coefficients at the mode, in the order of `summary`."""
+        return self._density.peak[self._layout().slices["coef"]].copy()
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept at the mode, or 0 if there is none."""
+        return float(self._density.peak[0]) if self._intercept else 0.0
+
+    @by_partition
+    def predict(self, X: Any) -> Floats:
+        """Return the height of the line at the mode, with shape (rows,)."""
+        return self._predictions(X)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -250,7 +270,7 @@ class RowKeepingEstimator[S: RowlessState](NonconjugateEstimator):
             posterior = replace(posterior, obstacle="The posterior was saved as its mode alone.")
         solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
         self.commit(state.design.schema, solution)
-        self._fit, self._draws, self._from_release = state, state.draws, False
+        self._fit, self._draws, self._legacy = state, state.draws, False
         return self
 
     @override

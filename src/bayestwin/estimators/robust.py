@@ -7,7 +7,6 @@ from typing import Any, Literal, Self, override
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import robust as exact
@@ -16,10 +15,11 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
+from bayestwin.estimators.linear import counted_values
 from bayestwin.estimators.nonconjugate import (
+    NonconjugateRegressor,
     RowKeepingEstimator,
     RowlessState,
-    counted_values,
     row_blocks,
 )
 from bayestwin.interface import goodness
@@ -34,7 +34,7 @@ from bayestwin.priors.shrinkage import Robust
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Unseen
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import Counted, dropped_note, scored_rows, weights_note
+from bayestwin.tables.rows import Counted, dropped_note, weights_note
 from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -59,7 +59,7 @@ def _parameters(labels: tuple[str, ...], dof: float | None, *, intercept: bool) 
     return Layout((*first, Parameter("coef", {"term": labels}), Parameter("noise_scale"), *last))
 
 
-class BayesianRobustRegression(RegressorMixin, RowKeepingEstimator[RobustState]):
+class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[RobustState]):
     """Linear regression with Student-t noise, which a few wild rows hardly move.
 
     ::
@@ -133,7 +133,8 @@ class BayesianRobustRegression(RegressorMixin, RowKeepingEstimator[RobustState])
             require_positive(noise_dof=dof)
             dof = float(dof)
         whole = as_table(X)
-        whole.require_columns()
+        if not intercept:
+            whole.require_columns()
         counted = Counted.of(whole, y, sample_weight, self.missing)
         table, targets = counted.table, as_measurements(counted.y, counted.table.n_rows)
         precisions = counted_values("precision_weight", precision_weight, whole, counted)
@@ -152,15 +153,15 @@ class BayesianRobustRegression(RegressorMixin, RowKeepingEstimator[RobustState])
         )
         notes = [*dropped_note(counted.n_dropped), *weights_note(count), *design.notes(count)]
         starts = resistant_lines(**vars(rows))
-        if isinstance(prior, Robust):
-            expanded = prior.expanded(labels, intercept=intercept)
-        else:
-            expanded, remarks = default_robust_prior(
+        record = prior
+        if not isinstance(prior, Robust):
+            record, remarks = default_robust_prior(
                 rows.moments, starts[0], labels, intercept=intercept
             )
             notes += [*remarks, DATA_DEPENDENT_EVIDENCE]
-            if isinstance(prior, NormalCoefficients):
-                expanded = expanded.overlaid(prior, labels, intercept=intercept)
+        expanded = record.expanded(labels, intercept=intercept)
+        if isinstance(prior, NormalCoefficients):
+            expanded = expanded.overlaid(prior, labels, intercept=intercept)
         layout = _parameters(labels, dof, intercept=intercept)
         density = exact.solve(rows, starts, expanded, dof, layout)
         state = RobustState(
@@ -192,32 +193,7 @@ class BayesianRobustRegression(RegressorMixin, RowKeepingEstimator[RobustState])
         )
         return self._become(state, density, state.prior, list(state.notes))
 
-    # Fitted state.
-
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients at the mode, in the order of `summary`."""
-        return self._density.peak[self._layout().slices["coef"]].copy()
-
-    @property
-    def intercept_(self) -> float:
-        """The intercept at the mode, or 0 if there is none."""
-        return float(self._density.peak[0]) if self._intercept else 0.0
-
     # Prediction.
-
-    @by_partition
-    def predict(self, X: Any) -> Floats:
-        """Return the height of the line at the mode, for each row."""
-        blocks, coef = self._term_blocks(X), self.coef_
-        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        from sklearn.metrics import r2_score
-
-        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
-        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
 
     @by_partition
     def predict_interval(

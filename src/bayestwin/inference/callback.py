@@ -76,7 +76,7 @@ def _call_from_table(_: Any, table: Any, free: Any, fixed: Any, u: Any, gradient
             else:
                 data = builder.inttoptr(address, view.data.type)
             populate_array(view, data, shape, strides[1:], itemsize=strides[-1], meminfo=None)
-            views.append(view._getvalue())  # noqa: SLF001
+            views.append(view._getvalue())
         arguments = context.make_tuple(builder, packed, views)
         status, result = context.call_conv.call_function(
             builder, function, returned, [packed], [arguments]
@@ -107,7 +107,7 @@ def _c_function(function: Callable[..., int], *arguments: Any) -> Any:
     options = {"fastmath": {"reassoc", "contract"}}
     compiled = CFunc(function, (arguments, types.int64), locals={}, options=options)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
-        compiled._cache = forgiving_cache()(function)  # noqa: SLF001
+        compiled._cache = forgiving_cache()(function)
     compiled.compile()
     return compiled
 

@@ -179,7 +179,9 @@ def _fixed_terms(output: Any, inputs: list[Any]) -> list[Any]:
         ):
             varying.update(node.outputs)
     used = (each for node in nodes if node.outputs[0] in varying for each in node.inputs)
-    return [each for each in dict.fromkeys(used) if not (each in varying or isinstance(each, Constant))]
+    return [
+        each for each in dict.fromkeys(used) if not (each in varying or isinstance(each, Constant))
+    ]
 
 
 def _in_numpy(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:

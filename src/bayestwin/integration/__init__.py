@@ -4,12 +4,11 @@ from bayestwin.integration.importance import ImportanceSample, importance_sample
 from bayestwin.integration.lattice import MOST_SCALARS, Lattice, quadrature
 from bayestwin.integration.marginals import Interpolated, Mixture
 from bayestwin.integration.peaks import Peak, climb, find_peaks
-from bayestwin.integration.posterior import ImportancePosterior, integrate
+from bayestwin.integration.posterior import integrate
 from bayestwin.integration.rule import IntegrationError, Rule
 
 __all__ = [
     "MOST_SCALARS",
-    "ImportancePosterior",
     "ImportanceSample",
     "IntegrationError",
     "Interpolated",

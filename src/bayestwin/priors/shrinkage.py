@@ -1,12 +1,12 @@
 """Priors for the lasso, and for logistic and robust regression."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 
-from bayestwin._support.typing import Floats
-from bayestwin.errors import InputError
+from bayestwin._support.typing import Floats, Integers
+from bayestwin.errors import InputError, Model
 from bayestwin.priors._fields import require_positive
 from bayestwin.priors._labels import ByCoefficient
 from bayestwin.priors.regression_natural import NormalCoefficients
@@ -18,6 +18,8 @@ DOF_SHAPE, DOF_RATE = 2.0, 0.1
 class _Shrinkage(ByCoefficient):
     """Independent coefficients."""
 
+    intercept_mean: float = 0.0
+
     def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:
         """Return the record with an entry for each of these coefficients, if it fits them."""
         self.require_fitting(labels, intercept=intercept)
@@ -26,6 +28,24 @@ class _Shrinkage(ByCoefficient):
             name: np.full(len(labels), getattr(record, name), dtype=float) for name in self._vectors
         }
         return replace(record, **vectors)
+
+    def _with_intercept_of(self, stated: NormalCoefficients) -> Self:
+        """Return this expanded record with the intercept's prior, if one is stated."""
+        if not (isinstance(stated.rest, str) and stated.rest == "auto"):
+            raise InputError("NormalCoefficients: rest must be 'auto' outside linear regression")
+        if stated.intercept_sd is None:
+            return self
+        mean, variance, origin = stated.intercept_mean, stated.intercept_sd**2, 0 * self.origin
+        return replace(self, intercept_mean=mean, intercept_variance=variance, origin=origin)
+
+
+def _stated_coefficients(
+    stated: NormalCoefficients, labels: tuple[str, ...], *, intercept: bool
+) -> tuple[Integers, Floats, Floats]:
+    """Return the positions among the labels, the means and the sds of the stated coefficients."""
+    positions, means, sds = stated.stated(labels, intercept=intercept)
+    kept = positions >= intercept
+    return positions[kept] - intercept, means[kept], sds[kept]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,17 +59,38 @@ class Laplace(_Shrinkage):
 
     ``coef_scale`` and ``origin`` are vectors, dicts or series by coefficient, or one number for
     all. Without an ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
-    ``Lasso``, and `lasso_prior` gives the record that matches its penalty.
+    ``Lasso``, and `lasso_prior` gives the record that matches its penalty. The coefficients that
+    ``normal`` names have that `NormalCoefficients` prior instead, and are never set to zero.
     """
 
     _vectors = ("coef_scale", "origin")
     coef_scale: Any
-    intercept_mean: float = 0.0
+    normal: NormalCoefficients | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._array("coef_scale", (0, 1), positive=True)
         self._finite("intercept_mean")
+        if not isinstance(self.normal, NormalCoefficients | None):
+            raise self._refuse("normal", "a NormalCoefficients record")
+
+    @override
+    def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:
+        record = super().expanded(labels, intercept=intercept)
+        if self.normal is None:
+            return record
+        if len(_stated_coefficients(self.normal, labels, intercept=intercept)[0]) == len(labels):
+            raise InputError(
+                "every coefficient has a normal prior, which leaves the lasso none to shrink; use ",
+                Model("BayesianLinearRegression"),
+            )
+        return record._with_intercept_of(self.normal)
+
+    def normal_part(self, labels: tuple[str, ...]) -> tuple[Integers, Floats, Floats]:
+        """Return the positions, means and sds of the coefficients that have a normal prior."""
+        if self.normal is None:
+            return np.arange(0), np.empty(0), np.empty(0)
+        return _stated_coefficients(self.normal, labels, intercept=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +110,6 @@ class Normal(_Shrinkage):
     _vectors = ("coef_sd", "coef_mean", "origin")
     coef_sd: Any
     coef_mean: Any = 0.0
-    intercept_mean: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,20 +127,10 @@ class Normal(_Shrinkage):
         self, stated: NormalCoefficients, labels: tuple[str, ...], *, intercept: bool
     ) -> Self:
         """Return this expanded record with the stated means and sds in place of its own."""
-        if not (isinstance(stated.rest, str) and stated.rest == "auto"):
-            raise InputError("NormalCoefficients: rest must be 'auto' outside linear regression")
-        positions, means, sds = stated.stated(labels, intercept=intercept)
-        mean, sd, at = self.coef_mean.copy(), self.coef_sd.copy(), positions - intercept
-        mean[at[at >= 0]], sd[at[at >= 0]] = means[at >= 0], sds[at >= 0]
-        record = replace(self, coef_mean=mean, coef_sd=sd)
-        if stated.intercept_sd is None:
-            return record
-        return replace(
-            record,
-            intercept_mean=means[0],
-            intercept_variance=sds[0] ** 2,
-            origin=np.zeros_like(sd),
-        )
+        at, means, sds = _stated_coefficients(stated, labels, intercept=intercept)
+        mean, sd = self.coef_mean.copy(), self.coef_sd.copy()
+        mean[at], sd[at] = means, sds
+        return replace(self, coef_mean=mean, coef_sd=sd)._with_intercept_of(stated)
 
     def whitened(self, centre: Floats, *, intercept: bool) -> tuple[Floats, Floats]:
         """Return A and b such that ``A @ line - b`` is standard normal, or 0 where this is flat.
@@ -152,9 +182,10 @@ def lasso_penalty(prior: Laplace, *, noise_variance: float, n_rows: float) -> fl
         isinstance(prior, Laplace)
         and isinstance(prior.coef_scale, float)
         and prior.intercept_variance is None
+        and prior.normal is None
     ):
         raise InputError(
-            "only a Laplace prior with one number as coef_scale and no intercept_variance amounts "
-            "to a lasso penalty"
+            "only a Laplace prior with one number as coef_scale and no intercept_variance or "
+            "normal amounts to a lasso penalty"
         )
     return noise_variance / (n_rows * prior.coef_scale)

@@ -19,7 +19,8 @@ from bayestwin.sufficient_statistics.moments import Moments
 
 _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equally likely
 _LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
-_FREE_NATS = 2.0  # what a prior may always cost the fit
+FREE_NATS = 2.0  # what a prior may always cost the fit
+_AMPLE_ROWS = 5  # spare ones for each parameter, past which overfitting is no excuse
 WIDTH = 10.0  # a widened scale, in sizes of the estimate that outgrew it
 
 
@@ -48,11 +49,14 @@ class Unshrunk:
     def widened(self, scales: Floats) -> Floats | None:
         """Return the scales with room for the estimates, or None if the rows do not call for it.
 
-        They do where the gain passes Akaike's penalty, which grows without bound as the spare rows
-        run out. So a wide table, or a few separable rows, keeps its shrinkage.
+        On ample rows they do where the gain passes `FREE_NATS`. On fewer, it must also pass
+        Akaike's corrected penalty, which grows without bound as the spare rows run out. So a wide
+        table, or a few separable rows, keeps its shrinkage.
         """
         spare, outgrown = self.n_rows - self.rank - 1, self.sizes > scales
-        if spare <= 0 or self.gain <= max(self.extra_dof * self.n_rows / spare, _FREE_NATS):
+        if spare <= 0 or self.gain <= FREE_NATS:
+            return None
+        if spare < _AMPLE_ROWS * self.rank and self.gain <= self.extra_dof * self.n_rows / spare:
             return None
         return np.where(outgrown, WIDTH * self.sizes, scales) if outgrown.any() else None
 
@@ -100,9 +104,10 @@ def default_logistic_prior(
     return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
 
 
-def default_noise_variance(moments: Moments, *, intercept: bool) -> tuple[float, str]:
+def default_noise_variance(
+    moments: Moments, fit: LeastSquares, *, intercept: bool
+) -> tuple[float, str]:
     """Estimate the noise variance for the lasso to hold fixed, and say how."""
-    fit = LeastSquares.resolved(moments, centred=intercept)
     total = float(moments.spreads(centred=intercept)[-1] ** 2)
     total *= moments.count / moments.n_observations  # that of a row of precision weight 1
     spare = moments.n_observations - fit.rank - intercept

@@ -13,7 +13,7 @@ from scipy.linalg import null_space
 
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.layout import Layout
-from bayestwin.priors import Normal
+from bayestwin.priors import Laplace, Normal
 from bayestwin.pymc_models._shared import observe
 from bayestwin.target import Target
 
@@ -26,7 +26,7 @@ def normal_coefficients(name: str, prior: Normal | None, dims: Any) -> Any:
     return pm.Normal(name, mu=mean, sigma=pm.Data("prior_coef_sd", prior.coef_sd), dims=dims)
 
 
-def normal_intercept(name: str, prior: Normal | None, coef: Any, dims: Any) -> Any:
+def normal_intercept(name: str, prior: Laplace | Normal | None, coef: Any, dims: Any) -> Any:
     """Add the intercept, given the coefficients."""
     if prior is None or prior.intercept_variance is None:
         return pm.Flat(name, dims=dims)
@@ -89,7 +89,8 @@ def textbook(
         mu = pm.Deterministic("mu", scores, dims=("row", "class")[: scores.ndim])
         family, given = pm.Bernoulli if scores.ndim == 1 else pm.Categorical, {}
         if trials is not None:
-            family, given = pm.Binomial, {"n": pm.Data("trials", trials, dims="row")}
+            family = pm.Binomial
+            given["n"] = pm.Data("trials", trials, dims="row").astype("int64")
         observe("y", family, y.astype(np.int64), weights, logit_p=mu, dims="row", **given)
     return target
 

@@ -90,7 +90,10 @@ class ManyMixtures(Marginals):
             known = root[:, None] * (known - rule.weights @ known)
             squares, axes = np.linalg.eigh(known.T @ known)
             kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
-            basis, found = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)]), []
+            basis, found = (
+                np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)]),
+                [],
+            )
             for pool in np.array_split(np.random.default_rng(0).permutation(len(root)), 2):
                 wanted = np.eye(basis.shape[1])[0]
                 weights = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]

@@ -1,11 +1,10 @@
 """The lasso, logistic and robust regression in words and formulas."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from bayestwin._support.typing import Floats, Label
+from bayestwin._support.typing import Label
 from bayestwin.description import Description
 from bayestwin.estimators.descriptions.linear import baselines, coefficient_lines, line_at
 from bayestwin.priors.shrinkage import DOF_RATE, DOF_SHAPE, Laplace, Normal, Robust
@@ -18,17 +17,25 @@ def _line(intercept: bool) -> str:
     return "intercept + x · coef" if intercept else "x · coef"
 
 
-def _line_prior(prior: Any, family: str, sds: Floats, design: Design, intercept: bool) -> list[str]:
+def _line_prior(
+    prior: Laplace | Normal, design: Design, intercept: bool, at_means: bool
+) -> list[str]:
     """Write the prior of the line's height, and then of each coefficient, as a mean and an sd."""
     labels = design.labels(intercept=intercept)
-    means = np.broadcast_to(getattr(prior, "coef_mean", 0.0), len(labels))
-    laws = [f"{family}({mean:.6g}, sd {sd:.4g})" for mean, sd in zip(means, sds, strict=True)]
+    if isinstance(prior, Laplace):
+        laws = [f"Laplace(0, sd {np.sqrt(2) * scale:.4g})" for scale in prior.coef_scale]
+        normals = prior.normal_part(labels)
+    else:
+        laws = [""] * len(labels)
+        normals = np.arange(len(labels)), np.full(len(labels), prior.coef_mean), prior.coef_sd
+    for at, mean, sd in zip(*normals, strict=True):
+        laws[at] = f"Normal({mean:.6g}, sd {sd:.4g})"
     lines = coefficient_lines(labels, laws)
     if not intercept:
         return lines
     if prior.intercept_variance is None:
         return ["intercept ~ Flat", *lines]
-    height, sd = line_at(prior.origin, labels, automatic=False), prior.intercept_variance**0.5
+    height, sd = line_at(prior.origin, labels, automatic=at_means), prior.intercept_variance**0.5
     return [f"{height} ~ Normal({prior.intercept_mean:.6g}, sd {sd:.4g})", *lines]
 
 
@@ -38,7 +45,7 @@ def describe_lasso(
     """Describe a lasso, given its expanded prior."""
     formulas = [
         f"y ~ Normal({_line(intercept)}, sd noise_sd)",
-        *_line_prior(prior, "Laplace", np.sqrt(2) * prior.coef_scale, design, intercept),
+        *_line_prior(prior, design, intercept, automatic),
         f"noise_sd = {np.sqrt(noise_variance):.6g}",
     ]
     details = baselines(design, intercept=intercept)
@@ -72,7 +79,7 @@ def describe_logistic(
         )
     lines = ["intercept, coef ~ Flat" if intercept else "coef ~ Flat"]
     if prior is not None:
-        lines = _line_prior(prior, "Normal", prior.coef_sd, design, intercept)
+        lines = _line_prior(prior, design, intercept, automatic)
     return Description("Bayesian logistic regression", [likelihood, *lines], details)
 
 
@@ -84,7 +91,7 @@ def describe_robust(
     learnt = f"~ 1 + Gamma(shape {DOF_SHAPE:g}, rate {DOF_RATE:g}): mean {mean:g}, sd {sd:.3g}"
     formulas = [
         f"y ~ StudentT(noise_dof, {_line(intercept)}, noise_scale)",
-        *_line_prior(prior, "Normal", prior.coef_sd, design, intercept),
+        *_line_prior(prior, design, intercept, at_means=False),
         f"noise_scale ~ InverseGamma(1, {prior.scale_guess:.4g}): median "
         f"{prior.scale_guess / np.log(2):.4g}",
         f"noise_dof {learnt if dof is None else f'= {dof:g}'}",

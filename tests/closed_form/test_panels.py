@@ -5,14 +5,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from bayestwin.closed_form.quadrature import LogConcave, Quadrature
+from bayestwin.closed_form.known_mode import KnownMode
+from bayestwin.integration.panels import Quadrature
 from bayestwin.layout import Layout, Parameter
 
 CHANCES = np.array([[1e-5], [0.025], [0.4], [0.975]])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Given(LogConcave):
+class Given(KnownMode):
     function: object
 
     def _logpdf(self, points):
