@@ -1,7 +1,7 @@
 """Compare `bt.twin` with posteriordb's reference draws and with figures recomputed by quadrature.
 
-Run it from the repository's root, with BAYESTWIN_REFERENCE_DATA set. Arguments keep the models whose
-names contain one of them. The exit status is 1 if any model is off.
+Run it from the repository's root, with BAYESTWIN_REFERENCE_DATA set. Arguments keep the models
+whose names contain one of them. The exit status is 1 if any model is off.
 """
 
 import os

@@ -86,7 +86,7 @@ class Dense:
         return log_prior, np.array(named).T, noise, mean, root
 
     def conditional(self, x):
-        """Return the log joint density of scalars and rows, and all parameters' moments given them."""
+        """Return the log density of scalars and rows, and every parameter's moments given them."""
         log_prior, named, noise, mean, root = self.given(x)
         weighted, gaps = self.design.T * self.weights, self.y - self.design @ mean
         scaled = root / noise[:, None, None]
@@ -110,7 +110,7 @@ class Dense:
     def posterior(self, axes):
         """Return the log evidence, the means and the sds, by Gauss-Legendre rules.
 
-        ``axes`` has each scalar's range and number of nodes, on the scale of an sd or a correlation.
+        ``axes`` has each scalar's range and number of nodes, as an sd or a correlation.
         """
         nodes, logs = [], []
         for at, (low, high, count) in enumerate(axes):

@@ -52,7 +52,7 @@ def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     def compile_lazily(function: F) -> F:
         compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with suppress(RuntimeError):  # no folder is writable: compile in every process
-            compiled._cache = forgiving_cache()(function)
+            compiled._cache = forgiving_cache()(function)  # noqa: SLF001
         return cast("F", compiled)
 
     return compile_lazily

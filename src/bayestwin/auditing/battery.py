@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from bayestwin._support.typing import Floats, Integers
@@ -265,7 +266,7 @@ def _tail_tests(
 
 
 def _joint_tests(
-    scores: Floats, component: Integers, mixing: Mixing, rates: dict[Kind, float]
+    scores: NDArray[np.floating], component: Integers, mixing: Mixing, rates: dict[Kind, float]
 ) -> Iterator[dict[Kind, Tests]]:
     size = len(scores)
     spans = [slice(start, start + _PAIR_BLOCK) for start in range(0, size, _PAIR_BLOCK)]

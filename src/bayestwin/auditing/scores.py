@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from bayestwin._support.typing import Floats, Integers, Mask
@@ -35,9 +36,9 @@ class Scores:
         Components that leave the joint support, as in a matrix that is not positive definite.
     """
 
-    marginal: Floats
+    marginal: NDArray[np.floating]
     marginal_of: Integers
-    joint: Floats
+    joint: NDArray[np.floating]
     joint_of: Integers
     left_out: Integers
     blurred: Integers

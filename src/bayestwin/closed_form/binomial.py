@@ -119,8 +119,10 @@ def predictive_quantile(posterior: BetaPosterior, trials: Floats, probability: F
     PREDICTED_TRIALS.check(int(sizes.max(initial=0)))
     ends = np.empty((len(sizes), posterior.layout.size, len(probability)))
     for row, column in np.ndindex(ends.shape[:2]):
-        a, b, size = posterior.successes[column], posterior.failures[column], float(sizes[row])
-        below = np.exp(log_predictive(a, b, np.arange(size), size)).cumsum()
+        a, b, size = posterior.successes[column], posterior.failures[column], sizes[row].item()
+        below = np.exp(
+            log_predictive(a, b, np.arange(size, dtype=float), np.array(float(size)))
+        ).cumsum()
         ends[row, column] = np.searchsorted(below, probability)
     return ends[rows]
 

@@ -214,7 +214,7 @@ class PosteriorDigest:
     @classmethod
     def of(cls, posterior: Any) -> "PosteriorDigest | None":
         """Digest the posterior of a `KnownMode`, however it was integrated, if it was."""
-        if not isinstance(posterior, Posterior):
+        if not isinstance(posterior, _Approximated | Quadrature):
             return None
         if isinstance(posterior, Stored):
             return posterior.digest

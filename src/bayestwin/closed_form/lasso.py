@@ -205,6 +205,7 @@ def unshrunk(density: LassoDensity, fit: LeastSquares) -> Unshrunk:
     """Return what this least-squares fit makes of the rows, beside this mode."""
     likelihood, coef = density.likelihood, density.peak[density.layout.slices["coef"]]
     moments, intercept = likelihood.moments, likelihood.intercept
+    assert likelihood.noise_variance is not None
     misfit = fit.root @ (fit.coef.high - coef)
     spreads = moments.spreads(centred=intercept)[:-1]
     spreads = np.where(spreads > 0, spreads, 1)
@@ -213,7 +214,7 @@ def unshrunk(density: LassoDensity, fit: LeastSquares) -> Unshrunk:
     return Unshrunk(
         sizes=sizes,
         gain=misfit @ misfit / (2 * likelihood.noise_variance),
-        extra_dof=fit.rank - np.count_nonzero(coef),
+        extra_dof=fit.rank - int(np.count_nonzero(coef)),
         n_rows=moments.n_observations,
         rank=fit.rank + intercept,
     )

@@ -195,7 +195,7 @@ class _Climb:
             near = values[0] > 0 and (gain := gradient @ step) < 1e-6
             if near and not 1e-20 < gain < previous / 4:  # as near as rounding lets it come
                 return self._natural(at + step, np.linalg.cholesky(curvature).T)
-            previous = gain if near else np.inf
+            previous = float(gain) if near else np.inf
             step /= max(np.abs(step[size:]).max() / _LONGEST_LOG_STEP, 1)
             while not (trial := self._expand(at + step))[0] >= height and not near:
                 step /= 2

@@ -31,7 +31,7 @@ _FEW_CLASSES = 16  # the scores of so few take no more memory than a usual table
 
 def warn_of_empty_classes(classes: Sequence[Label], counts: Floats) -> None:
     """Warn of the classes that a categorical target declares, but that have no rows."""
-    if empty := [classes[at] for at in np.flatnonzero(counts == 0)]:
+    if empty := [classes[at] for at in np.flatnonzero(counts == 0).tolist()]:
         warn(
             f"The dtype of y declares {listing(empty)}, without rows. Such a class gets a "
             "probability, which scikit-learn's scorers refuse; to leave it out, fit on "

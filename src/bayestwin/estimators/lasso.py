@@ -259,7 +259,9 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
         terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
         precisions = counted_values("precision_weight", precision_weight, X, counted)
         rows = Normal(y, np.sqrt(self.noise_variance_ / precisions))
-        return lambda block: rows.take(block).logpdf(self._lines(terms[block], points).T).T
+        return lambda block: (
+            rows.take(np.arange(len(y))[block]).logpdf(self._lines(terms[block], points).T).T
+        )
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.lasso import textbook

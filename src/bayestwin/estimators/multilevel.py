@@ -196,7 +196,8 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         is NaN where they do not determine it.
         """
         tails, effects = tail_probabilities(level), self.posterior_.effects
-        statistics, keys, counts = self._statistics, [], []
+        statistics, counts = self._statistics, []
+        keys: list[tuple[Any, ...]] = []
         for factor, cells in zip(statistics.factors, statistics.cells.T, strict=True):
             keys += product([factor.name], ["intercept", *factor.slopes], factor.levels)
             counts += [np.bincount(cells, statistics.sizes)] * len(factor.terms)
@@ -216,7 +217,8 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         """
         points, posterior, statistics = self._points(draws, seed), self.posterior_, self._statistics
         squares = exact.fitted_squares(statistics, points[:, posterior.linear])
-        noise = variances = 1.0
+        noise: Any = 1.0
+        variances = np.ones(len(points))
         if not statistics.known_noise:
             noise = posterior.marginal("noise_variance")
             variances = posterior.layout.unflatten(points)["noise_variance"]

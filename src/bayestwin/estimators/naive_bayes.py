@@ -124,7 +124,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     ['high']
     """
 
-    saved_types = (
+    saved_types: ClassVar[tuple[type, ...]] = (
         NaiveBayesStatistics,
         BernoulliColumns,
         CategoricalColumn,
@@ -137,7 +137,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     assumes_independence = _skips_cells = True
     _by_evidence: ClassVar[bool] = False
-    _prediction_options = ("estimate", "class_prior", "variance_ddof")
+    _prediction_options: ClassVar[tuple[str, ...]] = ("estimate", "class_prior", "variance_ddof")
 
     def __init__(
         self,

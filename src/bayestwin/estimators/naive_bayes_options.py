@@ -46,7 +46,7 @@ def is_evidence(value: Any) -> bool:
 def check(concentration: Any, estimate: Any, ddof: Any) -> None:
     """Refuse bad values of the arguments that need no table to judge."""
     if not (
-        0 < concentration < np.inf
+        0 < float(concentration) < np.inf
         if isinstance(concentration, Real)
         else is_evidence(concentration)
     ):
@@ -58,7 +58,7 @@ def check(concentration: Any, estimate: Any, ddof: Any) -> None:
         )
     if not isinstance(estimate, str) or estimate not in ESTIMATES:
         raise unknown("estimate", estimate, ESTIMATES)
-    if not (ddof is None or (isinstance(ddof, Real) and 0 <= ddof < np.inf)):
+    if not (ddof is None or (isinstance(ddof, Real) and 0 <= float(ddof) < np.inf)):
         raise InputError(
             Option("variance_ddof"), f" must be None or a number such as 0 or 1, not {ddof!r}"
         )
@@ -109,7 +109,7 @@ def resolve(
         codes, columns = declared(statistics.schema, likelihoods), statistics.numeric.columns
         left_open = np.isin(codes, (UNKNOWN, EVIDENCE))
         codes[[column for column in records if left_open[column]]] = GAUSSIAN  # in its own units
-        chosen = np.isin(codes[columns], (UNKNOWN, EVIDENCE)).any()
+        chosen = bool(np.isin(codes[columns], (UNKNOWN, EVIDENCE)).any())
         statistics = evidence.with_likelihoods(statistics, codes)
     modelled, notes = informative(statistics, likelihoods)
     gaussian, poisson = modelled.gaussian, modelled.poisson
@@ -127,7 +127,7 @@ def resolve(
                 fields[name][index] = value
     if concentration == "evidence":
         concentration, fields["column_concentration"] = 1, evidence.concentrations(modelled)
-        chosen = chosen or modelled.categorical or modelled.bernoulli
+        chosen = chosen or bool(modelled.categorical or modelled.bernoulli)
     notes += unsuited.values()
     if chosen:
         notes.append(_CHOSEN)

@@ -15,6 +15,7 @@ from bayestwin.closed_form.known_mode import (
     DEFAULT_DRAWS,
     MOST_PARAMETERS,
     KnownMode,
+    OfRows,
     PosteriorDigest,
     Stored,
 )
@@ -54,12 +55,12 @@ class _Deferred(Solution[Any]):
         vars(self).update(known, _committed=solution.posterior, _proper=proper)
 
     @cached_property
-    def posterior(self) -> Any:  # type: ignore[override]
+    def posterior(self) -> Any:
         committed = vars(self)["_committed"]
         return committed.integrated if isinstance(committed, KnownMode) else committed
 
     @cached_property
-    def log_evidence(self) -> float:  # type: ignore[override]
+    def log_evidence(self) -> float:
         known = vars(self)["_proper"] and isinstance(self.posterior, Posterior)
         return self.posterior.log_integral if known else np.nan
 
@@ -152,9 +153,12 @@ class NonconjugateEstimator(LinearModel):
 
     @abstractmethod
     def _row_log_densities(
-        self, X: Any, counted: Counted, points: Floats, **per_row: Any
+        self, X: Any, counted: Counted, points: Floats
     ) -> Callable[[slice], Floats]:
-        """Return a function from a block of the counted rows to log densities: (row, point)."""
+        """Return a function from a block of the counted rows to log densities: (row, point).
+
+        A model's per-row arguments come as keywords.
+        """
 
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.
@@ -266,7 +270,7 @@ class RowKeepingEstimator[S: RowlessState](NonconjugateEstimator):
         """Become the fit of this state. Without rows, the ``posterior`` is what was stored."""
         if state.digest is not None:
             posterior = Stored(posterior, state.digest)
-        elif isinstance(posterior, KnownMode) and posterior.rows is None and not state.obstacle:
+        elif isinstance(posterior, OfRows) and posterior.rows is None and not state.obstacle:
             posterior = replace(posterior, obstacle="The posterior was saved as its mode alone.")
         solution = Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=notes)
         self.commit(state.design.schema, solution)

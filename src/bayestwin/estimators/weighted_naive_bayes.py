@@ -137,7 +137,8 @@ class WeightedNaiveBayes(NaiveBayes):
         plain = super().solve(statistics)
         n_weights = weight_groups(plain.posterior).max() + 1
         limits.WEIGHTED_CELLS.check(len(statistics.classes) * n_weights)
-        return _WeightedSolution(**vars(plain) | {"notes": [*plain.notes, _ESTIMATED]})
+        fields: dict[str, Any] = vars(plain) | {"notes": [*plain.notes, _ESTIMATED]}
+        return _WeightedSolution(**fields)
 
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)

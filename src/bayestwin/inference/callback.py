@@ -63,7 +63,8 @@ def _call_from_table(_: Any, table: Any, free: Any, fixed: Any, u: Any, gradient
             return builder.load(builder.gep(entries, [cgutils.intp_t(next(positions))]))
 
         function_type = context.call_conv.get_function_type(returned, [packed])
-        function, views, places = builder.inttoptr(read(), function_type.as_pointer()), [], []
+        function, places = builder.inttoptr(read(), function_type.as_pointer()), []
+        views: list[Any] = []
         for array in arrays:
             view = context.make_array(array)(context, builder)
             address, shape = read(), [read() for _ in range(array.ndim)]
@@ -76,7 +77,7 @@ def _call_from_table(_: Any, table: Any, free: Any, fixed: Any, u: Any, gradient
             else:
                 data = builder.inttoptr(address, view.data.type)
             populate_array(view, data, shape, strides[1:], itemsize=strides[-1], meminfo=None)
-            views.append(view._getvalue())
+            views.append(view._getvalue())  # noqa: SLF001
         arguments = context.make_tuple(builder, packed, views)
         status, result = context.call_conv.call_function(
             builder, function, returned, [packed], [arguments]
@@ -107,7 +108,7 @@ def _c_function(function: Callable[..., int], *arguments: Any) -> Any:
     options = {"fastmath": {"reassoc", "contract"}}
     compiled = CFunc(function, (arguments, types.int64), locals={}, options=options)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
-        compiled._cache = forgiving_cache()(function)
+        compiled._cache = forgiving_cache()(function)  # noqa: SLF001
     compiled.compile()
     return compiled
 

@@ -158,9 +158,10 @@ class Functions:
         return inputs, [total, *slopes]
 
     def gradient(self, *arguments: Any, machine_code: bool) -> Callable[..., Any]:
-        """``(*transformed values, weight of the Jacobian, *fixed terms) -> [log density, *gradients]``.
+        """Return a function that gives the log density and then its gradients.
 
-        No size is built into the graph, so it serves any number of parameters.
+        It takes the transformed values, the weight of the Jacobian and the fixed terms. No size is
+        built into the graph, so it serves any number of parameters.
         """
         with isolated():
             if machine_code not in self._gradients:

@@ -205,7 +205,8 @@ def importance_sample(
             f"{name_of(peaks[1].point - peaks[0].point, names)}, and importance sampling cannot "
             "weigh them; if they are relabellings of each other, put the components in order"
         )
-    rng, batches = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    batches: list[list[Floats]] = []
     with np.errstate(all="ignore"):
         proposal = _adapt(log_density, peaks[0], rng)
         for total in _FEWEST_BATCHES * 2 ** np.arange(4):

@@ -24,7 +24,7 @@ class Interpolant:
         self._root[self._nodes] = np.sqrt(weights) if self._nodes else 1
 
     def _cells(self, axis: int, parts: int) -> tuple[Floats, Floats]:
-        """Cut each step of an axis into parts. Return their ends, and the sincs at their middles."""
+        """Cut each step of an axis into parts. Return their ends, and sincs at their middles."""
         length = self._root.shape[axis]
         ends = np.arange(parts * (length - 1) + 1) / parts
         return ends, np.sinc((ends[:-1, None] + ends[1:, None]) / 2 - np.arange(length))
@@ -44,7 +44,8 @@ class Interpolant:
         result[:, 0] = np.interp(given[:, 0], *((ends, cdf) if to_uniform else (cdf, ends)))
         stride = max(1, _CELLS_AT_ONCE // (8 * first.shape[1]))
         for start in range(0, len(given), stride):
-            rows, root = slice(start, start + stride), first
+            rows = slice(start, start + stride)
+            root: Floats = first
             for axis in range(1, size):
                 length = self._root.shape[axis - 1]
                 place = (given if to_uniform else result)[rows, axis - 1] - self._low[axis - 1]
@@ -91,15 +92,17 @@ class Interpolant:
                 for axis in range(box.ndim)
             ])  # fmt: skip
         axes, curves = np.argmax(changes, axis=1), {}
-        for axis in np.unique(axes):
+        for axis in np.unique(axes).tolist():
             ends, sincs = self._cells(axis, max(64 >> box.ndim, 8))
             masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
             *line, cell = np.nonzero(masses > 1e-10 * masses.max())
             low, high = (
-                function(self._low + np.insert(np.column_stack([*line, at])[:, :-1], axis, at, 1))
+                function(
+                    self._low + np.insert(np.column_stack([*line, at])[:, :-1], axis, at, 1) * 1.0
+                )
                 for at in (ends[cell], ends[cell + 1])
             )
-            for entry in np.flatnonzero(axes == axis):
+            for entry in np.flatnonzero(axes == axis).tolist():
                 curves[entry] = _spread(low[:, entry], high[:, entry], masses[*line, cell])
         return [curves[entry] for entry in range(len(axes))]
 
@@ -124,7 +127,7 @@ def _spread(one: Floats, other: Floats, masses: Floats) -> Curve:
     first, last = np.searchsorted(knots, low, "right"), np.searchsorted(knots, high)
     cdf = np.bincount(last, masses, len(knots) + 1).cumsum()[:-1]
     while (cut := first < last).any():
-        low, high, masses, first, last = (each[cut] for each in (low, high, masses, first, last))
+        low, high, masses, first, last = low[cut], high[cut], masses[cut], first[cut], last[cut]
         cdf += np.bincount(first, masses * (knots[first] - low) / (high - low), len(knots))
         first = first + 1
     return Curve(knots, cdf)

@@ -125,7 +125,7 @@ def _grow(
     most_nodes: int,
     names: Sequence[str] | None,
 ) -> Lattice:
-    """Add the neighbours of each node that matters, to the mass or to a variance, until none does."""
+    """Add the neighbours of each node that matters to the mass or a variance, until none does."""
     size = seeds.shape[1]
     depth, digits = _PLANS[size][2], _BASE ** np.arange(size)
     beside = np.concatenate([digits, -digits])
@@ -216,7 +216,7 @@ def _change(coarse: Lattice, fine: Lattice) -> float:
 def _truncation(lattice: Lattice) -> float:
     """Return the share of the mass, or of a moment that exists, on the lattice's edge."""
     shares = np.concatenate(lattice.tails(lattice.means, lattice.variances))
-    return float(shares[shares < _UNBOUNDED].max(initial=lattice.weights @ lattice.edge))
+    return float(shares[shares < _UNBOUNDED].max(initial=float(lattice.weights @ lattice.edge)))
 
 
 def quadrature(

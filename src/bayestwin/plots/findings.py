@@ -129,7 +129,7 @@ def groups(source: Source) -> Plot:
     for axes, (title, table) in zip(panels, effects, strict=True):
         _draw_intervals(axes, table, named=len(table) <= _MOST_NAMED_GROUPS)
         if len(table) <= _MOST_NAMED_GROUPS:
-            own = {"mfc": "none", "color": RED, "label": "own rows alone"}
+            own: dict[str, Any] = {"mfc": "none", "color": RED, "label": "own rows alone"}
             axes.plot(table["unpooled"], np.arange(len(table)), "D", ms=3.5, **own)
         else:
             axes.set_ylabel("groups, in order")

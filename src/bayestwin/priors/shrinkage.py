@@ -29,7 +29,7 @@ class _Shrinkage(ByCoefficient):
         }
         return replace(record, **vectors)
 
-    def _with_intercept_of(self, stated: NormalCoefficients) -> Self:
+    def with_intercept_of(self, stated: NormalCoefficients) -> Self:
         """Return this expanded record with the intercept's prior, if one is stated."""
         if not (isinstance(stated.rest, str) and stated.rest == "auto"):
             raise InputError("NormalCoefficients: rest must be 'auto' outside linear regression")
@@ -84,7 +84,7 @@ class Laplace(_Shrinkage):
                 "every coefficient has a normal prior, which leaves the lasso none to shrink; use ",
                 Model("BayesianLinearRegression"),
             )
-        return record._with_intercept_of(self.normal)
+        return record.with_intercept_of(self.normal)
 
     def normal_part(self, labels: tuple[str, ...]) -> tuple[Integers, Floats, Floats]:
         """Return the positions, means and sds of the coefficients that have a normal prior."""
@@ -130,7 +130,7 @@ class Normal(_Shrinkage):
         at, means, sds = _stated_coefficients(stated, labels, intercept=intercept)
         mean, sd = self.coef_mean.copy(), self.coef_sd.copy()
         mean[at], sd[at] = means, sds
-        return replace(self, coef_mean=mean, coef_sd=sd)._with_intercept_of(stated)
+        return replace(self, coef_mean=mean, coef_sd=sd).with_intercept_of(stated)
 
     def whitened(self, centre: Floats, *, intercept: bool) -> tuple[Floats, Floats]:
         """Return A and b such that ``A @ line - b`` is standard normal, or 0 where this is flat.

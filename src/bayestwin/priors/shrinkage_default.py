@@ -63,7 +63,7 @@ class Unshrunk:
 
 def widening_note(labels: Sequence[str], widened: Mask) -> str:
     """Say for which parameters the default prior was widened."""
-    names = listing(labels[index] for index in np.flatnonzero(widened))
+    names = listing(labels[index] for index in np.flatnonzero(widened).tolist())
     return f"The default prior was widened for {names}, where it would overrule the rows."
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,9 @@ class _Parameters:
             noise_sd = _sd("noise_sd", prior.noise_sd, constant)
             pm.Deterministic("noise_variance", noise_sd**2)
         groupings = [self._grouping(g, constant) for g in range(len(self.statistics.factors))]
-        group_sds, correlations, effects = (sum(each, []) for each in zip(*groupings, strict=True))  # noqa: RUF017
+        group_sds, correlations, effects = (
+            list(chain(*each)) for each in zip(*groupings, strict=True)
+        )
         pm.Deterministic("group_sd", pt.stack(group_sds), dims="group_term")
         if correlations:
             pm.Deterministic("group_correlation", pt.stack(correlations), dims="group_pair")
@@ -93,7 +96,8 @@ class _Parameters:
 
     def _grouping(self, g: int, constant: Constant) -> tuple[list[Any], list[Any], list[Any]]:
         factor, prior = self.statistics.factors[g], self.prior
-        q, offsets, effects, rows = len(factor.terms), [], [], []
+        q, effects, rows = len(factor.terms), [], []
+        offsets: list[Any] = []
         for k, label in enumerate(factor.labels):
             sd, row = _sd(f"sd_{g}_{k}", prior.group_sd[label], constant), [0.0] * q
             for j in range(k if self.correlated else 0):
@@ -119,7 +123,7 @@ class _Parameters:
         return sds, [(rows[j] * rows[k]).sum() / (sds[j] * sds[k]) for j, k in pairs], effects
 
     def _inverted(self, values: dict[str, Floats]) -> tuple[dict[str, Floats], Floats]:
-        free = {name: values[name] for name in ("intercept", "coef") if name in values}
+        free = {name: value for name, value in values.items() if name in ("intercept", "coef")}
         volume: Any = 0.0
         if self.prior.noise_sd is not None:
             sd = np.sqrt(values["noise_variance"])
@@ -214,7 +218,7 @@ def textbook(
             columns = pm.Data("X", X, dims=("row", "term"))
             terms, mu = pt.concatenate([terms, columns], axis=1), mu + pt.dot(columns, coef)
         mu = pm.Deterministic("mu", mu + _line(terms, groups, statistics, effect), dims="row")
-        if statistics.known_noise:
+        if statistics.known_noise and precisions is not None:
             noise_sd = pm.Data("standard_error", precisions**-0.5, dims="row")
         elif precisions is not None:
             noise_sd /= pt.sqrt(pm.Data("precision_weight", precisions, dims="row"))

@@ -43,8 +43,9 @@ def remarks(result: "Comparison") -> list[str]:
     """Return what must stand beside the verdict: why it is no pass, and what divergences did."""
     audit = result.audit
     deciding = [check for check in audit.checks if check.verdict == audit.verdict != "pass"]
-    objections = audit.findings or [reason for check in deciding for reason in check.reasons]
-    said = [str(each) for each in objections[:_MOST_OBJECTIONS]]
+    reasons = [reason for check in deciding for reason in check.reasons]
+    objections = [str(finding) for finding in audit.findings] or reasons
+    said = objections[:_MOST_OBJECTIONS]
     if audit.divergences is not None:
         said.append(str(audit.divergences))
     if result.form == "written":

@@ -184,7 +184,7 @@ def by_partition[F: Callable[..., Any]](method: F) -> F:
         # The copy keeps this fit, if the estimator is fitted again before the result is computed.
         predict = partial(_predict, dispatch, copy(self), args, **kwargs)
         # Predicting for no rows checks the columns now, and shows the result's shape and type.
-        no_rows = X._meta if _is_frame(X) else np.empty((0, *X.shape[1:]), X.dtype)
+        no_rows = X._meta if _is_frame(X) else np.empty((0, *X.shape[1:]), X.dtype)  # noqa: SLF001
         blank = predict(no_rows, **dict.fromkeys(per_row, np.empty(0)))
         if isinstance(blank, tuple):
             raise InputError("for a Dask collection, ask for one result at a time")

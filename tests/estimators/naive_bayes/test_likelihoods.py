@@ -95,7 +95,8 @@ def test_values_that_a_log_normal_cannot_give_are_skipped_in_new_rows(rng, estim
     new = X[:2].assign(mass=[0, -3.0], seeds=-2.0)
     with pytest.warns(bt.BayestwinWarning, match="log-normal cannot give.*'mass', 'seeds'"):
         found, ends = model.predict_proba(new), model.predict_proba_interval(new, draws=50)
-    assert np.isfinite(found).all() and np.isfinite(ends).all()
+    assert np.isfinite(found).all()
+    assert np.isfinite(ends).all()
     with pytest.warns(bt.BayestwinWarning, match="in 'seeds'"):
         assert_allclose(found, model.predict_proba(new.assign(mass=np.nan)))
 

@@ -134,7 +134,7 @@ class GaussianBlock:
         np.einsum("aamp->amp", covariance)[:] += noise[:, None]
         white = whitener(covariance)
         weights = np.einsum("camp,cbmp->abmp", white, white).reshape(-1, *white.shape[2:])
-        system = sum(map(np.matmul, weights, self._products)).reshape(len(x), *self._basis.shape)
+        system = np.reshape(sum(map(np.matmul, weights, self._products)), (-1, *self._basis.shape))
         system += self._within / noise[:, None, None]
         if self.n_others:
             transposed = [root.mT for root in roots]
@@ -170,7 +170,7 @@ class GaussianBlock:
         return self.log_profile(x, prior=True) + (doubts**2 - scores[..., 0] ** 2).sum(axis=1) / 2
 
     def shared(self, x: Floats, *, prior: bool = True, fixed_only: bool = False) -> Shared:
-        """Return the distribution of the shared unknowns, or only of the coefficients among them."""
+        """Return the distribution of the shared unknowns, or of just their coefficients."""
         lower, rest = self._factorised(x, prior)
         lower[:, -1, -1], at = 1, slice(self.n_others if fixed_only else 0, None)
         basis, corner = self._basis[at, at], lower[:, at, at]

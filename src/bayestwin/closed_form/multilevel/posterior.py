@@ -261,7 +261,8 @@ class MultilevelPosterior(Posterior):
             return ["The rows cannot tell the noise from the groups, so there is no MAP or MLE."]
         return [
             "The joint density has no mode, since it grows without limit as a group sd falls to 0. "
-            "The MAP and the MLE integrate the group effects out, and give their means at that peak."
+            "The MAP and the MLE integrate the group effects out, and give their means at that "
+            "peak."
         ]
 
     @cached_property
@@ -277,6 +278,9 @@ class MultilevelPosterior(Posterior):
         point = self._peak(prior=False)
         singular = np.isclose(abs(point[self.layout.slices.get("group_correlation", slice(0))]), 1)
         if singular.any() or not point[self.layout.slices["group_sd"]].all():
-            note = "The MLE is singular, with a group sd of 0 or a correlation of ±1. The posterior is not."
+            note = (
+                "The MLE is singular, with a group sd of 0 or a correlation of ±1. The "
+                "posterior is not."
+            )
             return Estimate(point, [note])
         return Estimate(point)

@@ -64,6 +64,8 @@ def _parts(
         for used, p in _shares(concentration, np.unique(codes[codes >= 0]), n_draws, rng):
             yield at, Categorical(at, [tuple(each.levels[code] for code in used)], [p]), table
     vocabularies = posterior.concentrations("word_probability")
+    columns: Integers
+    owners: Integers
     for block, concentration in zip(statistics.blocks, vocabularies, strict=True):
         if isinstance(block, TextColumn):
             rows, columns = block.words(table), np.arange(len(block))

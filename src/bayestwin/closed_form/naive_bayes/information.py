@@ -1,6 +1,7 @@
 """How much each column, taken alone, tells about the class."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,8 @@ def _probabilities(each: Conditional, at: int) -> Floats:
 
 
 def _rows(joint: Predictive, names: tuple[str, ...]) -> Iterator[tuple[str, int, float]]:
-    classes, tables = joint.class_probability, {}
+    classes = joint.class_probability
+    tables: dict[int, Any] = {}
     for each in joint.conditionals:
         columns = each.columns.tolist()
         block = each.block if isinstance(each, counts.Text) else each

@@ -75,12 +75,12 @@ def _own_terms(
         if isinstance(each, Gaussian):
             yield _student(posterior, prior, each.values(cells, every, {}), own, copy)
         elif isinstance(each, Categorical):
-            found, least = [], prior.concentration_of(each.columns)
+            shares, least = [], prior.concentration_of(each.columns)
             for at, levels in enumerate(posterior.concentrations("level_probability")):
                 codes = each.codes(table, at, {})
                 part = np.where(codes < 0, np.nan, levels[own, codes])
-                found.append(_log_share(part, levels.sum(axis=1)[own], copies, least[at]))
-            yield np.column_stack(found)
+                shares.append(_log_share(part, levels.sum(axis=1)[own], copies, least[at]))
+            yield np.column_stack(shares)
         elif isinstance(each, counts.Bernoulli):
             yes, no = posterior.tables("success_probability", "successes", "failures")
             x, least = cells.dense(every), prior.concentration_of(each.columns)
@@ -148,7 +148,7 @@ def _fit(offsets: Floats, terms: Floats, importance: Floats, centre: float, sd: 
         shares /= (total := shares.sum(axis=0))
         pull = (weights - centre) / sd
         loss = importance @ (top + np.log(total)) + pull @ pull / 2
-        return loss, (shares * importance).ravel() @ flat + pull / sd, shares
+        return float(loss), (shares * importance).ravel() @ flat + pull / sd, shares
 
     def in_units(scaled: Floats, unit: Floats) -> tuple[float, Floats]:
         loss, gradient, _ = evaluate(scaled * unit)

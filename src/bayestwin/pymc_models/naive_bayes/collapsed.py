@@ -80,7 +80,8 @@ def _probabilities(
     statistics: NaiveBayesStatistics, prior: NaiveBayesPrior, widths: Any
 ) -> tuple[_Sticks, Floats, float]:
     """Add the logits, their density and the probabilities. Return sticks, counts and a constant."""
-    counts, sizes, concentrations = [], [], []
+    counts, sizes = [], []
+    concentrations: list[Any] = []
     of_tables = (
         [prior.concentration],
         prior.concentration_of([each.column for each in statistics.categorical]).tolist(),

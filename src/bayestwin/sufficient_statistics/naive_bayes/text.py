@@ -35,7 +35,11 @@ def count_words(table: Table, column: int, vocabulary: Mapping[Label, int] | Non
         counts, words = reader.fit_transform(texts), tuple(reader.get_feature_names_out())
     else:
         counts, words = (len(texts), 0), ()
-    return Table(Schema(names=words, named=True), table.n_rows, csr_array(counts)[cells.codes])
+    return Table(
+        Schema(names=tuple(map(str, words)), named=True),
+        table.n_rows,
+        csr_array(counts)[cells.codes],
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
