@@ -1,0 +1,72 @@
+"""A twin is right to within its stated error, or it refuses and says why."""
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayestwin as bt
+from tests.model_twin import hard
+
+
+@pytest.mark.parametrize("build", [each for each in hard.MODELS if each is not hard.far_modes])
+def test_no_answer_is_off_by_three_times_its_stated_error(build):
+    model, axes, density = build()
+    twin = bt.twin(model)
+    assert hard.gap(twin, axes, density) < 3 * twin.error < 1e-3
+
+
+def discrete():
+    pm.Normal("y", pm.Poisson("count", 3), observed=2.0)
+
+
+def redundant():
+    pm.Normal("y", pm.Flat("a") + pm.Flat("b"), observed=[1.0, 2.0])
+
+
+def separated():
+    pm.Bernoulli("y", logit_p=pm.Flat("slope") * np.array([-1, 1]), observed=[0, 1])
+
+
+def no_information():
+    pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sd"), observed=[1.0, 2.0])
+
+
+def nothing_free():
+    pm.Normal("y", observed=1.0)
+
+
+def too_large():
+    pm.Normal("x", shape=20_000)
+
+
+def impossible():
+    pm.Exponential("y", pm.HalfNormal("rate"), observed=-1.0)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (discrete, "continuous variables, unlike 'count'"),
+        (redundant, "improper.*'[ab]'"),
+        (separated, "improper.*'slope'"),
+        (no_information, "improper.*'sd'"),
+        (nothing_free, "no free variables"),
+        (too_large, "20,000"),
+        (impossible, "zero or undefined"),
+    ],
+)
+def test_a_refusal_names_the_variable_and_the_reason(build, message):
+    with pm.Model() as model:
+        build()
+    with pytest.raises(bt.InputError, match=message):
+        bt.twin(model)
+
+
+def test_modes_that_cannot_be_weighed_are_refused():
+    with pytest.raises(bt.InputError, match="2 modes, which differ in 'x'"):
+        bt.twin(hard.far_modes()[0])
+
+
+def test_only_a_model_has_a_twin():
+    with pytest.raises(bt.InputError, match="its posterior_"):
+        bt.twin(bt.BayesianGaussian())
