@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 gc.set_threshold(50_000)  # Numba makes so many objects that collecting them slows each compilation
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 
 settings.register_profile(
     "quick",

@@ -25,6 +25,8 @@ def accepts_the_same_calls(old, new):
     def positional(parameters):
         return [each for each in parameters if each[1] == "POSITIONAL_OR_KEYWORD"]
 
+    required = {each[0] for each in old if each[2] is None}  # giving one a default breaks no call
+    new = [[name, kind, None if name in required else default] for name, kind, default in new]
     return (
         positional(new)[: len(positional(old))] == positional(old)
         and all(each in new for each in old)

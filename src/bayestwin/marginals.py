@@ -213,7 +213,7 @@ class Gamma(Family):
         return special.gammaincc(self.shape, self.rate * np.maximum(x, 0))
 
     def quantile(self, probability: Any) -> Floats:
-        return special.gammaincinv(self.shape, probability) / self.rate
+        return special.gammaincinv(self.shape, self._checked(probability)) / self.rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,7 +247,7 @@ class InverseGamma(Family):
 
     def quantile(self, probability: Any) -> Floats:
         with np.errstate(divide="ignore", over="ignore"):
-            return self.scale / special.gammainccinv(self.shape, probability)
+            return self.scale / special.gammainccinv(self.shape, self._checked(probability))
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,6 +279,7 @@ class Beta(Family):
         return np.where(self.b > 0, proper, np.less(x, 1))
 
     def quantile(self, probability: Any) -> Floats:
+        probability = self._checked(probability)
         return np.where(self.b > 0, special.betaincinv(self.a, self.b, probability), 1.0)
 
 

@@ -195,3 +195,13 @@ def test_a_subsample_is_uniform_and_does_not_depend_on_chunks():
     assert rows != taken(2, 700)
     assert len(rows) == 2_000
     assert_allclose(np.bincount(np.array(rows) // 5_000), 500, atol=4 * np.sqrt(375))
+
+
+def test_free_text_is_read_as_it_stands(cli):
+    said = ["OK", "ok", "none", "Win cash now", "win a prize, now", "see you at 5", "NA"]
+    mail = pd.DataFrame({"said": said, "kind": ["ham"] * 3 + ["spam"] * 2 + ["ham"] * 2})
+    mail.to_csv("mail.csv", index=False)
+    assert cli("fit naive-bayes mail.csv --target kind --likelihood said=text --save m").status == 0
+    expected = bt.NaiveBayes({"said": "text"}).fit(mail[["said"]], mail["kind"])
+    found = cli("predict m mail.csv").csv["probability[spam]"]
+    assert_allclose(found, expected.predict_proba(mail[["said"]])[:, 1], rtol=1e-5)

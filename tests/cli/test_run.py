@@ -17,7 +17,12 @@ TREES = 'model = "naive-bayes"\ndata = "trees.csv"\ntarget = "kind"\n'
 def test_the_shipped_descriptions_are_valid_and_seeded(cli, twin):
     ran = cli("run --json", *sorted((ROOT / "models").glob("*.toml")))
     names = [type(call["fitted"]).__name__ for call in twin.calls]
-    assert names == ["BayesianGaussian", "NaiveBayes", "BayesianLinearRegression"]
+    assert names == [
+        "BayesianGaussian",
+        "BayesianMultilevelRegression",
+        "NaiveBayes",
+        "BayesianLinearRegression",
+    ]
     assert [result["seed"] for result in ran.json["results"]] == [1, 1, 1]
 
 

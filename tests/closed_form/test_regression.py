@@ -84,7 +84,7 @@ def test_density_obeys_bayes_rule(rng):
         prior = stats.invgamma(3.1, scale=1.9).logpdf(variance)
         prior += stats.multivariate_normal(MEAN, variance * COVARIANCE).logpdf(line)
         assert_allclose(model.negative_log_likelihood(point), -likelihood)
-        assert_allclose(model._prior_distribution().logpdf(point), prior)
+        assert_allclose(model.twin_pair().prior_distribution().logpdf(point), prior)
         assert_allclose(model.posterior_.logpdf(point), prior + likelihood - model.log_evidence_)
 
 

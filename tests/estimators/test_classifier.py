@@ -18,6 +18,7 @@ class Discriminative(BayesClassifierMixin, BaseEstimator):
 
     classes_ = np.array(["high", "low"])
     n_features_in_ = 1
+    per_row = ()
 
     def fit(self, X, y):
         return self

@@ -170,7 +170,7 @@ def test_the_twins_agree(rng, case):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (bt.BayesianLasso("reference"), "Laplace record"),
+        (bt.BayesianLasso("reference"), "Laplace or NormalCoefficients record"),
         (
             bt.BayesianLasso(Laplace(coef_scale=1, intercept_variance=1), fit_intercept=False),
             "fit_intercept is False",

@@ -29,7 +29,7 @@ def test_draws_are_independent_labelled_and_follow_the_marginals(schools):
     assert az.summary(draws)["ess_bulk"].min() > 3000
     for label, values in [("tau", posterior["tau"]), ("theta[0]", posterior["theta"][..., 0])]:
         assert stats.kstest(np.ravel(values), twin.marginal(label).cdf).pvalue > 1e-3
-    assert draws.identical(twin.sample(seed=1))
+    assert draws.equals(twin.sample(seed=1))
 
 
 def test_pymc_predicts_from_the_draws(schools):

@@ -31,6 +31,10 @@ def no_information():
     pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sd"), observed=[1.0, 2.0])
 
 
+def on_both_bounds():
+    pm.Beta("share", 0.01, 0.01)
+
+
 def nothing_free():
     pm.Normal("y", observed=1.0)
 
@@ -50,6 +54,7 @@ def impossible():
         (redundant, "improper.*'[ab]'"),
         (separated, "improper.*'slope'"),
         (no_information, "improper.*'sd'"),
+        (on_both_bounds, "'share'"),
         (nothing_free, "no free variables"),
         (too_large, "20,000"),
         (impossible, "zero or undefined"),

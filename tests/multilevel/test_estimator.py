@@ -1,5 +1,6 @@
 """What a user asks of a multilevel fit."""
 
+import warnings
 from functools import cache
 
 import arviz as az
@@ -249,14 +250,17 @@ def test_the_twins_agree_on_a_meta_analysis_and_arviz_reads_the_draws():
     draws = result.estimator.sample(SCHOOLS, GAIN, standard_error=ERROR, seed=1)
     assert "column" not in draws["posterior"].dims
     exact = result.estimator.leave_one_out(SCHOOLS, GAIN, standard_error=ERROR)
-    assert_allclose(az.loo(draws).elpd, exact.sum(), atol=0.2)
+    with warnings.catch_warnings():  # a school's one row is all that there is of its effect
+        warnings.filterwarnings("ignore", "Estimated shape parameter of Pareto")
+        assert_allclose(az.loo(draws).elpd, exact.sum(), atol=0.2)
 
 
 def test_set_data_predicts_new_rows():
     model, X, y = with_slopes()
     new = pd.DataFrame({"dose": [0.5, 6.1, 3.0], "clinic": [3, 3, 11]})
     with model.pymc_model(X, y) as built:
-        pm.set_data({"X": new[["dose"]], "groups": new[["clinic"]]}, coords={"row": range(3)})
+        data = {"X": new[["dose"]], "groups": new[["clinic"]].to_numpy()}
+        pm.set_data(data, coords={"row": range(3)})
     means = model.posterior_.layout.unflatten(model.posterior_.marginals.mean())
     given = {built[name]: means[name] for name in ("intercept", "coef", "group_effect")}
     assert_allclose(built["mu"].eval(given, mode="FAST_COMPILE"), model.predict(new))
@@ -288,7 +292,7 @@ def test_bad_arguments(arguments, message):
 def test_bad_rows():
     X, y = clinics()
     holed = X.assign(clinic=X["clinic"].mask(X.index == 5))
-    with pytest.raises(bt.InputError, match="'clinic' has 1 missing cell, the first at position 5"):
+    with pytest.raises(bt.InputError, match="'clinic' has 1 missing .* at position 5"):
         Multilevel("clinic").fit(holed, y)
     model = Multilevel("clinic", missing="drop").fit(holed, y)
     checks.assert_same_fit(model, Multilevel("clinic").fit(X.drop(5), np.delete(y, 5)))

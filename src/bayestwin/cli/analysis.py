@@ -63,6 +63,13 @@ def _checked(table: Mapping[str, Any], section: str) -> Mapping[str, Any]:
     return table
 
 
+def _with_free_text(read: Mapping[str, Any], likelihoods: Any) -> Mapping[str, Any]:
+    """Read free text as it stands, since a message of "none" or "OK" is no level to be tidied."""
+    named = likelihoods.items() if isinstance(likelihoods, dict) else ()
+    types = {name: "verbatim" for name, likelihood in named if likelihood == "text"}
+    return {**read, "types": types | read.get("types", {})} if types else read
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
     """How to run and judge the PyMC twin. The defaults are those of `bayestwin.compare`."""
@@ -142,7 +149,7 @@ class Analysis:
             model=model,
             estimator=estimator,
             data=data if data.startswith(EXAMPLE) else str(folder / data),
-            read=read,
+            read=_with_free_text(read, getattr(estimator, "likelihoods", None)),
             target=keys.get("target"),
             weights=keys.get("weights"),
             per_row=per_row_columns(estimator, keys.get("per_row", {})),

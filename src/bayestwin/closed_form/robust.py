@@ -83,15 +83,20 @@ class RobustDensity(OfRows[Rows]):
     def points_at(self, scores: Floats) -> Floats:  # noqa: D102
         points, at = self._deviations(scores), self.layout.slices["noise_scale"].start
         floors = np.arange(self.layout.size - at)
-        points[:, :at] += self.peak[:at]
+        # The line is as uncertain as the noise is wide, which on few rows makes a funnel.
+        points[:, :at] = self.peak[:at] + points[:, :at] * np.exp(points[:, at, None])
         points[:, at:] = floors + (self.peak[at:] - floors) * np.exp(points[:, at:])
         if self.dof is None:  # the rows determine scale * (1 + 1 / dof) apart from the dof
             points[:, at] *= (1 + 1 / self.peak[-1]) / (1 + 1 / points[:, -1])
         return points
 
     def log_volume(self, points: Floats) -> Floats:  # noqa: D102
-        noise = points[:, self.layout.slices["noise_scale"].start :]
-        return super().log_volume(points) + np.log(noise - np.arange(noise.shape[1])).sum(axis=1)
+        at = self.layout.slices["noise_scale"].start
+        noise, widths = points[:, at:], points[:, at] / self.peak[at]
+        if self.dof is None:
+            widths *= (1 + 1 / points[:, -1]) / (1 + 1 / self.peak[-1])
+        logs = np.log(noise - np.arange(noise.shape[1])).sum(axis=1) + at * np.log(widths)
+        return super().log_volume(points) + logs
 
     def spread(self) -> Floats:  # noqa: D102
         spread, at = super().spread(), self.layout.slices["noise_scale"].start

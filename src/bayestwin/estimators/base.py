@@ -345,8 +345,8 @@ class TwinEstimator(BaseEstimator, ABC):
         ----------
         X, y, sample_weight, **per_row
             The fitted rows, if the result is to carry the groups ``observed_data``,
-            ``log_likelihood``, ``posterior_predictive`` and (for a proper prior) ``prior``. A
-            model without a collapsed form needs them.
+            ``log_likelihood``, ``log_prior``, ``posterior_predictive``, ``prior`` (if it is proper)
+            and ``fitted`` (a regression's means). A model without a collapsed form needs them.
         draws, chains, tune
             Draws to keep in each chain, chains, and draws to discard first.
         sampler

@@ -258,7 +258,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
 
     def _matched(self, y: Any, n_rows: int) -> tuple[Integers, str | None]:
         """Return each row's position in ``classes_`` or -1, and words for the labels without."""
-        labels, classes = as_classes(y, n_rows), [plain(label) for label in self.classes_]
+        labels, classes = as_classes(y, n_rows, fitting=False), list(map(plain, self.classes_))
         codes = labels.recode(classes)
         if not (strange := [labels.levels[code] for code in np.unique(labels.codes[codes < 0])]):
             return codes, None

@@ -33,7 +33,7 @@ from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.labels import label_array, positions
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import finite_rows, weights_after_dropping
-from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, as_table
+from bayestwin.tables.table import FILL_OR_DROP, FILL_OR_REMOVE, Table, as_table
 from bayestwin.tables.targets import as_classes, listed_classes
 from bayestwin.target import Target
 
@@ -213,7 +213,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         codes = rng.choice(len(shares), n_rows, p=shares / shares.sum())
         rows = np.zeros((n_rows, self.n_features_in_))
         rows[:, self._columns] = self._gaussians.sample_predictive(codes, rng)
-        return rows, codes
+        return Table(self._schema, n_rows, rows), codes
 
     def twin_pair(self) -> TwinPair:
         """Return the record of this fit's two twins."""

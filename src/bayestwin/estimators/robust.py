@@ -93,7 +93,8 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
 
     Examples
     --------
-    >>> X, y = [[1], [2], [3], [4], [5], [6], [7]], [2.1, 3.9, 6.2, 80, 10.1, 12.2, 13.8]
+    >>> X = np.arange(10)[:, None]
+    >>> y = [0.3, 2.1, 3.6, 40, 8.2, 10.5, 11.8, 13.7, 16.4, 17.9]
     >>> model = BayesianRobustRegression().fit(X, y)
     >>> model.coef_.round(1).tolist(), int(model.outlier_probability(X, y).idxmax())
     ([2.0], 3)

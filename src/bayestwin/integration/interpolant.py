@@ -93,7 +93,7 @@ class Interpolant:
             ])  # fmt: skip
         axes, curves = np.argmax(changes, axis=1), {}
         for axis in np.unique(axes).tolist():
-            ends, sincs = self._cells(axis, max(64 >> box.ndim, 8))
+            ends, sincs = self._cells(axis, 128 >> box.ndim)
             masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
             *line, cell = np.nonzero(masses > 1e-10 * masses.max())
             low, high = (

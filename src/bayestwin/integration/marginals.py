@@ -69,10 +69,10 @@ class Mixture(Marginals):
         return Mixture(self.weights, self.family, fields, (mean[at], sd[at]))
 
     def mean(self) -> Floats:
-        return self.moments[0]
+        return self.moments[0].copy()
 
     def sd(self) -> Floats:
-        return self.moments[1]
+        return self.moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
         with np.errstate(divide="ignore", over="ignore"):
@@ -180,10 +180,10 @@ class Interpolated(Marginals):
         return Interpolated([self.curves[entry] for entry in at], (mean[at], sd[at]))
 
     def mean(self) -> Floats:
-        return self.moments[0]
+        return self.moments[0].copy()
 
     def sd(self) -> Floats:
-        return self.moments[1]
+        return self.moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
         return self._each(Curve.logpdf, x)

@@ -13,7 +13,7 @@ from bayestwin import limits
 from bayestwin._support.typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing, quote
 from bayestwin.inference.isolation import isolated
-from bayestwin.integration import MOST_SCALARS, IntegrationError, Peak, find_peaks, integrate
+from bayestwin.integration import MOST_SCALARS, IntegrationError, Peak, Rule, find_peaks, integrate
 from bayestwin.model_twin import source
 from bayestwin.model_twin.block import Block, coordinates, find_block
 from bayestwin.model_twin.graph import Graph
@@ -22,6 +22,7 @@ from bayestwin.model_twin.progress import Progress
 from bayestwin.model_twin.quantities import Quantities, choose_deterministics
 
 _WORST_DISCREPANCY = 0.01
+_FAR, _LEAST_SHARE = 20.0, 1e-4  # a logarithm or a logit, and the mass past it that matters
 _LATTICE_VALUES = 8_000_000  # nodes times components, of which several arrays are held
 _COMPILED: WeakKeyDictionary[pm.Model, tuple[Any, Graph]] = WeakKeyDictionary()
 
@@ -102,6 +103,27 @@ def _peaks(block: Block) -> list[Peak]:
     return find_peaks(block.log_density, np.unique(starts, axis=0), gradient=gradient, names=names)
 
 
+def _check_range(block: Block, rule: Rule) -> None:
+    """Refuse mass that runs up to where a transformed variable overflows, or rounds to its bound.
+
+    Importance sampling takes that for the end of the density, and would integrate what is left.
+    """
+    model = block.graph.model
+    transformed = [rv.name for rv in model.free_RVs if model.rvs_to_transforms[rv] is not None]
+    for axis in np.flatnonzero(np.isin(block.outside, coordinates(block.graph, transformed))):
+        far = np.flatnonzero(abs(rule.points[:, axis]) > _FAR)
+        if (share := rule.weights[far].sum()) < _LEAST_SHARE:
+            continue
+        far = np.random.default_rng(0).choice(far, 256, p=rule.weights[far] / share)
+        beyond = rule.points[far]
+        beyond[:, axis] *= 1.1
+        if share * np.mean(~np.isfinite(block.log_density(beyond))) > _LEAST_SHARE:
+            raise ImproperPosteriorError(
+                "the posterior is improper, or too wide for float64: it does not fall away along "
+                f"{quote(block.labels[axis])}; give that a narrower prior"
+            )
+
+
 def solve(graph: Graph, progress: Progress) -> tuple[ModelPosterior, Quantities]:
     """Find the Gaussian block, integrate over the scalars, and check the result."""
     with progress.stage("Searching for modes"), np.errstate(all="ignore"):
@@ -117,6 +139,7 @@ def solve(graph: Graph, progress: Progress) -> tuple[ModelPosterior, Quantities]
             names=block.labels,
             most_nodes=min(60_000, _LATTICE_VALUES // quantities.layout.size),
         )
+        _check_range(block, rule)
         posterior = ModelPosterior(quantities, rule, peaks)
         if not posterior.discrepancy < _WORST_DISCREPANCY:
             raise IntegrationError(

@@ -73,7 +73,9 @@ def _stringified(categories: Any) -> str | None:
     return next((type(each).__name__ for each in odd), None)
 
 
-def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
+def as_classes(
+    y: Any, n_rows: int, weights: Floats | None = None, *, fitting: bool = True
+) -> Labels:
     """Return a classification target as labels. Only a row of weight zero may lack one."""
     table, what = _target(y, n_rows)
     if table.kinds[0] == "number":
@@ -84,7 +86,7 @@ def as_classes(y: Any, n_rows: int, weights: Floats | None = None) -> Labels:
         holes &= weights > 0
         labels = labels.among(weights > 0)
     refuse_cells(holes, what, "missing", FILL_OR_DROP)
-    if labels.declared and (odd := _stringified(table.series[0].cat.categories)):
+    if fitting and labels.declared and (odd := _stringified(table.series[0].cat.categories)):
         warn(
             f"The classes are of type {odd}, so they become text, and predictions will not equal "
             "y; pass y.astype(str)."

@@ -42,7 +42,7 @@ def test_the_likelihood_is_scipys_and_bayes_rule_holds():
         + stats.multinomial.logpmf(words, words.sum(axis=1), at["word_probability"][own])
     ).sum()
     assert_allclose(model.negative_log_likelihood(at), -expected)
-    log_joint = expected + model._prior_distribution().logpdf(point)
+    log_joint = expected + model.twin_pair().prior_distribution().logpdf(point)
     assert_allclose(log_joint - model.posterior_.logpdf(point), model.log_evidence_)
 
 

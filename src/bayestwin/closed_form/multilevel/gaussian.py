@@ -180,7 +180,7 @@ class GaussianBlock:
         return Shared(-both[:, :-1, -1], both[:, :-1, :-1], self._integrated(lower, rest))
 
     def own(self, x: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:
-        """Return some main groups' covariances and gains, each of shape (q, q, m, groups).
+        """Return roots of some main groups' covariances, and their gains: (q, q, m, groups).
 
         Given the shared unknowns, a group's mean is its gain times the residuals of its rows.
         """
@@ -192,4 +192,4 @@ class GaussianBlock:
         np.einsum("aamg->amg", precision)[:] += 1
         half = np.einsum("mac,dcmg->admg", root, whitener(precision))
         covariance = np.einsum("admg,bdmg->abmg", half, half)
-        return covariance, np.einsum("abmg,cbg->acmg", covariance, design) / noise
+        return half, np.einsum("abmg,cbg->acmg", covariance, design) / noise

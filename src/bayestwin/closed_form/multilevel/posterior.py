@@ -87,11 +87,11 @@ class MultilevelPosterior(Posterior):
         rows, width = block.blocks.shared[groups], on_shared.shape[1] + 1
 
         def some(x: Floats) -> Floats:
-            shared, (covariance, gain) = block.shared(x), block.own(x, groups)
+            shared, (root, gain) = block.shared(x), block.own(x, groups)
             pulled = np.einsum("al,acml->lmc", loads, gain) @ rows
             pulled = (total @ pulled.reshape(len(links), len(x) * width)).reshape(-1, len(x), width)
             net = on_shared - pulled[..., :-1].swapaxes(0, 1)
-            own = total @ np.einsum("al,abml,bl->lm", loads, covariance, loads)
+            own = total @ (np.einsum("al,abml->blm", loads, root) ** 2).sum(axis=0)
             spread = net @ shared.root
             mean = offset + pulled[..., -1].T + np.matvec(net, shared.mean)
             return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
@@ -157,7 +157,8 @@ class MultilevelPosterior(Posterior):
         """Return the main groups' means (q, m, groups) and covariances, given all else."""
         rows = self._block.blocks.shared
         residuals = rows[..., -1:] - rows[..., :-1] @ shared.T
-        covariance, gain = self._block.own(x, slice(None))
+        root, gain = self._block.own(x, slice(None))
+        covariance = np.einsum("admg,bdmg->abmg", root, root)
         return np.einsum("acmg,gcm->amg", gain, residuals), covariance
 
     def _points(self, x: Floats, rng: np.random.Generator | None, *, prior: bool = True) -> Floats:

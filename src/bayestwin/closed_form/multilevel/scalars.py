@@ -165,7 +165,7 @@ class Scalars:
         return total - np.log(2) - logs[:, 0] if self.n_noise else total
 
     def log_shift(self, x: Floats, values: Floats) -> Floats:
-        """Return the log Jacobian of the map from those on to the ``values`` as named."""
+        """Return what turns that log density into one of the ``values`` as named."""
         x = self._to_logs(x)
         each = [(len(factor.terms), sds.start) for factor, sds, _ in self._each()]
-        return np.sum([size * (x[:, at] - np.log(values[:, at])) for size, at in each], axis=0)
+        return np.sum([size * (np.log(values[:, at]) - x[:, at]) for size, at in each], axis=0)

@@ -33,9 +33,9 @@ class Grouping:
         columns = [table.labels(table.names.index(name)) for name in self.columns]
         for name, labels in zip(self.columns, columns, strict=True):
             counted, what = weights is None or weights > 0, f"the grouping column {quote(name)}"
-            refuse_cells((labels.codes < 0) & counted, what, "missing", remedy)
+            refuse_cells((labels.codes < 0) & counted, what, "missing (NaN)", remedy)
             infinite = np.isin(labels.codes, positions([np.inf, -np.inf], labels.levels))
-            refuse_cells(infinite & counted, what, "infinite", "give those rows a group")
+            refuse_cells(infinite & counted, what, "infinite (inf)", "give those rows a group")
         if len(columns) == 1:
             return columns[0]
         cells = pd.MultiIndex([each.levels for each in columns], [each.codes for each in columns])
@@ -57,7 +57,12 @@ def read_groups(groups: Any, schema: Schema) -> tuple[Grouping, ...]:
         return tuple(schema.names[at] for found in schema.locate(listed(keys)) for at in found)
 
     keys = list(groups) if isinstance(groups, Mapping) else listed(groups)
-    if groups is None or not keys or isinstance(groups, pd.Series) or len(keys) > 100:
+    # As many keys as that are the groups themselves, which belong in X.
+    if (
+        groups is None
+        or not 0 < len(keys) <= 2 * len(schema.names)
+        or isinstance(groups, pd.Series)
+    ):
         example = Option("groups", schema.names[-1])
         raise InputError("name the column of X that holds each row's group, as in ", example)
     slopes = groups.values() if isinstance(groups, Mapping) else [()] * len(keys)
