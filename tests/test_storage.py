@@ -66,7 +66,10 @@ def test_files_of_every_format_open_whole(file):
     assert model.n_dropped_ == expected.get("n_dropped", 0)
     summary = model.summary()
     assert list(summary.index) == expected["labels"]
-    np.testing.assert_allclose(summary.to_numpy(), np.array(expected["summary"], float), rtol=1e-7)
+    table = np.array(expected["summary"], float)
+    # A posterior that is integrated on opening may move by the error that it stated, in sds.
+    slack = 2 * expected["error"] * table[:, [3]] if "error" in expected else 0
+    assert np.isclose(summary, table, rtol=1e-7, atol=slack, equal_nan=True).all()
 
 
 def test_every_estimator_has_a_file_in_the_current_format():

@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bayestwin as bt
 from tests.model_twin import hard
@@ -35,6 +36,14 @@ def on_both_bounds():
     pm.Beta("share", 0.01, 0.01)
 
 
+def rounds_to_one():
+    pm.Beta("share", 2, 0.1)
+
+
+def underflows():
+    pm.Gamma("rate", 0.01, 1)
+
+
 def nothing_free():
     pm.Normal("y", observed=1.0)
 
@@ -55,6 +64,8 @@ def impossible():
         (separated, "improper.*'slope'"),
         (no_information, "improper.*'sd'"),
         (on_both_bounds, "'share'"),
+        (rounds_to_one, "too wide for float64.*'share'"),
+        (underflows, "too wide for float64.*'rate'"),
         (nothing_free, "no free variables"),
         (too_large, "20,000"),
         (impossible, "zero or undefined"),
@@ -65,6 +76,18 @@ def test_a_refusal_names_the_variable_and_the_reason(build, message):
         build()
     with pytest.raises(bt.InputError, match=message):
         bt.twin(model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "numbers", "exact"),
+    [(pm.Beta, (0.5, 0.5), stats.beta(0.5, 0.5)), (pm.Gamma, (0.2, 1), stats.gamma(0.2))],
+)
+def test_a_density_that_is_infinite_on_its_bound(kind, numbers, exact):
+    with pm.Model() as model:
+        kind("x", *numbers)
+    found = bt.twin(model).summary().loc["x", ["mean", "sd", "lower", "upper"]]
+    expected = [exact.mean(), exact.std(), *exact.interval(0.95)]
+    np.testing.assert_allclose(found, expected, atol=1e-3 * exact.std())
 
 
 def test_modes_that_cannot_be_weighed_are_refused():

@@ -1,9 +1,7 @@
 """What a user asks of a multilevel fit."""
 
-import warnings
 from functools import cache
 
-import arviz as az
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -244,15 +242,14 @@ def test_the_twins_agree_on_correlated_slopes():
     assert result.verdict == "pass", result.reasons
 
 
-def test_the_twins_agree_on_a_meta_analysis_and_arviz_reads_the_draws():
+def test_the_twins_agree_on_a_meta_analysis_whose_draws_hold_the_log_likelihood():
     result = bt.compare(Multilevel("school"), SCHOOLS, GAIN, standard_error=ERROR, seed=1)
     assert result.verdict == "pass", result.reasons
     draws = result.estimator.sample(SCHOOLS, GAIN, standard_error=ERROR, seed=1)
     assert "column" not in draws["posterior"].dims
-    exact = result.estimator.leave_one_out(SCHOOLS, GAIN, standard_error=ERROR)
-    with warnings.catch_warnings():  # a school's one row is all that there is of its effect
-        warnings.filterwarnings("ignore", "Estimated shape parameter of Pareto")
-        assert_allclose(az.loo(draws).elpd, exact.sum(), atol=0.2)
+    posterior = draws["posterior"]
+    means = posterior["intercept"].to_numpy()[..., None] + posterior["group_effect"].to_numpy()
+    assert_allclose(draws["log_likelihood"]["y"], stats.norm.logpdf(GAIN, means, ERROR))
 
 
 def test_set_data_predicts_new_rows():
@@ -292,7 +289,7 @@ def test_bad_arguments(arguments, message):
 def test_bad_rows():
     X, y = clinics()
     holed = X.assign(clinic=X["clinic"].mask(X.index == 5))
-    with pytest.raises(bt.InputError, match="'clinic' has 1 missing .* at position 5"):
+    with pytest.raises(bt.InputError, match=r"'clinic' has 1 missing .* at position 5"):
         Multilevel("clinic").fit(holed, y)
     model = Multilevel("clinic", missing="drop").fit(holed, y)
     checks.assert_same_fit(model, Multilevel("clinic").fit(X.drop(5), np.delete(y, 5)))

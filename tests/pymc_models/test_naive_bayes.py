@@ -42,8 +42,8 @@ def test_the_twins_of_skewed_and_text_columns_agree_and_the_weights_are_set_apar
 def test_arviz_leaves_out_whole_rows():
     import arviz as az
 
-    model, X, y = fitted("naive-bayes", 90)
-    y = pd.Series(y).mask(np.arange(90) == 4)
+    model, X, y = fitted("naive-bayes", 300)  # with fewer rows, some have a Pareto k over 0.7
+    y = pd.Series(y).mask(np.arange(300) == 4)
     tree = model.set_params(missing="drop").fit(X, y).sample(X, y, draws=500, seed=1)
     found = az.loo(tree, pointwise=True).elpd_i
     # What a row adds to the evidence of the others is its leave-one-out log density.
@@ -53,9 +53,9 @@ def test_arviz_leaves_out_whole_rows():
         for at, name in enumerate(["height", "girth"])
     }
     fixed, kept = bt.NaiveBayes(prior=prior, missing="drop"), np.flatnonzero(y.notna())
-    without = [fixed.fit(X, y, np.arange(90) != row).log_evidence_ for row in kept]
-    assert len(found) == 89
-    assert abs(float(found.sum()) - np.sum(model.log_evidence_ - without)) < 1
+    without = [fixed.fit(X, y, np.arange(300) != row).log_evidence_ for row in kept]
+    assert len(found) == 299
+    assert abs(float(found.sum()) - np.sum(model.log_evidence_ - np.array(without))) < 1
 
 
 def test_a_single_class():

@@ -26,7 +26,12 @@ from bayestwin.priors.multilevel import Multilevel, completed
 from bayestwin.priors.regression_natural import NormalCoefficients
 from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
-from bayestwin.sufficient_statistics.multilevel.groupings import Grouping, predictors, read_groups
+from bayestwin.sufficient_statistics.multilevel.groupings import (
+    Grouping,
+    combined_columns,
+    predictors,
+    read_groups,
+)
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
@@ -182,6 +187,9 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
         statistics = self.statistics_
         found = dict(zip(self._design.schema.names, self._design.levels, strict=True))
+        found.update(
+            zip(combined_columns(statistics.groupings), statistics.column_levels, strict=True)
+        )
         for grouping, levels in zip(statistics.groupings, statistics.levels, strict=True):
             if len(grouping.columns) == 1:
                 found[grouping.name] = levels

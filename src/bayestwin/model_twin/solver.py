@@ -23,6 +23,7 @@ from bayestwin.model_twin.quantities import Quantities, choose_deterministics
 
 _WORST_DISCREPANCY = 0.01
 _FAR, _LEAST_SHARE = 20.0, 1e-4  # a logarithm or a logit, and the mass past it that matters
+_FARTHEST = 200.0  # interpolation cubes the exponential of this, which nearly overflows
 _LATTICE_VALUES = 8_000_000  # nodes times components, of which several arrays are held
 _COMPILED: WeakKeyDictionary[pm.Model, tuple[Any, Graph]] = WeakKeyDictionary()
 
@@ -108,16 +109,23 @@ def _check_range(block: Block, rule: Rule) -> None:
 
     Importance sampling takes that for the end of the density, and would integrate what is left.
     """
-    model = block.graph.model
+    graph, model = block.graph, block.graph.model
     transformed = [rv.name for rv in model.free_RVs if model.rvs_to_transforms[rv] is not None]
-    for axis in np.flatnonzero(np.isin(block.outside, coordinates(block.graph, transformed))):
+
+    def values(scalars: Floats) -> Floats:
+        found = graph.values(transformed, block.join(scalars, np.zeros(len(block.inside))))
+        return np.hstack([each.reshape(len(scalars), -1) for each in found.values()])
+
+    for axis in np.flatnonzero(np.isin(block.outside, coordinates(graph, transformed))):
         far = np.flatnonzero(abs(rule.points[:, axis]) > _FAR)
         if (share := rule.weights[far].sum()) < _LEAST_SHARE:
             continue
         far = np.random.default_rng(0).choice(far, 256, p=rule.weights[far] / share)
         beyond = rule.points[far]
         beyond[:, axis] *= 1.1
-        if share * np.mean(~np.isfinite(block.log_density(beyond))) > _LEAST_SHARE:
+        lost = ~np.isfinite(block.log_density(beyond)) | (abs(beyond[:, axis]) > _FARTHEST)
+        lost |= (values(beyond) == values(rule.points[far])).all(axis=1)
+        if share * lost.mean() > _LEAST_SHARE:
             raise ImproperPosteriorError(
                 "the posterior is improper, or too wide for float64: it does not fall away along "
                 f"{quote(block.labels[axis])}; give that a narrower prior"

@@ -15,7 +15,7 @@ from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface import registry
 from bayestwin.storage.codec import decode, encode, record_types
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "bayestwin.json"
 
 

@@ -12,10 +12,16 @@ from scipy.sparse import csr_array
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.errors import InputError, Option, quote
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
-from bayestwin.sufficient_statistics.multilevel.groupings import ONES, Factor, Grouping, predictors
+from bayestwin.sufficient_statistics.multilevel.groupings import (
+    ONES,
+    Factor,
+    Grouping,
+    combined_columns,
+    predictors,
+)
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design
-from bayestwin.tables.labels import Labels, merged_levels
+from bayestwin.tables.labels import Labels, merged_levels, sorted_levels
 from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
 
 
@@ -65,6 +71,8 @@ class MultilevelStatistics:
         The moments of the rows, whatever their groups and precisions.
     levels
         Each grouping's sorted labels.
+    column_levels
+        The sorted labels of each of the `combined_columns`.
     cells, sizes
         Each cell's group in each grouping, of shape (cells, groupings), and its count of rows.
     roots
@@ -81,6 +89,7 @@ class MultilevelStatistics:
     groupings: tuple[Grouping, ...]
     pooled: RegressionStatistics
     levels: tuple[tuple[Label, ...], ...]
+    column_levels: tuple[tuple[Label, ...], ...]
     cells: Integers
     sizes: Floats
     roots: Floats
@@ -120,6 +129,9 @@ class MultilevelStatistics:
             schema=table.schema,
             groupings=groupings,
             pooled=pooled,
+            column_levels=tuple(
+                table.labels(table.names.index(name)).levels for name in combined_columns(groupings)
+            ),
             log_precision=float(copies @ np.log(precisions)),
             known_noise=known_noise,
             **_by_cell(rows, copies, groups, _varying(pooled.design, groupings)),
@@ -155,6 +167,7 @@ class MultilevelStatistics:
         return replace(
             self,
             pooled=pooled,
+            column_levels=tuple(map(sorted_levels, self.column_levels, other.column_levels)),
             log_precision=self.log_precision + other.log_precision,
             known_noise=self.known_noise if self.count else other.known_noise,
             n_dropped=self.n_dropped + other.n_dropped,

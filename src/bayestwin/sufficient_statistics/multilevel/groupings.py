@@ -79,6 +79,11 @@ def read_groups(groups: Any, schema: Schema) -> tuple[Grouping, ...]:
     return found
 
 
+def combined_columns(groupings: Sequence[Grouping]) -> list[str]:
+    """Return the columns of those groupings that have several."""
+    return [name for each in groupings if len(each.columns) > 1 for name in each.columns]
+
+
 def predictors(table: Table, groupings: Sequence[Grouping]) -> Table:
     """Return a column of ones, and then the columns that hold no groups."""
     taken = {name for each in groupings for name in each.columns}
