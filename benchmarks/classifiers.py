@@ -22,7 +22,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -85,12 +85,19 @@ def prepared(model):
     return make_pipeline(columns, model)
 
 
+class Calibrated(CalibratedClassifierCV):
+    """It takes fewer folds where a class has too few rows."""
+
+    def fit(self, X, y):
+        rarest = np.unique(y, return_counts=True)[1].min()
+        self.cv = StratifiedKFold(min(FOLDS, rarest), shuffle=True, random_state=0)
+        return super().fit(X, y)
+
+
 MODELS = {
     "`WeightedNaiveBayes`": bt.WeightedNaiveBayes(),
     "`NaiveBayes`": bt.NaiveBayes(),
-    "`CalibratedClassifierCV(NaiveBayes())`": CalibratedClassifierCV(
-        bt.NaiveBayes(), cv=KFold(FOLDS, shuffle=True, random_state=0)
-    ),
+    "`CalibratedClassifierCV(NaiveBayes())`": Calibrated(bt.NaiveBayes()),
     "Logistic regression": prepared(LogisticRegression(max_iter=1000)),
     "Gradient boosting": HistGradientBoostingClassifier(random_state=0),
     "Class frequencies": DummyClassifier(),
