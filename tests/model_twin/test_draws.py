@@ -87,3 +87,16 @@ def test_sleepstudy_through_bambi_has_the_intercept_that_its_fit_reports(data):
     posterior = draws["posterior"]
     own = posterior["Intercept"] + posterior["1|Subject"][..., 0] + 9 * posterior["Days"]
     np.testing.assert_allclose(mean[..., 1], own)
+
+
+def test_a_deterministic_that_varies_only_by_rounding_is_a_constant():
+    with pm.Model() as model:
+        shares = pm.Dirichlet("shares", [2, 3, 4])
+        pm.Deterministic("one", shares.sum())
+        pm.Deterministic("none", shares.sum() - 1)
+        pm.Deterministic("tiny", 1e-20 * shares[0])
+    twin = bt.twin(model)
+    sds = twin.summary().loc[["one", "none", "tiny"], "sd"]
+    np.testing.assert_allclose(sds, [0, 0, 1e-20 * np.sqrt(2 * 7 / 810)], rtol=1e-3)
+    draws = {"shares": np.random.default_rng(0).dirichlet([2, 3, 4], (4, 1000))}
+    assert bt.audit(draws, twin).verdict == "pass"

@@ -50,6 +50,7 @@ class Quantities:
         self._names = [*source.parameters, *deterministics]
         shapes = self.graph.shapes
         self.layout = Layout(tuple(source.parameter(name, shapes[name]) for name in self._names))
+        self._pinned, self._constants = self._rounded_constants(bases)
         self._places = sparse.csr_array((self.layout.size, len(block.inside)), dtype=bool)
         self._steps = np.zeros((1, 0))
         if block.names:
@@ -73,10 +74,27 @@ class Quantities:
             "continuous, and linear in the Gaussian variables."
         ]
 
-    def points(self, vectors: Floats) -> Floats:
-        """Map vectors (m, size) to points of the layout."""
+    def _values(self, vectors: Floats) -> Floats:
         values = self.graph.values(self._names, vectors).values()
         return np.hstack([each.reshape(len(vectors), -1) for each in values], dtype=float)
+
+    def _rounded_constants(self, bases: Floats) -> tuple[Mask, Floats]:
+        """Find deterministics that vary only by rounding, as a correlation's diagonal does.
+
+        A nudge moves those about as far as a long step.
+        """
+        rng = np.random.default_rng(0)
+        vectors = rng.normal(rng.choice(bases, 64))
+        values, nudged = self._values(vectors), self._values(rng.normal(vectors, 1e-9))
+        pinned = np.ptp(values, axis=0) < 100 * abs(nudged - values).max(axis=0)
+        pinned[: sum(map(self.graph.count, self.graph.source.parameters))] = False
+        return pinned, np.median(values[:, pinned], axis=0)
+
+    def points(self, vectors: Floats) -> Floats:
+        """Map vectors (m, size) to points of the layout."""
+        points = self._values(vectors)
+        points[:, self._pinned] = self._constants
+        return points
 
     def of_scalars(self, scalars: Floats) -> Floats:
         """Return the components that are not `normal`."""
