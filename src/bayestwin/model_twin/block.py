@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import sparse
+from scipy.interpolate import BarycentricInterpolator
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers
@@ -15,6 +17,7 @@ from bayestwin.model_twin.progress import Progress
 _REACHES = np.array([1e-2, 1, 1e2, 1e5, sparsity.STEP])
 _LEAST_PIVOT = 1e-13  # as a share of its diagonal entry; a smaller one is mostly rounding
 _CELLS_AT_ONCE = 2**20
+_NODES = 64
 
 
 def is_linear(function: Callable[[Floats], Floats], bases: Floats, moved: Integers) -> bool:
@@ -163,6 +166,38 @@ class Block:
         height = np.where(gain < 1, height + gain, np.nan)  # past that, rounding decides
         undefined = ~np.isfinite(slopes).all(axis=(1, 2))
         return Gaussians(vectors, factor, np.where(undefined, -np.inf, height))
+
+    def given_many(self, scalars: Floats) -> Iterator[tuple[slice, Gaussians]]:
+        """Yield `given` in batches. Along one scalar, interpolate where that is as good."""
+        many = scalars.shape[1] == 1 and len(scalars) > 4 * _NODES
+        small = _NODES * (len(self._rows) + self.graph.size) <= _CELLS_AT_ONCE
+        given = (many and small and self._interpolated(scalars)) or self.given
+        for part in self.parts(len(scalars)):
+            yield part, given(scalars[part])
+
+    def _interpolated(self, scalars: Floats) -> Callable[[Floats], Gaussians] | None:
+        """Return a polynomial through Chebyshev's nodes, if it places some draws rightly."""
+        low, high = scalars.min(), scalars.max()
+        if not 0 < high - low < np.inf:
+            return None
+        nodes = low + (high - low) * (chebyshev.chebpts1(_NODES) + 1) / 2
+        known = self.given(nodes[:, None])
+        curve = BarycentricInterpolator(
+            nodes, np.c_[known.vectors, known.factor.T, known.height], rng=0
+        )
+
+        def given(scalars: Floats) -> Gaussians:
+            vectors, factor, height = np.hsplit(curve(scalars[:, 0]), [self.graph.size, -1])
+            vectors[:, self.outside] = scalars
+            return Gaussians(vectors, np.ascontiguousarray(factor.T), height[:, 0])
+
+        probes = np.linspace(low, high, _NODES // 2)[:, None]
+        exact, near = self.given(probes), given(probes)
+        scores = np.random.default_rng(0).standard_normal((len(probes), len(self.inside)))
+        drawn = (near.vectors - exact.vectors)[:, self.inside] + self.deviations(
+            near.factor, scores
+        )
+        return given if abs(self.scores(exact.factor, drawn) - scores).max() < 1e-6 else None
 
     def _newton(self, factor: Floats, slope: Floats) -> Floats:
         step = np.array(slope.T, order="C")

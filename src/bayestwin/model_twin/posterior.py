@@ -78,8 +78,7 @@ class ModelPosterior(Posterior):
             if not block.names:
                 return scalars
             vectors = np.empty((count, self._graph.size))
-            for part in block.parts(count):
-                given = block.given(scalars[part])
+            for part, given in block.given_many(scalars):
                 scores = rng.standard_normal((len(given.height), len(block.inside)))
                 vectors[part] = given.vectors
                 vectors[part, block.inside] += block.deviations(given.factor, scores)
@@ -141,8 +140,7 @@ class ModelPosterior(Posterior):
         with block.progress.stage("Scoring the draws"), np.errstate(all="ignore"):
             scored = block.outside[self.rule.scored()]
             scores[possible[:, None], scored] = self.rule.normal_scores(scalars[possible])
-            for part in block.parts(len(vectors)) if block.names else ():
-                given = block.given(scalars[part])
+            for part, given in block.given_many(scalars) if block.names else ():
                 deviations = (vectors[part] - given.vectors)[:, block.inside]
                 scores[part, block.inside] = block.scores(given.factor, deviations)
         scores = np.nan_to_num(scores[:, self._scored], nan=_IMPOSSIBLE)
