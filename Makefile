@@ -25,6 +25,8 @@ wheel: $(filter .uv/%,$(UV))  ## Build the wheel into dist/
 
 bench: install-dev  ## Measure speed against the peers, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.multilevel speed
+	$(BIN)/python -m benchmarks.first_run
 
 reports: install  ## Rebuild the committed gallery
 	$(BIN)/bayestwin run models/*.toml --out reports --markdown-only
