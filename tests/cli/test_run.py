@@ -23,7 +23,7 @@ def test_the_shipped_descriptions_are_valid_and_seeded(cli, twin):
         "NaiveBayes",
         "BayesianLinearRegression",
     ]
-    assert [result["seed"] for result in ran.json["results"]] == [1, 1, 1]
+    assert [result["seed"] for result in ran.json["results"]] == [1, 1, 1, 1]
 
 
 def test_the_manuals_descriptions_are_valid(write, tmp_path):
