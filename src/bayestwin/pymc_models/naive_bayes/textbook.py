@@ -63,6 +63,11 @@ class _Rows:
         return rows, (self.classes[rows], at), values[rows, at]
 
 
+def _take(tensor: Any, *indices: Integers) -> Any:
+    """Index by tensors, since PyTensor inspects a NumPy index one element at a time."""
+    return tensor[tuple(pt.constant(index) for index in indices)]
+
+
 def _gaussian(data: _Rows, statistics: NaiveBayesStatistics, prior: NaiveBayesPrior) -> None:
     dims = ("class", "gaussian_column")
     variance = pm.InverseGamma(
@@ -79,7 +84,7 @@ def _gaussian(data: _Rows, statistics: NaiveBayesStatistics, prior: NaiveBayesPr
         ("lognormal", pm.LogNormal, logged),
     ):
         own, place = own & counted, (classes[own & counted], at[own & counted])
-        given = {"mu": location[place], "sigma": sd[place]}
+        given = {"mu": _take(location, *place), "sigma": _take(sd, *place)}
         data.observe(name, family, rows[own], columns[own], values[own], **given)
 
 
@@ -89,7 +94,8 @@ def _observe_levels(data: _Rows, size: int, columns: Integers, codes: Integers, 
     name, classes, n_classes = f"categorical_{size}", data.classes[rows], data.classes.max() + 1
     if size < _MANY_LEVELS or n_classes * len(columns) > _MOST_VARIABLES:
         limits.SAMPLED_VALUES.check(len(rows) * size)
-        data.observe(name, pm.Categorical, rows, columns[at], codes[rows, at], p=p[classes, at])
+        p = _take(p, classes, at)
+        data.observe(name, pm.Categorical, rows, columns[at], codes[rows, at], p=p)
         return
     for own, index in np.ndindex(n_classes, len(columns)):
         some = rows[(classes == own) & (at == index)]
@@ -131,11 +137,11 @@ def _observe_words(data: _Rows, name: str, block: MultinomialBlock | TextColumn,
         counts = np.zeros((n_rows, len(columns)), dtype=np.int64)
         counts[owners, words.columns] = words.values
         rows, total = np.arange(n_rows), counts.sum(axis=1)
-        data.observe(name, pm.Multinomial, rows, columns, counts, n=total, p=p[data.classes])
+        data.observe(name, pm.Multinomial, rows, columns, counts, n=total, p=_take(p, data.classes))
         return
     # pm.Multinomial takes neither sparse nor fractional counts.
     weights = np.ones(n_rows) if data.weights is None else data.weights
-    by_word = words.values * pt.log(p[data.classes[owners], words.columns])
+    by_word = words.values * pt.log(_take(p, data.classes[owners], words.columns))
     by_word -= gammaln(words.values + 1)
     pm.Potential(name, (weights[owners] * by_word).sum() + weights @ gammaln(lengths + 1))
 
@@ -178,14 +184,14 @@ def textbook(
             p = pm.Beta("success_probability", own, own, dims=dims)
             rows, at, values = data.cells(columns)
             data.observe(
-                "bernoulli", pm.Bernoulli, rows, columns[at[1]], 1 * (values != 0), p=p[at]
+                "bernoulli", pm.Bernoulli, rows, columns[at[1]], 1 * (values != 0), p=_take(p, *at)
             )
         if statistics.poisson:
             dims = ("class", "poisson_column")
             rate = pm.Gamma("rate", alpha=prior.shape, beta=prior.rate, dims=dims)
             rows, at, values = data.cells(columns := statistics.poisson.columns)
             counts = values.astype(np.int64)
-            data.observe("poisson", pm.Poisson, rows, columns[at[1]], counts, mu=rate[at])
+            data.observe("poisson", pm.Poisson, rows, columns[at[1]], counts, mu=_take(rate, *at))
         if statistics.blocks:
             _multinomial(data, statistics, concentration)
 
