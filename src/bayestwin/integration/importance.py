@@ -101,11 +101,6 @@ class ImportanceSample(Rule):
     pareto_k: float
     count: int
 
-    @property
-    def effective_draws(self) -> float:
-        """How many independent draws the weighted points are worth."""
-        return float(1 / (self.weights @ self.weights))
-
     def moments(self, means: Floats, variances: Floats | float = 0.0) -> tuple[Floats, Floats]:  # noqa: D102
         return _moments(self.weights, means, variances)
 

@@ -31,6 +31,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
 WIDTH = 9.0
+NARROW = 6.0  # inches, at which the labels can still be read on a phone
 
 _STYLE: dict[Any, Any] = {
     "font.family": _fonts.DEFAULT,

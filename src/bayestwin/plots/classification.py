@@ -16,7 +16,9 @@ from bayestwin.plots._canvas import (
     BLUE,
     GREY,
     INK,
+    NARROW,
     PALE_BLUE,
+    WIDTH,
     NothingToPlotError,
     Plot,
     blank,
@@ -197,7 +199,8 @@ def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [label(scores.classes[at], 22) for at in shown]
     slanted = slant(names)
-    figure = blank(2 + 0.36 * len(shown) + (0.8 if slanted else 0))
+    width = NARROW if len(shown) <= 4 else WIDTH
+    figure = blank(2 + 0.36 * len(shown) + (0.8 if slanted else 0), width)
     axes = figure.add_subplot(xlabel="true class", ylabel="predicted class")
     edges = np.arange(len(shown) + 1) - 0.5
     mesh = axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, ec="white")

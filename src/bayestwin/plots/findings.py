@@ -16,6 +16,7 @@ from bayestwin.plots._canvas import (
     BLUE,
     GREY,
     INK,
+    NARROW,
     PALE_GREY,
     RED,
     NothingToPlotError,
@@ -31,7 +32,6 @@ from bayestwin.plots._canvas import (
 from bayestwin.plots._components import Parameters, choose, require_comparison
 from bayestwin.plots._data import Source, model_and_rows
 
-_NARROW = 6.0  # inches, at which the labels can still be read on a phone
 _MOST_ESTIMATES = 20
 _LEAST_SHARE = 0.06  # of a panel's width, below which an interval looks like a point
 _MOST_EFFECTS = 4
@@ -90,7 +90,7 @@ def intervals(result: Comparison, *, parameters: Parameters = None) -> Plot:
         raise NothingToPlotError("no parameter has a finite interval")
     pitch = 0.32 if any("\n" in label(name, 32) for name in every.index[shown]) else 0.23
     heights = [pitch * (len(block) + 0.2) for block in blocks]
-    figure = blank(sum(heights) + 0.36 * len(blocks) + 0.4, _NARROW)
+    figure = blank(sum(heights) + 0.36 * len(blocks) + 0.4, NARROW)
     spec = figure.add_gridspec(len(blocks), height_ratios=heights)
     for at, block in enumerate(blocks):
         axes = figure.add_subplot(spec[at], axes_class=Panel)
@@ -125,7 +125,7 @@ def groups(source: Source) -> Plot:
     effects, cut = _effects(source)
     most = max(len(table) for _, table in effects)
     height = 0.7 + 0.17 * most if most <= _MOST_NAMED_GROUPS else 6
-    figure, panels = grid(len(effects), columns=2, height=height, width=_NARROW)
+    figure, panels = grid(len(effects), columns=2, height=height, width=NARROW)
     for axes, (title, table) in zip(panels, effects, strict=True):
         _draw_intervals(axes, table, named=len(table) <= _MOST_NAMED_GROUPS)
         if len(table) <= _MOST_NAMED_GROUPS:
@@ -144,7 +144,7 @@ def pooling(source: Source) -> Plot:
     effects, cut = _effects(source)
     if not (effects := [each for each in effects if each[1]["unpooled"].notna().any()]):
         raise NothingToPlotError("no group has rows enough for an estimate of its own")
-    figure, panels = grid(len(effects), columns=2, height=2.8, width=_NARROW)
+    figure, panels = grid(len(effects), columns=2, height=2.8, width=NARROW)
     for axes, (title, table) in zip(panels, effects, strict=True):
         ends = table[["unpooled", "mean"]].dropna().to_numpy()
         sides = np.tile([0, 1, np.nan], len(ends))
