@@ -82,6 +82,26 @@ def test_pytensor_is_lent_a_cache_where_it_can_write_none(tmp_path):
     assert not Path(done.stdout.strip()).exists()
 
 
+def test_a_seed_gives_the_same_draws_from_empty_and_from_warm_caches(tmp_path):
+    environment = os.environ | {
+        "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}/pytensor",
+        "NUMBA_CACHE_DIR": f"{tmp_path}/numba",
+    }
+    script = """
+import bayestwin as bt
+birds = bt.load_example("penguins")[0].dropna()
+model = bt.BayesianMultilevelRegression(groups="island")
+model.fit(birds[["flipper_length_mm", "sex", "island"]], birds["body_mass_g"])
+print(model.sample(seed=1).posterior["intercept"][:, -1].values.tolist())
+"""
+    first, later = (
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+        for _ in range(2)
+    )
+    assert first.count(",") == 3
+    assert later == first
+
+
 @pytest.mark.parametrize("variable", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
 def test_thread_limits_are_respected(monkeypatch, variable):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)

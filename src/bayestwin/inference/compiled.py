@@ -163,7 +163,9 @@ class Functions:
         It takes the transformed values, the weight of the Jacobian and the fixed terms. No size is
         built into the graph, so it serves any number of parameters.
         """
-        with isolated():
+        # With fast math, code loaded from the cache rounds differently from code just compiled.
+        # NUTS magnifies that, so one seed would give other draws in a later process.
+        with isolated(), pytensor.config.change_flags(numba__fastmath=False):
             if machine_code not in self._gradients:
                 graph = self._gradient_graph()
                 function = compile_graph(*graph, arguments) if machine_code else _in_numpy(*graph)
