@@ -160,3 +160,11 @@ def test_classes_are_text_in_every_batch_or_in_none(kind):
     with pytest.raises(bt.InputError, match="text in both, or numbers in both"):
         model.partial_fit([[3.0]], ["1"])
     assert model.classes_.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("column", ["size", "town"])
+def test_an_error_quotes_only_the_start_of_a_long_cell(column):
+    X = pd.DataFrame({"size": np.arange(6.0), "town": list("ababab")})
+    model = bt.BayesianLinearRegression().fit(X, [2.1, 3.9, 6.2, 7.8, 10.1, 12.2])
+    with pytest.raises(bt.InputError, match=f"'{column}'.* 'z{{10,100}}…'"):
+        model.predict(X.assign(**{column: "z" * 5000}))

@@ -5,6 +5,7 @@ import tracemalloc
 import mpmath
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -108,3 +109,20 @@ def test_blocks_change_no_answer_and_no_rows_position(rng, monkeypatch, kind):
     X[171] = np.inf
     with pytest.raises(bt.InputError, match="position 171"):
         model.predict(X)
+
+
+def test_the_pymc_model_holds_no_vector_of_levels_for_each_cell(rng):
+    codes, y = rng.permutation(20_000) % 2000, np.arange(20_000) % 2
+    X = pd.DataFrame({"a": pd.Categorical(codes)})
+    model = bt.NaiveBayes().fit(X, y).pymc_model(X, y)
+    (levels,) = (each for each in model.free_RVs if each.name != "class_probability")
+    cells = [each for each in model.observed_RVs if each.name.startswith("categorical")]
+    p = rng.dirichlet(np.ones(2000), size=(2, 1))
+
+    def log_likelihood():
+        terms = [pm.logp(each, model.rvs_to_values[each]).sum() for each in cells]
+        return sum(term.eval({levels: p}, mode="FAST_COMPILE") for term in terms)
+
+    found, peak = with_peak(log_likelihood)
+    assert_allclose(found, np.log(p[y, 0, codes]).sum())
+    assert peak < 50  # a vector for each cell would take 305
