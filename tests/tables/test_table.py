@@ -87,12 +87,30 @@ def test_bad_tables_are_refused(X, message):
         (as_classes, ["a", None], "1 missing"),
         (as_classes, [0.5, 1.0], "use a regression"),
         (as_classes, None, "y is None"),
+        (as_classes, [1, "a"], "the target y mixes numbers with the text 'a'"),
+        (as_weights, [1, "a"], "sample_weight mixes numbers with the text 'a'"),
         (as_weights, [1, -1], "negative at position 1"),
     ],
 )
 def test_bad_targets_and_weights_are_refused(read, values, message):
     with pytest.raises(bt.InputError, match=message):
         read(values, 2)
+
+
+LONG_IDS = [10**17, 10**17 + 1, None]
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt64", object])
+def test_long_identifiers_stay_apart(dtype):
+    labels = as_table({"id": pd.Series(LONG_IDS, dtype=dtype)}).labels(0)
+    assert labels.levels == tuple(LONG_IDS[:2])
+    assert labels.codes.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize("build", [pd.DataFrame, pa.table, pl.DataFrame])
+def test_long_identifiers_that_became_floats_are_told(build):
+    with pytest.warns(UserWarning, match="'id' are floats of 16 digits"):
+        as_table(build({"id": LONG_IDS})).labels(0)
 
 
 X_E = pd.DataFrame({"x": [1.0, 2, 3, 4, 5, 6]})

@@ -37,8 +37,9 @@ def plain(value: Any) -> Label:
 
 def sorted_levels(*groups: Iterable[Label]) -> tuple[Label, ...]:
     """Return the distinct labels of the groups, in an order that does not depend on theirs."""
-    distinct = {label for group in groups for label in group}
-    return tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
+    distinct = set[Any]().union(*groups)
+    texts = {label for label in distinct if isinstance(label, str)}
+    return (*sorted(distinct - texts), *sorted(texts))
 
 
 def merged_levels(
@@ -105,7 +106,7 @@ class Labels:
             codes, found = values.cat.codes.to_numpy(), values.cat.categories
         else:
             codes, found = pd.factorize(values)
-        labels = tuple(plain(value) for value in found.tolist())
+        labels = tuple(found.tolist() if found.dtype.kind in "iu" else map(plain, found.tolist()))
         levels = sorted_levels(labels)
         return cls(cls(codes, labels).recode(levels), levels, labels if declared else ())
 

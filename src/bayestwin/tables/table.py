@@ -130,7 +130,7 @@ class Table:
         """What each column holds. A column of objects that are all missing is ``"empty"``."""
         if self.matrix is not None:
             return ("boolean" if self.matrix.dtype == bool else "number",) * len(self.names)
-        return tuple(map(_kind, self.series, self.names))
+        return tuple(map(kind_of, self.series, (f"column {quote(name)}" for name in self.names)))
 
     def aligned(self, schema: Schema, model: str) -> "Table":
         """Return the table with the columns of ``schema``, which ``model`` was fitted on."""
@@ -204,9 +204,19 @@ class Table:
         """Return a column of any kind as labels."""
         if self.sparse:
             return Labels.of(self.matrix[:, [column]].toarray()[:, 0])
-        if self.matrix is None and self.kinds[column] in ("text", "category", "boolean"):
+        # As floats, identifiers of over 15 digits would run together.
+        if self.matrix is None and (
+            self.kinds[column] in ("text", "category", "boolean")
+            or pd.api.types.infer_dtype(self.series[column]) == "integer"
+        ):
             return Labels.of(self.series[column])
-        return Labels.of(self.numbers(column))
+        numbers = self.numbers(column)
+        if numbers.dtype == float and (np.isfinite(numbers) & (abs(numbers) >= 2**53)).any():
+            warn(
+                f"The labels in {quote(self.names[column])} are floats of 16 digits or more, so "
+                "rounding may have run different ones together; read them as text."
+            )
+        return Labels.of(numbers)
 
     def require_finite(
         self,
@@ -259,7 +269,8 @@ def _epsilons(rows: np.ndarray) -> list[float]:
     return np.where(single, float(np.finfo(np.float32).eps), 0.0).tolist()
 
 
-def _kind(values: Any, name: str) -> Kind:
+def kind_of(values: Any, what: str) -> Kind:
+    """Say what a series holds, or refuse it under the name ``what``."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return "category"
     if values.dtype.kind == "b":
@@ -267,11 +278,11 @@ def _kind(values: Any, name: str) -> Kind:
     if values.dtype.kind in "iuf":
         return "number"
     if values.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: column {quote(name)} must hold real numbers")
+        raise InputError(f"Complex data not supported: {what} must hold real numbers")
     inferred = pd.api.types.infer_dtype(values, skipna=True)
     if values.dtype.kind in "mM" or inferred in ("date", "datetime", "time", "timedelta", "period"):
         raise InputError(
-            f"column {quote(name)} holds dates or times; turn them into numbers, such as days "
+            f"{what} holds dates or times; turn them into numbers, such as days "
             "since the first, or into a few labels, such as the month, or drop the column"
         )
     if inferred == "string":
@@ -285,11 +296,10 @@ def _kind(values: Any, name: str) -> Kind:
             return kind  # type: ignore[return-value]
     if odd := [cell for cell in cells if not isinstance(cell, str | Real | Decimal | np.bool_)]:
         raise CellTypeError(
-            f"column {quote(name)} holds {quote(odd[0])}; each cell of the argument must be a "
-            "string or a number"
+            f"{what} holds {quote(odd[0])}; each cell of the argument must be a string or a number"
         )
     raise InputError(
-        f"column {quote(name)} mixes numbers with the text "
+        f"{what} mixes numbers with the text "
         f"{listing(dict.fromkeys(cell for cell in cells if isinstance(cell, str)), 3)}; mark "
         "missing cells with NaN, or make the whole column text"
     )

@@ -17,6 +17,7 @@ from bayestwin.tables.table import (
     FILL_OR_REMOVE,
     Table,
     as_table,
+    kind_of,
     refuse_cells,
     require_finite,
 )
@@ -41,7 +42,11 @@ def as_column(values: Any, what: str, n_rows: int) -> tuple[Table, str]:
         raise InputError(
             f"X has {n_rows} rows but {what} has {table.n_rows}; give one value for each row"
         )
-    return table, f"{what} (column {quote(table.names[0])})" if table.schema.named else what
+    if table.schema.named:
+        return table, f"{what} (column {quote(table.names[0])})"
+    for series in table.series:
+        kind_of(series, what)
+    return table, what
 
 
 def _target(y: Any, n_rows: int) -> tuple[Table, str]:
