@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy import sparse
-from scipy.interpolate import BarycentricInterpolator
+from scipy import linalg, sparse
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Integers
@@ -17,7 +18,7 @@ from bayestwin.model_twin.progress import Progress
 _REACHES = np.array([1e-2, 1, 1e2, 1e5, sparsity.STEP])
 _LEAST_PIVOT = 1e-13  # as a share of its diagonal entry; a smaller one is mostly rounding
 _CELLS_AT_ONCE = 2**20
-_NODES = 64
+_NODES = {1: 64, 2: 18}  # along each axis, by the number of scalars
 
 
 def is_linear(function: Callable[[Floats], Floats], bases: Floats, moved: Integers) -> bool:
@@ -168,35 +169,41 @@ class Block:
         return Gaussians(vectors, factor, np.where(undefined, -np.inf, height))
 
     def given_many(self, scalars: Floats) -> Iterator[tuple[slice, Gaussians]]:
-        """Yield `given` in batches. Along one scalar, interpolate where that is as good."""
-        many = scalars.shape[1] == 1 and len(scalars) > 4 * _NODES
-        small = _NODES * (len(self._rows) + self.graph.size) <= _CELLS_AT_ONCE
-        given = (many and small and self._interpolated(scalars)) or self.given
+        """Yield `given` in batches. Over one or two scalars, interpolate where that is as good."""
+        nodes = _NODES.get(scalars.shape[1], np.inf) ** max(scalars.shape[1], 1)
+        small = nodes * (len(self._rows) + self.graph.size) <= _CELLS_AT_ONCE
+        given = (small and len(scalars) > 4 * nodes and self._interpolated(scalars)) or self.given
         for part in self.parts(len(scalars)):
             yield part, given(scalars[part])
 
     def _interpolated(self, scalars: Floats) -> Callable[[Floats], Gaussians] | None:
         """Return a polynomial through Chebyshev's nodes, if it places some draws rightly."""
-        low, high = scalars.min(), scalars.max()
-        if not 0 < high - low < np.inf:
+        low, width, size = scalars.min(axis=0), np.ptp(scalars, axis=0), scalars.shape[1]
+        if not ((width > 0) & (width < np.inf)).all():
             return None
-        nodes = low + (high - low) * (chebyshev.chebpts1(_NODES) + 1) / 2
-        known = self.given(nodes[:, None])
-        curve = BarycentricInterpolator(
-            nodes, np.c_[known.vectors, known.factor.T, known.height], rng=0
-        )
+
+        def grid(places: Floats) -> Floats:
+            return low + width * (np.array(list(product(places, repeat=size))) + 1) / 2
+
+        nodes = chebyshev.chebpts1(count := _NODES[size])
+        to_weights = np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
+        known = self.given(grid(nodes))
+        values = np.c_[known.vectors, known.factor.T, known.height]
+        middle = values[len(values) // 2].copy()  # taken out, so that a large mean costs no digits
+        values -= middle
 
         def given(scalars: Floats) -> Gaussians:
-            vectors, factor, height = np.hsplit(curve(scalars[:, 0]), [self.graph.size, -1])
+            along = chebyshev.chebvander(2 * (scalars - low).T / width[:, None] - 1, count - 1)
+            weights = reduce(linalg.khatri_rao, (along @ to_weights).mT).T
+            vectors, factor, height = np.hsplit(middle + weights @ values, [self.graph.size, -1])
             vectors[:, self.outside] = scalars
             return Gaussians(vectors, np.ascontiguousarray(factor.T), height[:, 0])
 
-        probes = np.linspace(low, high, _NODES // 2)[:, None]
+        probes = grid(np.linspace(-1, 1, count // 2))
         exact, near = self.given(probes), given(probes)
         scores = np.random.default_rng(0).standard_normal((len(probes), len(self.inside)))
-        drawn = (near.vectors - exact.vectors)[:, self.inside] + self.deviations(
-            near.factor, scores
-        )
+        moved = (near.vectors - exact.vectors)[:, self.inside]
+        drawn = moved + self.deviations(near.factor, scores)
         return given if abs(self.scores(exact.factor, drawn) - scores).max() < 1e-6 else None
 
     def _newton(self, factor: Floats, slope: Floats) -> Floats:

@@ -22,6 +22,7 @@ from bayestwin.errors import InputError, listing
 from bayestwin.inference.isolation import LOCK, isolated
 from bayestwin.inference.machine_code import compile_graph
 from bayestwin.model_twin import dependence
+from bayestwin.model_twin.rowwise import Rowwise
 from bayestwin.model_twin.source import Source
 
 _JITTERED_STARTS = 4
@@ -77,9 +78,8 @@ class Graph:
         slopes = pytensor.grad(total, list(values), disconnected_inputs="ignore")
         joined = pt.concatenate([each.ravel() for each in (*slopes, total)])
         outputs = clone_replace([joined], self._pieces)
-        self._gradient = compile_graph(
-            [self._vector, weight], outputs, [self.starts[0], np.ones(())]
-        )
+        function = compile_graph([self._vector, weight], outputs, [self.starts[0], np.ones(())])
+        self._gradient = Rowwise(function, self.size + 1)
 
         names = [*self.slices, *(each.name for each in model.deterministics)]
         self.initial = {
@@ -110,12 +110,7 @@ class Graph:
 
     def density(self, vectors: Floats, *, jacobian: bool = True) -> tuple[Floats, Floats]:
         """Return the log density (minus infinity where it is undefined) and its gradient."""
-        results, weight = np.empty((len(vectors), self.size + 1)), np.array(float(jacobian))
-        for row, vector in enumerate(np.ascontiguousarray(vectors)):
-            try:
-                results[row] = self._gradient(vector, weight)[0]
-            except (np.linalg.LinAlgError, ArithmeticError):
-                results[row] = np.nan
+        results = self._gradient(vectors, float(jacobian))
         return np.where(np.isnan(results[:, -1]), -np.inf, results[:, -1]), results[:, :-1]
 
     def values(self, names: Sequence[str], vectors: Floats) -> dict[str, Floats]:
