@@ -81,10 +81,14 @@ def speed():
     print("| Work | bayestwin | Peer | Peer's | Times faster |\n|---|--:|---|--:|--:|")
     for *cells, ratio in (
         *race(
-            "Random intercept, 1e5 rows in 2,000 groups",
+            "Random intercept, 1e5 rows in 2,000 groups: fit and summary",
             lambda: full_posterior("group", X, y),
             {"MixedLM": lambda: mixed_lm(X, y)},
-            repeat=1,
+        ),
+        *race(
+            "The same: fit alone",
+            lambda: bt.BayesianMultilevelRegression("group").fit(X, y),
+            {"MixedLM": lambda: mixed_lm(X, y)},
         ),
         *race(
             f"{name}, correlated slopes",

@@ -58,8 +58,8 @@ class Parameter:
         """A label for each component, such as ``covariance[a, b]``."""
         if not self.coords:
             return [self.name]
-        cells = list(product(*self.coords.values()))
-        return [f"{self.name}[{', '.join(cells[position])}]" for position in self.positions]
+        cells = list(map(", ".join, product(*self.coords.values())))
+        return [f"{self.name}[{cells[position]}]" for position in self.positions.tolist()]
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,23 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+
+@cache
+def _pools() -> Any:
+    """Find the loaded thread pools, which takes milliseconds. Their limits are read afresh."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def thread_count() -> int:
     """Return how many threads the CPU affinity, the environment and threadpoolctl allow."""
-    from threadpoolctl import threadpool_info
-
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
-    limits += [pool["num_threads"] for pool in threadpool_info()]
+    limits += [pool["num_threads"] for pool in _pools().info()]
     settings = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
     limits += [int(setting) for setting in settings if setting.isdigit()]
     return max(1, min(limits))

@@ -27,7 +27,7 @@ class Interpolant:
         """Cut each step of an axis into parts. Return their ends, and sincs at their middles."""
         length = self._root.shape[axis]
         ends = np.arange(parts * (length - 1) + 1) / parts
-        return ends, np.sinc((ends[:-1, None] + ends[1:, None]) / 2 - np.arange(length))
+        return ends, _sincs((ends[:-1] + ends[1:]) / 2, length)
 
     def transport(self, given: Floats, *, to_uniform: bool) -> Floats:
         """Apply Rosenblatt's transform to rows of indices, or its inverse to uniform variates."""
@@ -95,15 +95,15 @@ class Interpolant:
         for axis in np.unique(axes).tolist():
             ends, sincs = self._cells(axis, 128 >> box.ndim)
             masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
-            *line, cell = np.nonzero(masses > 1e-10 * masses.max())
-            low, high = (
-                function(
-                    self._low + np.insert(np.column_stack([*line, at])[:, :-1], axis, at, 1) * 1.0
-                )
-                for at in (ends[cell], ends[cell + 1])
-            )
+            kept = masses > 1e-10 * masses.max()
+            # Neighbouring cells share an end, at which the function is called once.
+            starts, stops = (np.insert(kept, at, False, axis=-1) for at in (len(sincs), 0))
+            *line, end = np.nonzero(needed := starts | stops)
+            places: Floats = np.column_stack([*line[:axis], ends[end], *line[axis:]])
+            heights = function(self._low + places)
+            low, high = heights[starts[needed]], heights[stops[needed]]
             for entry in np.flatnonzero(axes == axis).tolist():
-                curves[entry] = _spread(low[:, entry], high[:, entry], masses[*line, cell])
+                curves[entry] = _spread(low[:, entry], high[:, entry], masses[kept])
         return [curves[entry] for entry in range(len(axes))]
 
 

@@ -8,6 +8,7 @@ Weideman, "The exponentially convergent trapezoidal rule", SIAM Review 56, 2014)
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import special
@@ -61,6 +62,13 @@ class _Chart:
     def log_volumes(self, indices: Integers) -> Floats:
         widths = np.log(self.step * np.cosh(indices * self.step / 2)).sum(axis=1)
         return widths + np.linalg.slogdet(self.peak.root)[1]
+
+    def ball(self, radius: float) -> Floats:
+        """Return the nodes within so many sds of the peak."""
+        reach, size = int(2 * np.arcsinh(radius / 2) / self.step), len(self.peak.point)
+        indices = np.array(list(product(range(-reach, reach + 1), repeat=size)))
+        points = self.points(indices)
+        return points[np.linalg.norm(self.peak.whiten(points), axis=1) <= radius]
 
     def resolves(self, other: Peak) -> bool:
         """Say whether nodes lie within an sd of each other at another peak."""
@@ -144,7 +152,7 @@ def _grow(
         batches.append((indices, logs, means, variances))
         logs = np.concatenate([batch[1] for batch in batches])
         fall = logs.max() - logs
-        spent = np.pad(spent, (0, len(new)))
+        spent = np.append(spent, np.zeros(len(new), dtype=bool))
         new = np.setdiff1d((keys[~spent & (fall < depth), None] + moves).ravel(), keys)
         if yardstick is None and not len(new):
             means, variances = (np.concatenate([batch[at] for batch in batches]) for at in (2, 3))
@@ -236,7 +244,7 @@ def quadrature(
     # With a triangular root, each normal score is one scalar's given those before it.
     upper = np.linalg.qr(first.root.T, mode="r")
     first = replace(first, root=upper.T * np.sign(upper.diagonal()))
-    step, aim, _ = _PLANS[size]
+    step, aim, depth = _PLANS[size]
     seeds = np.array([peak.point for peak in peaks])
     last, best = None, None
     while step > 0.005:
@@ -244,6 +252,8 @@ def quadrature(
         step *= 0.6 if size < 3 else 0.75
         if not all(chart.resolves(peak) for peak in peaks[1:]):
             continue
+        if last is None:  # a round of growth has a fixed cost, so start with what a normal needs
+            seeds = np.vstack([seeds, chart.ball(np.sqrt(2 * depth))])
         try:
             with np.errstate(all="ignore"):
                 lattice = _grow(conditional, chart, seeds, most_nodes, names)

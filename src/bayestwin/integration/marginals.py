@@ -98,7 +98,8 @@ class Mixture(Marginals):
         with np.errstate(all="ignore"):
             for _ in range(100):
                 score = super().normal_scores(x[None])[0]
-                settled = ~(abs(score - wanted) > 1e-9) | np.isinf(wanted)
+                if (settled := ~(abs(score - wanted) > 1e-9) | np.isinf(wanted)).all():
+                    break
                 low, high = np.where(score < wanted, x, low), np.where(score < wanted, high, x)
                 slope = np.exp(self.logpdf(x) + score**2 / 2) * np.sqrt(2 * np.pi)
                 newton = x + (wanted - score) / slope
@@ -153,9 +154,13 @@ class Curve:
     def quantile(self, probability: Floats) -> Floats:
         """Return quantiles, which stay within the knots."""
         wanted = special.ndtri(probability)
-        above = np.searchsorted(self._scores, wanted)
-        low, high = self.knots[np.clip([above - 1, above], 0, len(self.knots) - 1)]
-        return np.mean(bisect(lambda x: self.score(x) < wanted, low, high), axis=0)
+        if self._curve is None:
+            return np.full_like(wanted, self.knots[0])
+        piece = np.clip(np.searchsorted(self._scores, wanted) - 1, 0, len(self.knots) - 2)
+        (a, b, c, d), start = self._curve.c[:, piece], self.knots[piece]
+        width = self.knots[piece + 1] - start
+        ends = bisect(lambda t: ((a * t + b) * t + c) * t < wanted - d, 0 * width, width)
+        return start + np.mean(ends, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,24 +41,26 @@ def _at(function: Batched, points: Floats) -> Floats:
     return values.reshape(*points.shape[:-1], *values.shape[1:])
 
 
-def _derivatives(
-    log_density: Batched, gradient: Batched | None, x: Floats, value: Floats, basis: Floats
+def differences(
+    function: Batched, x: Floats, value: Floats, basis: Floats, step: float = _STEP
 ) -> tuple[Floats, Floats]:
-    """Return slopes and Hessians along the columns of each start's basis."""
-    size = x.shape[1]
-    steps = _STEP * basis.mT
-    if gradient is not None:
-        slopes = _at(gradient, x[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])) @ basis
-        hessian = (slopes[:, 1 : size + 1] - slopes[:, size + 1 :]) / (2 * _STEP)
-        return slopes[:, 0], (hessian + hessian.mT) / 2
-    first, second = np.triu_indices(size, 1)
+    """Return slopes and Hessians at points (m, d) of known value, along each basis's columns."""
+    size, steps = basis.shape[2], step * basis.mT
+    first, second = np.nonzero(np.tri(size, k=-1))
     steps = np.hstack([steps, steps[:, first] + steps[:, second]])
-    up, down = _at(log_density, np.stack([x[:, None] + steps, x[:, None] - steps])) - value[:, None]
-    bends = (up + down) / _STEP**2
+    up, down = _at(function, np.stack([x[:, None] + steps, x[:, None] - steps])) - value[:, None]
+    bends = (up + down) / step**2
     hessian = bends[:, :size, None] * np.eye(size)
     mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
     hessian[:, first, second] = hessian[:, second, first] = mixed
-    return (up - down)[:, :size] / (2 * _STEP), hessian
+    return (up - down)[:, :size] / (2 * step), hessian
+
+
+def _gradient_differences(gradient: Batched, x: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    size, steps = x.shape[1], _STEP * basis.mT
+    slopes = _at(gradient, x[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])) @ basis
+    hessian = (slopes[:, 1 : size + 1] - slopes[:, size + 1 :]) / (2 * _STEP)
+    return slopes[:, 0], (hessian + hessian.mT) / 2
 
 
 def climb(
@@ -77,7 +79,10 @@ def climb(
         for _ in range(_ITERATIONS):
             if not len(x):
                 break
-            slope, hessian = _derivatives(log_density, gradient, x, value, basis)
+            if gradient is None:
+                slope, hessian = differences(log_density, x, value, basis)
+            else:
+                slope, hessian = _gradient_differences(gradient, x, basis)
             lost = ~np.isfinite(hessian).all(axis=(1, 2)) | ~np.isfinite(slope).all(axis=1)
             slope[lost], hessian[lost] = 0, -100 * np.eye(x.shape[1])
             curvature, axes = np.linalg.eigh(-hessian)

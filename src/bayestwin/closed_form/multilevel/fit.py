@@ -44,27 +44,32 @@ def update(
     SCALARS.check(scalars.size)
     noise, spreads = statistics.rough_sds(blocks.noise_sd)
     sds = np.append(noise, spreads) if scalars.n_noise else spreads
-    start = scalars.from_logs(np.pad(np.log(sds), (0, scalars.size - len(sds)))[None])
+    start = np.pad(np.log(sds), (0, scalars.size - len(sds)))[None]
     block = GaussianBlock(statistics, blocks, scalars, start)
 
-    def log_density(x: Floats) -> Floats:
-        return block.log_marginal(x) + scalars.log_prior(x, jacobian=True)
+    def log_prior(x: Floats, logs: Floats) -> Floats:
+        return scalars.log_prior(logs, jacobian=True) + scalars.log_jacobian(x)
 
-    def moments(x: Floats) -> Floats:
-        fixed = block.shared(x, fixed_only=True)
+    def log_density(x: Floats) -> Floats:
+        logs = scalars.to_logs(x)
+        return block.log_marginal(logs) + log_prior(x, logs)
+
+    def moments(logs: Floats) -> Floats:
+        fixed = block.shared(logs, fixed_only=True)
         means, root = moved(fixed.mean, -block.centre[1:-1]), moved(fixed.root, -block.centre[1:-1])
         means[:, 0] += block.centre[-1]
-        return np.column_stack([fixed.log_marginal, means, np.vecdot(root, root)])
+        variances = np.vecdot(root, root)
+        return np.c_[fixed.log_marginal, means, scalars.named(logs), variances, np.zeros_like(logs)]
 
     def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
-        values = in_chunks(moments, block.cost, x)
-        means, variances = np.hsplit(values[:, 1:], 2)
-        means, variances = np.hstack([means, scalars.named(x)]), np.hstack([variances, 0 * x])
-        return values[:, 0] + scalars.log_prior(x, jacobian=True), means, variances
+        logs = scalars.to_logs(x)
+        values = in_chunks(moments, block.cost, logs)
+        means, variances = values[:, 1:].reshape(len(x), 2, -1).swapaxes(0, 1)
+        return values[:, 0] + log_prior(x, logs), means, variances
 
     layout = _layout(statistics, correlated)
     names = Layout(layout.parameters[:-1]).labels[-scalars.size :]
-    peaks = find_peaks(log_density, start, names=names)
+    peaks = find_peaks(log_density, scalars.from_logs(start), names=names)
     rule = integrate(log_density, peaks, conditional=conditional, names=names)
     return MultilevelPosterior(layout, statistics, block, rule)
 

@@ -22,7 +22,9 @@ _AT_ONCE = 2**18  # values in a working array
 def in_chunks(function: Callable[..., Floats], cost: int, *arrays: Floats) -> Floats:
     """Apply a function to some rows of the arrays at a time, given the values that a row takes."""
     step = max(_AT_ONCE // cost, 1)
-    starts = range(0, max(len(arrays[0]), 1), step)
+    if len(arrays[0]) <= step:
+        return function(*arrays)
+    starts = range(0, len(arrays[0]), step)
     return np.concatenate([function(*(each[at : at + step] for each in arrays)) for at in starts])
 
 
@@ -68,9 +70,9 @@ class Shared:
 class GaussianBlock:
     """The likelihood with the effects integrated out, and the Gaussian posterior that goes with it.
 
-    Terms and target are measured from their means throughout. ``typical`` is one row of scalars
-    near the posterior: the coefficients are whitened there, so that no digits are lost to
-    collinear columns or to a strong signal.
+    Terms and target are measured from their means throughout. ``typical`` is one row of the
+    scalars' logs near the posterior: the coefficients are whitened there, so that no digits are
+    lost to collinear columns or to a strong signal.
     """
 
     def __init__(
@@ -112,6 +114,8 @@ class GaussianBlock:
         spread = csr_array((flat.ravel(), columns, size * np.arange(n_groups + 1)))
         products = (spread.T @ flat).reshape(len(first), q, width, q, width)
         self._products = products.transpose(1, 3, 0, 2, 4).reshape(q * q, len(first), -1)
+        # The target's extra 1 keeps the system definite where the residuals vanish.
+        self._ones = np.diag(np.r_[np.ones(self.n_others), np.zeros(len(sds)), 1])
         self.cost = len(first) * q * q + width**2
 
     def _mixed(self, matrices: Floats, roots: list[Floats]) -> Floats:
@@ -126,9 +130,9 @@ class GaussianBlock:
                 start += factor.size
         return matrices
 
-    def _factorised(self, x: Floats, prior: bool) -> tuple[Floats, Floats]:
+    def _factorised(self, logs: Floats, prior: bool) -> tuple[Floats, Floats]:
         """Return the factor of the shared system, and the log likelihood's other terms."""
-        noise, roots = self.scalars.noise_variance(x), self.scalars.roots(x, self.centre)
+        noise, roots = self.scalars.noise_variance(logs), self.scalars.roots(logs, self.centre)
         loading = np.matmul(roots[self.blocks.main].mT, self._designs.transpose(1, 2, 0)[:, None])
         covariance = np.einsum("amcp,bmcp->abmp", loading, loading)
         np.einsum("aamp->amp", covariance)[:] += noise[:, None]
@@ -139,9 +143,7 @@ class GaussianBlock:
         if self.n_others:
             transposed = [root.mT for root in roots]
             system = self._mixed(self._mixed(system, transposed).mT, transposed)
-        # The target's extra 1 keeps the system definite where the residuals vanish.
-        ones = np.append(np.arange(self.n_others), -1)
-        system[:, ones, ones] += 1
+        system += self._ones
         lower = _cholesky(system + self._belief if prior else system)
         rest = log_diagonal(white) @ self._counts - self._spare * np.log(noise) / 2
         return lower, rest + self._constant + (1 - lower[:, -1, -1] ** 2) / 2
@@ -149,43 +151,44 @@ class GaussianBlock:
     def _integrated(self, lower: Floats, rest: Floats) -> Floats:
         return rest + self._log_volume - log_diagonal(lower[:, :-1, :-1].T)
 
-    def log_marginal(self, x: Floats) -> Floats:
+    def log_marginal(self, logs: Floats) -> Floats:
         """Return the log likelihood of scalars, with effects and coefficients integrated out."""
-        return in_chunks(lambda x: self._integrated(*self._factorised(x, True)), self.cost, x)
+        return in_chunks(lambda at: self._integrated(*self._factorised(at, True)), self.cost, logs)
 
-    def log_profile(self, x: Floats, *, prior: bool) -> Floats:
+    def log_profile(self, logs: Floats, *, prior: bool) -> Floats:
         """Return it with the coefficients at their best values, with or without their prior."""
 
-        def some(x: Floats) -> Floats:
-            lower, rest = self._factorised(x, prior)
+        def some(logs: Floats) -> Floats:
+            lower, rest = self._factorised(logs, prior)
             return rest - log_diagonal(lower[:, : self.n_others, : self.n_others].T)
 
-        return in_chunks(some, self.cost, x)
+        return in_chunks(some, self.cost, logs)
 
-    def log_likelihood(self, x: Floats, fixed: Floats) -> Floats:
+    def log_likelihood(self, logs: Floats, fixed: Floats) -> Floats:
         """Return it with the intercept and coefficients at these values."""
-        given = self.shared(x, fixed_only=True)
+        given = self.shared(logs, fixed_only=True)
         scores = np.linalg.solve(given.root, (fixed - given.mean)[..., None])
         doubts = fixed @ self._prior_rows[:, :-1].T - self._prior_rows[:, -1]
-        return self.log_profile(x, prior=True) + (doubts**2 - scores[..., 0] ** 2).sum(axis=1) / 2
+        change = (doubts**2 - scores[..., 0] ** 2).sum(axis=1) / 2
+        return self.log_profile(logs, prior=True) + change
 
-    def shared(self, x: Floats, *, prior: bool = True, fixed_only: bool = False) -> Shared:
+    def shared(self, logs: Floats, *, prior: bool = True, fixed_only: bool = False) -> Shared:
         """Return the distribution of the shared unknowns, or of just their coefficients."""
-        lower, rest = self._factorised(x, prior)
+        lower, rest = self._factorised(logs, prior)
         lower[:, -1, -1], at = 1, slice(self.n_others if fixed_only else 0, None)
         basis, corner = self._basis[at, at], lower[:, at, at]
         both = basis @ np.linalg.inv(np.where(np.isfinite(corner), corner, np.eye(len(basis)))).mT
         if not fixed_only:
-            both = self._mixed(both, self.scalars.roots(x, self.centre))
+            both = self._mixed(both, self.scalars.roots(logs, self.centre))
         return Shared(-both[:, :-1, -1], both[:, :-1, :-1], self._integrated(lower, rest))
 
-    def own(self, x: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:
+    def own(self, logs: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:
         """Return roots of some main groups' covariances, and their gains: (q, q, m, groups).
 
         Given the shared unknowns, a group's mean is its gain times the residuals of its rows.
         """
-        noise = self.scalars.noise_variance(x)[:, None]
-        root = self.scalars.roots(x, self.centre)[self.blocks.main]
+        noise = self.scalars.noise_variance(logs)[:, None]
+        root = self.scalars.roots(logs, self.centre)[self.blocks.main]
         design = self.blocks.own[groups].transpose(1, 2, 0)
         loading = np.matmul(root.mT, design[:, None])
         precision = np.einsum("amcg,amdg->cdmg", loading, loading) / noise

@@ -8,7 +8,7 @@ nonlinear finite element models via empirical cubature", 2017).
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ from bayestwin.marginals import Marginals, Normal
 
 LEAST_ERROR = 1e-5
 _HELD = 2**20  # components in memory at once
-_SCORES = np.array([[-3.3], [-2], [-0.7], [0.7], [2], [3.3]])
+_SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
 type Nodes = tuple[Integers, Floats]
 """Some nodes' positions, and their weights."""
@@ -38,10 +38,26 @@ def in_parts(entries: Integers, n_nodes: int) -> list[Integers]:
 
 def _figures(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floats:
     """Return, for each node, what averages to the moments and the quantiles in units of sds."""
-    gaps, spreads = ((means - mean) / sd)[:, None], (np.sqrt(variances) / sd)[:, None]
-    slopes = np.exp(-(_SCORES**2) / 2) / np.sqrt(2 * np.pi)
-    cdfs = special.ndtr((_SCORES - gaps) / spreads) / slopes
-    return np.hstack([gaps, (gaps**2 + spreads**2) / 2, cdfs])
+    gaps, spreads = (means - mean) / sd, np.sqrt(variances) / sd
+    figures = np.empty((len(means), 2 + len(_SCORES), len(mean)))
+    figures[:, 0], figures[:, 1] = gaps, (gaps**2 + spreads**2) / 2
+    for at, score in enumerate(_SCORES, 2):
+        slope = np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+        figures[:, at] = special.ndtr((score - gaps) / spreads) / slope
+    return figures
+
+
+def _normals(weights: Floats, means: Floats, variances: Floats) -> Mixture:
+    moments = weighted_moments(weights, means, variances)[:2]
+    return Mixture(weights, Normal, (means, np.sqrt(variances)), moments)
+
+
+class _Reduced(NamedTuple):
+    """The few nodes if any will do, the means and sds, and the mixtures if they are small."""
+
+    nodes: Nodes | None
+    moments: Floats
+    whole: Mixture | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,48 +83,51 @@ class ManyMixtures(Marginals):
     def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
         if nodes is None:
             return self.rule.mixture(*self.conditional(entries, self.rule.points))
-        means, variances = self.conditional(entries, self.rule.points[nodes[0]])
-        moments = weighted_moments(nodes[1], means, variances)[:2]
-        return Mixture(nodes[1], Normal, (means, np.sqrt(variances)), moments)
+        return _normals(nodes[1], *self.conditional(entries, self.rule.points[nodes[0]]))
 
-    def _gaps(self, entries: Integers, first: Nodes, second: Nodes) -> Floats:
-        """Return how far two sets of nodes disagree on each quantity, in sds."""
+    def _two_sets(self, figures: Floats, tolerance: float) -> tuple[Nodes, Nodes]:
+        """Return two separate sets of nodes, each averaging the figures as the rule does."""
+        root = np.sqrt(self.rule.weights)
+        known = root[:, None] * (figures - self.rule.weights @ figures)
+        squares, axes = np.linalg.eigh(known.T @ known)
+        kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
+        basis = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)])
+
+        def among(pool: Integers) -> Nodes:
+            wanted = np.eye(basis.shape[1])[0]
+            weights = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
+            return pool[weights > 0], weights[weights > 0] / weights.sum()
+
+        first, second = np.array_split(np.random.default_rng(0).permutation(len(root)), 2)
+        return among(first), among(second)
+
+    def _compared(self, entries: Integers, first: Nodes, second: Nodes) -> tuple[Mixture, Floats]:
+        """Return the mixtures on the first nodes, and how far the second disagree, in sds."""
         given = self.conditional(entries, self.rule.points[np.append(first[0], second[0])])
-        moments = weighted_moments(np.append(first[1], second[1]) / 2, *given)[:2]
-        return abs(np.tensordot(np.append(first[1], -second[1]), _figures(*given, *moments), 1))
+        mixture = _normals(first[1], *(each[: len(first[0])] for each in given))
+        gaps = np.tensordot(np.append(first[1], -second[1]), _figures(*given, *mixture.moments), 1)
+        return mixture, abs(gaps).max(axis=0)
 
     @cached_property
-    def _nodes(self) -> Nodes | None:
-        """Fit two separate sets of nodes to some quantities, and require that they agree on all."""
-        rule, root, figures = self.rule, np.sqrt(self.rule.weights), []
+    def _reduced(self) -> _Reduced:
+        """Fit two sets of nodes to some quantities, and require that they agree on all."""
+        rule, figures = self.rule, np.zeros((len(self.rule.weights), 0))
         tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
         for _ in range(4):
             given = self.conditional(probes, rule.points)
-            figures.append(_figures(*given, *rule.moments(*given)).reshape(len(root), -1))
-            if not np.isfinite(known := np.hstack(figures)).all():
+            more = _figures(*given, *rule.moments(*given)).reshape(len(figures), -1)
+            if not np.isfinite(figures := np.hstack([figures, more])).all():
                 break
-            known = root[:, None] * (known - rule.weights @ known)
-            squares, axes = np.linalg.eigh(known.T @ known)
-            kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
-            basis, found = (
-                np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)]),
-                [],
-            )
-            for pool in np.array_split(np.random.default_rng(0).permutation(len(root)), 2):
-                wanted = np.eye(basis.shape[1])[0]
-                weights = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
-                found.append((pool[weights > 0], weights[weights > 0] / weights.sum()))
-            parts = in_parts(self.entries, 16 * basis.shape[1])
-            gaps = np.hstack([self._gaps(part, *found) for part in parts]).max(axis=0)
-            if gaps.max() <= tolerance:
-                return found[0]
-            probes = self.entries[np.argsort(gaps)[-6:]]
-        return None
-
-    @cached_property
-    def _moments(self) -> Floats:
-        parts = in_parts(self.entries, len(self._nodes[0] if self._nodes else self.rule.weights))
-        return np.hstack([self._mixture(part, self._nodes).moments for part in parts])
+            sets, gaps, moments = self._two_sets(figures, tolerance), [], []
+            for part in in_parts(self.entries, 8 * sum(len(each[0]) for each in sets)):
+                mixture, gap = self._compared(part, *sets)
+                gaps.append(gap)
+                moments.append(mixture.moments)
+            if np.hstack(gaps).max() <= tolerance:
+                return _Reduced(sets[0], np.hstack(moments), mixture if len(gaps) == 1 else None)
+            probes = self.entries[np.argsort(np.hstack(gaps))[-6:]]
+        parts = in_parts(self.entries, len(rule.weights))
+        return _Reduced(None, np.hstack([self._mixture(part).moments for part in parts]), None)
 
     def _on(self, nodes: Nodes | None, method: str, x: Floats, at: Integers) -> Floats:
         parts = in_parts(at, len(nodes[0] if nodes else self.rule.weights))
@@ -116,9 +135,10 @@ class ManyMixtures(Marginals):
         return np.concatenate(list(each), axis=-1)
 
     def _apply(self, method: str, x: Any) -> Floats:
-        x = np.asarray(x, dtype=float) + np.zeros(len(self))
-        result = self._on(self._nodes, method, x, np.arange(len(self)))
-        if self._nodes:
+        x, (nodes, _, whole) = np.asarray(x, dtype=float) + np.zeros(len(self)), self._reduced
+        every = np.arange(len(self))
+        result = getattr(whole, method)(x) if whole else self._on(nodes, method, x, every)
+        if nodes:
             scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
             far = (np.isfinite(scores) & (scores > _SCORES.max())).reshape(-1, len(self))
             if len(at := np.flatnonzero(far.any(axis=0))):
@@ -126,10 +146,10 @@ class ManyMixtures(Marginals):
         return result
 
     def mean(self) -> Floats:
-        return self._moments[0].copy()
+        return self._reduced.moments[0].copy()
 
     def sd(self) -> Floats:
-        return self._moments[1].copy()
+        return self._reduced.moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
         return self._apply("logpdf", x)

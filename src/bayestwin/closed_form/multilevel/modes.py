@@ -1,50 +1,48 @@
 """The highest point of a function of log sds and correlations, which may lie on the boundary."""
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy import optimize
 
 from bayestwin._support.typing import Floats
+from bayestwin.integration.peaks import differences
+from bayestwin.integration.rule import Batched
 
-_STEP = 1e-3  # of finite differences, in sds
+_MULTIPLES = 2.0 ** np.arange(-16, 10)[:, None]  # of a step, which a line search tries
+_LONGEST = 1.0  # step, in a log
+_ITERATIONS = 500
 
 
-def highest(height: Callable[[Floats], Floats], start: Floats, sds: Floats, n_logs: int) -> Floats:
-    """Maximise a batched function, of which the first ``n_logs`` arguments are logs of sds.
+def _ascend(height: Batched, x: Floats, value: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """Use Newton's method along the columns of a basis, which are about an sd long."""
+    rounding = 1e-15 * abs(value[0]) + 1e-12
+    spacing = max(1e-3, 100 * np.sqrt(rounding))
+    for _ in range(_ITERATIONS):
+        (slope,), (hessian,) = differences(height, x[None], value, basis[None], spacing)
+        if not np.isfinite(hessian).all():
+            break
+        curvature, axes = np.linalg.eigh(-hessian)
+        scores = slope @ axes / np.maximum(abs(curvature), 1e-5)
+        step = basis @ axes @ scores
+        if abs(scores).max() < spacing:  # slopes keep their digits nearer than heights
+            return x + step, value
+        trials = x + np.minimum(_MULTIPLES, _LONGEST / abs(step).max()) * step
+        heights = np.nan_to_num(height(trials), nan=-np.inf)
+        if not heights.max() > value[0] + rounding:
+            break
+        x, value = trials[heights.argmax()], heights.max(keepdims=True)
+    return x, value
+
+
+def highest(height: Batched, start: Floats, sds: Floats, n_logs: int) -> Floats:
+    """Maximise a function, of which the first ``n_logs`` arguments are logs of sds.
 
     An infinite entry in the result is an sd of 0, or a partial correlation of ±1.
     """
-    sds = np.minimum(sds, 0.5)
-    steps = _STEP * np.diag(sds)
-    top = height(start[None])[0]
-
-    def fall(scores: Floats) -> tuple[float, Floats]:
-        x = start + sds * scores
-        here, *beside = np.nan_to_num(top - height(np.vstack([x, x + steps, x - steps])), nan=1e100)
-        return here, np.subtract(*np.reshape(beside, (2, -1))) / (2 * _STEP)
-
-    found = optimize.minimize(fall, np.zeros(len(start)), jac=True, options={"gtol": 1e-7})
-    scores, least = found.x, found.fun + 1e-8 + 1e-13 * abs(top)
-    for at, score in enumerate(scores):
-        scores[at] = -np.inf if at < n_logs else np.copysign(np.inf, start[at] + sds[at] * score)
-        if not fall(scores)[0] <= least:
-            scores[at] = score
-
-    # Slopes keep their digits nearer to the peak than heights do.
-    inside = np.isfinite(scores)
-
-    def polished(values: Floats) -> Floats:
-        result = scores.copy()
-        result[inside] = values - 1
-        return result
-
-    if inside.any():
-        root = optimize.root(
-            lambda values: fall(polished(values))[1][inside],
-            scores[inside] + 1,
-            options={"eps": 1e-8, "xtol": 1e-10},
-        )
-        if fall(polished(root.x))[0] <= least:
-            scores = polished(root.x)
-    return start + sds * scores
+    basis = np.diag(np.minimum(sds, 0.5))
+    x, top = _ascend(height, start, height(start[None]), basis)
+    for at, inside in enumerate(x):
+        x[at] = -np.inf if at < n_logs else np.copysign(np.inf, inside)
+        if not height(x[None]) >= top - 1e-8 - 1e-13 * abs(top):
+            x[at] = inside
+    if np.isinf(x).any() and np.isfinite(x).any():
+        x = _ascend(height, x, height(x[None]), basis[:, np.isfinite(x)])[0]
+    return x

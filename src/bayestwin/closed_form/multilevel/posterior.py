@@ -83,20 +83,22 @@ class MultilevelPosterior(Posterior):
         loads = np.zeros((q, len(links)))
         loads[on_own.col % q, link] = on_own.data
         owners, groups = np.divmod(links, n_groups)
-        total = sparse.eye_array(len(offset), format="csc")[:, owners]
+        ends = np.arange(len(links) + 1)
+        total = sparse.csc_array((np.ones(len(links)), owners, ends), (len(offset), len(links)))
         rows, width = block.blocks.shared[groups], on_shared.shape[1] + 1
 
-        def some(x: Floats) -> Floats:
-            shared, (root, gain) = block.shared(x), block.own(x, groups)
+        def some(logs: Floats) -> Floats:
+            shared, (root, gain), count = block.shared(logs), block.own(logs, groups), len(logs)
             pulled = np.einsum("al,acml->lmc", loads, gain) @ rows
-            pulled = (total @ pulled.reshape(len(links), len(x) * width)).reshape(-1, len(x), width)
+            pulled = (total @ pulled.reshape(len(links), count * width)).reshape(-1, count, width)
             net = on_shared - pulled[..., :-1].swapaxes(0, 1)
             own = total @ (np.einsum("al,abml->blm", loads, root) ** 2).sum(axis=0)
             spread = net @ shared.root
             mean = offset + pulled[..., -1].T + np.matvec(net, shared.mean)
             return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
 
-        both = in_chunks(some, block.cost + (len(offset) + len(links)) * width, x)
+        cost = block.cost + (len(offset) + len(links)) * width
+        both = in_chunks(some, cost, self._scalars.to_logs(x))
         return both[:, 0], both[:, 1]
 
     def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
@@ -113,9 +115,10 @@ class MultilevelPosterior(Posterior):
 
     def variances(self, x: Floats) -> Floats:
         """Return the noise variance, and then each grouping's covariance at the centre."""
-        roots = self._scalars.roots(x, self._block.centre)
+        logs = self._scalars.to_logs(x)
+        roots = self._scalars.roots(logs, self._block.centre)
         covariances = [(root @ root.mT).reshape(len(x), -1) for root in roots]
-        return np.column_stack([self._scalars.noise_variance(x), *covariances])
+        return np.column_stack([self._scalars.noise_variance(logs), *covariances])
 
     def predictive(self, terms: Floats, codes: Integers, noise: Floats) -> Marginals:
         """Return the distributions of new rows, given their multiples of the noise variance."""
@@ -149,32 +152,34 @@ class MultilevelPosterior(Posterior):
 
     @cached_property
     def marginals(self) -> Marginals:
-        return Joined([self.fixed, self.rule.marginals(self._scalars.named), self.effects])
+        scalars = self.rule.marginals(lambda x: self._scalars.named(self._scalars.to_logs(x)))
+        return Joined([self.fixed, scalars, self.effects])
 
     # Points.
 
-    def _own(self, x: Floats, shared: Floats) -> tuple[Floats, Floats]:
+    def _own(self, logs: Floats, shared: Floats) -> tuple[Floats, Floats]:
         """Return the main groups' means (q, m, groups) and covariances, given all else."""
         rows = self._block.blocks.shared
         residuals = rows[..., -1:] - rows[..., :-1] @ shared.T
-        root, gain = self._block.own(x, slice(None))
+        root, gain = self._block.own(logs, slice(None))
         covariance = np.einsum("admg,bdmg->abmg", root, root)
         return np.einsum("acmg,gcm->amg", gain, residuals), covariance
 
     def _points(self, x: Floats, rng: np.random.Generator | None, *, prior: bool = True) -> Floats:
         """Complete scalars with draws of the linear components or, without ``rng``, their means."""
-        given, linear = self._block.shared(x, prior=prior), np.empty((len(x), len(self.linear)))
+        logs, linear = self._scalars.to_logs(x), np.empty((len(x), len(self.linear)))
+        given = self._block.shared(logs, prior=prior)
         shared = given.mean
         if rng:
             shared = shared + np.matvec(given.root, rng.standard_normal(shared.shape))
-        own, covariance = self._own(x, shared)
+        own, covariance = self._own(logs, shared)
         if rng:
             steps = np.einsum("abmg,cbmg->acmg", covariance, whitener(covariance))
             own += np.einsum("acmg,cmg->amg", steps, rng.standard_normal(own.shape))
         linear[:, self._shared_at], linear[:, self._own_at] = shared, own.swapaxes(0, 1)
         linear += self._offset - linear @ self._shift.T
         fixed, effects = np.hsplit(linear, [self._n_fixed])
-        return np.hstack([fixed, self._scalars.named(x), effects])
+        return np.hstack([fixed, self._scalars.named(logs), effects])
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         x = self.rule.sample(prod(shape), rng)
@@ -183,20 +188,21 @@ class MultilevelPosterior(Posterior):
     def _standardised(self, points: Floats) -> Floats:
         """Return points with coordinates for scalars and scores for the rest, and log densities."""
         named, linear = points[:, self._scalar_at], points[:, self.linear] - self._offset
-        x = self._scalars.coordinates(named)
+        logs = self._scalars.from_named(named)
+        x = self._scalars.from_logs(logs)
         outside = ~np.isfinite(x).all(axis=1)
-        x[outside] = self.rule.points[self.rule.weights.argmax()]
+        logs[outside] = self._scalars.to_logs(self.rule.points[[self.rule.weights.argmax()]])
         linear += linear @ self._shift.T
-        given, shared = self._block.shared(x), linear[:, self._shared_at]
-        mean, covariance = self._own(x, shared)
+        given, shared = self._block.shared(logs), linear[:, self._shared_at]
+        mean, covariance = self._own(logs, shared)
         white, gaps = whitener(covariance), linear[:, self._own_at].swapaxes(0, 1) - mean
         linear[:, self._own_at] = np.einsum("abmg,bmg->mag", white, gaps)
         scores = np.linalg.solve(given.root, (shared - given.mean)[..., None])
         linear[:, self._shared_at] = scores[..., 0]
         log_density = (
             given.log_marginal
-            + self._scalars.log_prior(x)
-            + self._scalars.log_shift(x, named)
+            + self._scalars.log_prior(logs)
+            + self._scalars.log_shift(logs, named)
             - self.rule.log_integral
             + log_diagonal(white).sum(axis=1)
             - np.linalg.slogdet(given.root)[1]
@@ -229,8 +235,8 @@ class MultilevelPosterior(Posterior):
         flat = points.reshape(-1, self.layout.size)
         fixed, named = flat[:, : self._n_fixed].copy(), flat[:, self._scalar_at]
         fixed[:, 0] += fixed @ self._block.centre[:-1] - self._offset[0]
-        x = self._scalars.coordinates(np.where(named == 0, 1e-100, named))
-        values = in_chunks(self._block.log_likelihood, self._block.cost, x, fixed)
+        logs = self._scalars.from_named(np.where(named == 0, 1e-100, named))
+        values = in_chunks(self._block.log_likelihood, self._block.cost, logs, fixed)
         return values.reshape(points.shape[:-1])
 
     # Modes.
@@ -241,8 +247,9 @@ class MultilevelPosterior(Posterior):
 
     def _peak(self, *, prior: bool) -> Floats:
         def height(x: Floats) -> Floats:
-            profile = self._block.log_profile(x, prior=prior)
-            return profile + self._scalars.log_prior(x) if prior else profile
+            logs = self._scalars.to_logs(x)
+            profile = self._block.log_profile(logs, prior=prior)
+            return profile + self._scalars.log_prior(logs) if prior else profile
 
         with np.errstate(all="ignore"):
             x = highest(height, *self.rule.moments(self.rule.points), len(self._scalars.priors))

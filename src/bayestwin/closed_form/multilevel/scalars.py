@@ -1,6 +1,6 @@
 """The sds and correlations of a multilevel model, in the coordinates that are integrated over."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -34,7 +34,7 @@ def log_scale_prior(prior: ScalePrior, sd: Floats) -> Floats:
 def moved(root: Floats, shift: Floats) -> Floats:
     """Turn rows for an intercept and slopes into those for the height at ``shift``, and slopes."""
     result = root.copy()
-    result[:, 0] += np.moveaxis(root[:, 1:], 1, -1) @ shift
+    result[:, 0] += np.einsum("ms...,s->m...", root[:, 1:], shift)
     return result
 
 
@@ -43,15 +43,15 @@ def _log_sech_squared(x: Floats) -> Floats:
 
 
 class Scalars:
-    """Maps *coordinates*, of shape (m, size), to covariances and to the parameters as named.
+    """Maps rows of scalars, of shape (m, size), to covariances and to the parameters as named.
 
-    The coordinates make the posterior nearly normal. They are, all at the prior's origin:
+    *Logs* are those of the sds, and then the inverse hyperbolic tangents of partial correlations,
+    which under the LKJ prior are independent (Lewandowski, Kurowicka and Joe, 2009). All are at the
+    prior's origin. *Coordinates* replace the sds, to make the posterior nearly normal, by:
 
     - If the noise is unknown, the log sd of a row, groups included. Where groups have a row or two
       the data fix only that, and the separate sds lie on a curved ridge.
     - The log of each group sd over the noise sd, bent so as to shorten its long tail towards 0.
-    - The inverse hyperbolic tangents of partial correlations, which under the LKJ prior are
-      independent (Lewandowski, Kurowicka and Joe, 2009).
     """
 
     def __init__(
@@ -79,93 +79,99 @@ class Scalars:
         return self._share / 2 * np.log1p(np.exp(2 * ratios) @ self._information)
 
     def from_logs(self, logs: Floats) -> Floats:
-        """Return coordinates, given rows that begin with the logs of the sds."""
+        """Return the coordinates."""
         x, ratios = logs.copy(), logs[:, self._groups] - logs[:, :1] * self.n_noise
         x[:, 0] += self._excess(ratios)
         above = ratios - self._knee
         x[:, self._groups] = above + _BEND * special.wrightomega(-above / _BEND)
         return x
 
-    def _to_logs(self, x: Floats) -> Floats:
+    def to_logs(self, x: Floats) -> Floats:
+        """Invert `from_logs`."""
         logs, bent = x.copy(), x[:, self._groups]
         ratios = self._knee + bent - _BEND * np.exp(-bent / _BEND)
         logs[:, 0] -= self._excess(ratios)
         logs[:, self._groups] = ratios + logs[:, :1] if self.n_noise else ratios
         return logs
 
-    def _each(self) -> Iterator[tuple[Factor, slice, list[tuple[int, int, int]]]]:
-        """Yield each grouping, where its sds lie, and the place and terms of its correlations."""
-        start, at = self.n_noise, len(self.priors)
+    def log_jacobian(self, x: Floats) -> Floats:
+        """Return what turns a log density of the logs into one of the coordinates."""
+        return np.logaddexp(0, -x[:, self._groups] / _BEND).sum(axis=1)
+
+    @cached_property
+    def _parts(self) -> list[tuple[Factor, slice, list[tuple[int, int, int]], Floats]]:
+        """Each grouping, its sds, the place and terms of its correlations, and its origin."""
+        start, at, parts = self.n_noise, len(self.priors), []
         for factor in self.factors:
             pairs = factor.pairs if self.correlated else []
             places = [(at + k, *pair) for k, pair in enumerate(pairs)]
-            yield factor, slice(start, start + len(factor.terms)), places
-            start, at = start + len(factor.terms), at + len(pairs)
+            sds = slice(start, start + len(factor.terms))
+            parts.append((factor, sds, places, self.prior.origin_of(factor.labels[1:])))
+            start, at = sds.stop, at + len(pairs)
+        return parts
 
-    def noise_variance(self, x: Floats) -> Floats:
+    def noise_variance(self, logs: Floats) -> Floats:
         """Return the variance of a row of unit precision."""
-        return np.exp(2 * self._to_logs(x)[:, 0]) if self.n_noise else np.ones(len(x))
+        return np.exp(2 * logs[:, 0]) if self.n_noise else np.ones(len(logs))
 
-    def roots(self, x: Floats, centre: Floats | None = None) -> list[Floats]:
+    def roots(self, logs: Floats, centre: Floats | None = None) -> list[Floats]:
         """Return a root of each grouping's covariance, for terms measured from ``centre`` or 0."""
-        x, roots = self._to_logs(x), []
-        for factor, sds, places in self._each():
-            root = np.exp(x[:, sds])[:, :, None] * np.eye(len(factor.terms))
+        roots = []
+        for factor, sds, places, origin in self._parts:
+            root = np.exp(logs[:, sds, None]) * np.eye(len(factor.terms))
             for at, first, second in places:
-                root[:, second, first] = root[:, second, second] * np.tanh(x[:, at])
-                root[:, second, second] /= np.cosh(x[:, at])
+                root[:, second, first] = root[:, second, second] * np.tanh(logs[:, at])
+                root[:, second, second] /= np.cosh(logs[:, at])
             there = 0.0 if centre is None else centre[factor.terms[1:]]
-            roots.append(moved(root, there - self.prior.origin_of(factor.labels[1:])))
+            roots.append(moved(root, there - origin) if len(origin) else root)
         return roots
 
-    def named(self, x: Floats) -> Floats:
+    def named(self, logs: Floats) -> Floats:
         """Return the noise variance, the group sds and the correlations."""
-        values = np.empty_like(x)
-        values[:, 0] = self.noise_variance(x)
-        for (_, sds, places), root in zip(self._each(), self.roots(x), strict=True):
+        values = np.empty_like(logs)
+        values[:, 0] = self.noise_variance(logs)
+        for (_, sds, places, _), root in zip(self._parts, self.roots(logs), strict=True):
             values[:, sds] = sd = np.linalg.norm(root, axis=2)
             for at, first, second in places:
                 product = (root[:, first] * root[:, second]).sum(axis=1)
                 values[:, at] = product / (sd[:, first] * sd[:, second])
         return values
 
-    def coordinates(self, values: Floats) -> Floats:
-        """Invert `named`. Values outside the support give NaN."""
-        x = np.empty_like(values)
-        x[:, 0] = np.log(values[:, 0]) / 2
-        for factor, sds, places in self._each():
-            root = np.tile(np.eye(len(factor.terms)), (len(x), 1, 1))
+    def from_named(self, values: Floats) -> Floats:
+        """Return the logs. Values outside the support give NaN."""
+        logs = np.empty_like(values)
+        logs[:, 0] = np.log(values[:, 0]) / 2
+        for factor, sds, places, origin in self._parts:
+            root = np.tile(np.eye(len(factor.terms)), (len(logs), 1, 1))
             for at, first, second in places:
                 known = (root[:, first, :first] * root[:, second, :first]).sum(axis=1)
                 root[:, second, first] = (values[:, at] - known) / root[:, first, first]
                 root[:, second, second] = np.sqrt(1 - (root[:, second, :second] ** 2).sum(axis=1))
             root *= np.where(values[:, sds] > 0, values[:, sds], np.nan)[:, :, None]
-            root = moved(root, self.prior.origin_of(factor.labels[1:]))
-            x[:, sds] = np.log(np.linalg.norm(root, axis=2))
+            root = moved(root, origin)
+            logs[:, sds] = np.log(np.linalg.norm(root, axis=2))
             upper = np.linalg.qr(root.mT, mode="r")
             upper *= np.sign(np.diagonal(upper, 0, 1, 2))[:, :, None]
             for at, first, second in places:
                 rest = np.linalg.norm(upper[:, first + 1 :, second], axis=1)
-                x[:, at] = np.arcsinh(upper[:, first, second] / rest)
-        return self.from_logs(x)
+                logs[:, at] = np.arcsinh(upper[:, first, second] / rest)
+        return logs
 
-    def log_prior(self, x: Floats, *, jacobian: bool = False) -> Floats:
+    def log_prior(self, logs: Floats, *, jacobian: bool = False) -> Floats:
         """Return the log density of the noise variance, sds and correlations at the origin.
 
-        With the ``jacobian`` it is that of the coordinates.
+        With the ``jacobian`` it is that of the logs.
         """
-        logs, turns = np.hsplit(self._to_logs(x), [len(self.priors)])
+        sds, turns = logs[:, : len(self.priors)], logs[:, len(self.priors) :]
         shapes = self.prior.concentration + self._powers
-        total = sum(map(log_scale_prior, self.priors, np.exp(logs.T)))
+        total = sum(map(log_scale_prior, self.priors, np.exp(sds.T)))
         total -= special.betaln(shapes, 0.5).sum()
         if jacobian:
-            total += np.logaddexp(0, -x[:, self._groups] / _BEND).sum(axis=1)
-            return total + logs.sum(axis=1) + _log_sech_squared(turns) @ shapes
+            return total + sds.sum(axis=1) + _log_sech_squared(turns) @ shapes
         total += (self.prior.concentration - 1) * _log_sech_squared(turns).sum(axis=1)
-        return total - np.log(2) - logs[:, 0] if self.n_noise else total
+        return total - np.log(2) - sds[:, 0] if self.n_noise else total
 
-    def log_shift(self, x: Floats, values: Floats) -> Floats:
+    def log_shift(self, logs: Floats, values: Floats) -> Floats:
         """Return what turns that log density into one of the ``values`` as named."""
-        x = self._to_logs(x)
-        each = [(len(factor.terms), sds.start) for factor, sds, _ in self._each()]
-        return np.sum([size * (np.log(values[:, at]) - x[:, at]) for size, at in each], axis=0)
+        each = [(len(factor.terms), sds.start) for factor, sds, *_ in self._parts]
+        return np.sum([size * (np.log(values[:, at]) - logs[:, at]) for size, at in each], axis=0)

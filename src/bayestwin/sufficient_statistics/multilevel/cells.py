@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from scipy.sparse import csr_array
 
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.errors import InputError, Option, quote
+from bayestwin.sufficient_statistics.gram import gather
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.multilevel.groupings import (
     ONES,
@@ -29,17 +31,17 @@ def split(rows: Floats, codes: Integers, size: int, leading: list[int]) -> tuple
     """Rotate rows into one for each group and leading column, and a triangle for the rest.
 
     This is modified Gram-Schmidt in every group at once. The cross products of all the rows stay
-    as they were, and so do each group's with its leading columns. ``rows`` is overwritten.
+    as they were, and so do each group's with its leading columns. ``rows`` may be overwritten.
     """
-    roots, starts = np.zeros((size, len(leading), rows.shape[1])), np.arange(len(rows) + 1)
-    for at, column in enumerate(leading):
-        lengths = np.sqrt(np.bincount(codes, rows[:, column] ** 2, size))
-        unit = rows[:, column] / np.where(lengths > 0, lengths, 1)[codes]
-        basis = csr_array((unit, codes, starts), shape=(len(rows), size))
-        roots[:, at] = basis.T @ rows
-        rows -= basis @ roots[:, at]
-        rows[:, column] = 0
-    return roots, np.linalg.qr(rows, mode="r")
+    roots, columns = np.zeros((size, len(leading), rows.shape[1])), np.ascontiguousarray(rows.T)
+    for at, leader in enumerate(leading):
+        lengths = np.sqrt(np.bincount(codes, columns[leader] ** 2, size))
+        unit = columns[leader] / np.where(lengths > 0, lengths, 1)[codes]
+        for place, column in enumerate(columns):
+            roots[:, at, place] = shares = np.bincount(codes, unit * column, size)
+            column -= unit * shares[codes]
+        columns[leader] = 0
+    return roots, linalg.qr(columns.T, overwrite_a=True, mode="raw", check_finite=False)[1]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -120,7 +122,8 @@ class MultilevelStatistics:
         pooled = RegressionStatistics.of(others, y, weights, earlier)
         kept = slice(None) if weights is None else weights > 0
         copies, precisions = np.ones(len(y)) if weights is None else weights[kept], precisions[kept]
-        rows = np.column_stack([part[kept] for part in (*pooled.design.parts(others), y)])
+        rows = np.empty((len(copies), len(pooled.moments.mean)), order="F")
+        gather([*pooled.design.parts(others), y], kept, rows)
         rows[:, 1:] -= pooled.moments.mean[1:]
         rows *= np.sqrt(copies * precisions)[:, None]
         found = [each.labels(table, FILL_OR_DROP, weights) for each in groupings]
@@ -276,7 +279,9 @@ def _by_cell(rows: Floats, copies: Floats, groups: list[Labels], varying: list[i
         seen = np.bincount(each.codes, minlength=len(each.levels)) > 0
         levels.append(tuple(compress(each.levels, seen)))
         size = max(len(levels[-1]), 1)
-        cell, keys = pd.factorize(cell * size + (np.cumsum(seen) - 1)[each.codes], sort=True)
+        cell, keys = cell * size + (np.cumsum(seen) - 1)[each.codes], np.arange(len(levels[-1]))
+        if len(levels) > 1:
+            cell, keys = pd.factorize(cell, sort=True)
         cells = np.column_stack([cells[keys // size], keys % size])
     roots, within = split(rows, cell, len(cells), varying)
     sizes = np.bincount(cell, copies, len(cells))
