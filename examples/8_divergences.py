@@ -29,7 +29,8 @@ figure, *row = panels(*results, sharey=True)
 for axes, (form, result) in zip(row, results.items(), strict=True):
     tau = result.estimator.marginal("tau")  # the estimator is bt.twin(model)
     print(f"{form}: tau has mean {tau.mean():.4f}, and is below 0.5 with chance {tau.cdf(0.5):.3f}")
-    print(f"    divergences: {result.audit.divergences is not None}, verdict: {result.verdict}")
+    diverged, passed = result.audit.divergences is not None, result.verdict == "pass"
+    print(f"    diverged: {diverged}, passed the audit: {passed}")
 
     logs = np.linspace(-4, 3.5, 60)
     drawn = np.log(result.draws["posterior"]["tau"]).to_numpy().ravel()

@@ -82,18 +82,29 @@ def test_pytensor_is_lent_a_cache_where_it_can_write_none(tmp_path):
     assert not Path(done.stdout.strip()).exists()
 
 
-def test_a_seed_gives_the_same_draws_from_empty_and_from_warm_caches(tmp_path):
+OF_AN_ESTIMATOR = """
+birds = bt.load_example("penguins")[0].dropna()
+model = bt.BayesianMultilevelRegression(groups="island")
+model.fit(birds[["flipper_length_mm", "sex", "island"]], birds["body_mass_g"])
+draws = model.sample(seed=1).posterior["intercept"]
+"""
+OF_A_USERS_MODEL = """
+import pymc as pm
+with pm.Model() as model:
+    theta = pm.Normal("mu", 0, 5) + pm.HalfCauchy("tau", 5) * pm.Normal("z", shape=8)
+    gain, error = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+    pm.Normal("y", theta, error, observed=gain)
+draws = bt.compare(model, seed=1).draws.posterior["tau"]
+"""
+
+
+@pytest.mark.parametrize("work", [OF_AN_ESTIMATOR, OF_A_USERS_MODEL], ids=["estimator", "model"])
+def test_a_seed_gives_the_same_draws_from_empty_and_from_warm_caches(tmp_path, work):
     environment = os.environ | {
         "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}/pytensor",
         "NUMBA_CACHE_DIR": f"{tmp_path}/numba",
     }
-    script = """
-import bayestwin as bt
-birds = bt.load_example("penguins")[0].dropna()
-model = bt.BayesianMultilevelRegression(groups="island")
-model.fit(birds[["flipper_length_mm", "sex", "island"]], birds["body_mass_g"])
-print(model.sample(seed=1).posterior["intercept"][:, -1].values.tolist())
-"""
+    script = f"import bayestwin as bt{work}print(draws[:, -1].values.tolist())"
     first, later = (
         subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
         for _ in range(2)

@@ -14,6 +14,7 @@ from bayestwin._support.threads import thread_count
 from bayestwin._support.typing import Floats
 from bayestwin.inference import optimiser
 from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.isolation import strict_arithmetic
 from bayestwin.inference.samplers import STATISTICS, quiet_pymc, run_pymc
 from bayestwin.settings import SamplerSettings
 from bayestwin.target import Target
@@ -45,7 +46,7 @@ class AsWritten:
 
         draws, chains, tune = settings.draws, settings.chains, settings.tune
         limits.SAMPLED_VALUES.check(draws * chains * self._target.layout.size)
-        with quiet_pymc():
+        with quiet_pymc(), strict_arithmetic():
             if settings.sampler == "nutpie":
                 tree = nutpie.sample(
                     self._compiled,

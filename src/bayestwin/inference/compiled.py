@@ -14,7 +14,7 @@ from pytensor.graph import Constant, clone_replace, vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import TensorType
 
-from bayestwin.inference.isolation import LOCK, isolated
+from bayestwin.inference.isolation import LOCK, isolated, strict_arithmetic
 from bayestwin.inference.machine_code import compile_graph
 from bayestwin.target import LOG_JACOBIAN
 
@@ -163,9 +163,7 @@ class Functions:
         It takes the transformed values, the weight of the Jacobian and the fixed terms. No size is
         built into the graph, so it serves any number of parameters.
         """
-        # With fast math, code loaded from the cache rounds differently from code just compiled.
-        # NUTS magnifies that, so one seed would give other draws in a later process.
-        with isolated(), pytensor.config.change_flags(numba__fastmath=False):
+        with isolated(), strict_arithmetic():
             if machine_code not in self._gradients:
                 graph = self._gradient_graph()
                 function = compile_graph(*graph, arguments) if machine_code else _in_numpy(*graph)

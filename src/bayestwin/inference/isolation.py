@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock, current_thread, main_thread
 from types import FrameType
+from typing import Any
 
 import pytensor
 from pymc.model.core import MODEL_MANAGER
@@ -41,6 +42,15 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if interrupted:  # even if LLVM's callbacks lost the exception
             raise KeyboardInterrupt from None
+
+
+def strict_arithmetic() -> Any:
+    """Return a context in which to compile, without fast math, a density that will be sampled.
+
+    With it, code loaded from the cache rounds differently from code just compiled. NUTS magnifies
+    that, so one seed would give other draws in a later process.
+    """
+    return pytensor.config.change_flags(numba__fastmath=False)
 
 
 @contextmanager
