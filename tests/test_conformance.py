@@ -57,7 +57,10 @@ def test_check_estimator(kind):
 def test_clone_pickle_and_cross_validation(name):
     model, X, y = fitted(name, 60)
     assert clone(model).get_params() == model.get_params()
-    assert pickle.loads(pickle.dumps(model)).score(X, y) == model.score(X, y)
+    score, summary = model.score(X, y), model.summary()  # these fill caches, which must pickle too
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.score(X, y) == score
+    assert copy.summary().equals(summary)
     assert np.isfinite(cross_val_score(model, X, y, cv=3, error_score="raise")).all()
 
 

@@ -72,7 +72,7 @@ class Layout:
 
     parameters: tuple[Parameter, ...]
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of components."""
         return sum(parameter.size for parameter in self.parameters)

@@ -1,5 +1,6 @@
 """What a user asks of a multilevel fit."""
 
+import pickle
 from functools import cache
 
 import dask.dataframe as dd
@@ -121,6 +122,14 @@ def test_a_prediction_without_the_fitted_kind_of_weight_is_told():
         model.predict_interval(X)
     plain = Multilevel("clinic").fit(X, y)
     assert_allclose(model.predict_interval(X, precision_weight=1e-4), plain.predict_interval(X))
+
+
+def test_a_fit_of_many_groups_can_be_pickled_after_use():
+    X, y = clinics(n_groups=400)
+    model = Multilevel("clinic").fit(X, y)
+    summary, predictive = model.summary(), model.predictive(X)
+    assert_frame_equal(pickle.loads(pickle.dumps(model)).summary(), summary)
+    assert_allclose(pickle.loads(pickle.dumps(predictive)).sd(), predictive.sd())
 
 
 # What every regression has.

@@ -5,11 +5,13 @@ here because an audit needs thousands of series, the precision of each estimate,
 Series have shape (series, chain, draw).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 
 
@@ -91,3 +93,9 @@ def rank_scores(series: Floats) -> Floats:
         edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
         out[order] = np.repeat(score_of[edges[:-1] + edges[1:] - 1], np.diff(edges))
     return scores.reshape(series.shape)
+
+
+def series_blocks(points: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Yield runs of the components of (chain, draw, component), as (component, chain, draw)."""
+    for block in blocks(points.shape[-1], points[..., 0].size):
+        yield block, np.ascontiguousarray(np.moveaxis(points[..., block], -1, 0))

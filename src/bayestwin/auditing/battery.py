@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.auditing.autocorrelation import Times
-from bayestwin.auditing.blocks import blocks
 from bayestwin.auditing.mixing import Mixing
 from bayestwin.auditing.scores import Scores
 
@@ -269,7 +269,7 @@ def _joint_tests(
     scores: NDArray[np.floating], component: Integers, mixing: Mixing, rates: dict[Kind, float]
 ) -> Iterator[dict[Kind, Tests]]:
     size = len(scores)
-    spans = [slice(start, start + _PAIR_BLOCK) for start in range(0, size, _PAIR_BLOCK)]
+    spans = blocks(size, budget=_PAIR_BLOCK)
     pairs = sum(len(component[at]) * (len(component[at]) - 1) for at in spans)
 
     def each(kind: Kind, series: Floats, variance: float, of: Integers, count: int = size) -> Tests:
@@ -281,7 +281,7 @@ def _joint_tests(
         standard = centred / np.maximum(centred.std(axis=(1, 2), keepdims=True), 1e-9)
         return centred**2 - 1, standard, (standard**2 - 1) / np.sqrt(2)
 
-    short = list(blocks(size, mixing.count))
+    short = blocks(size, mixing.count)
     all_squares, _, all_widths = sum(np.sum(parts(at), axis=1) for at in short)  # type: ignore[misc]
     overall = each("overall spread", all_squares[None] / size, 2 / size, np.array([-1]), 1)
     yield {"overall spread": overall}

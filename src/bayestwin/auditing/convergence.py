@@ -8,8 +8,12 @@ import numpy as np
 from scipy import special
 
 from bayestwin._support.typing import Floats, Mask
-from bayestwin.auditing.autocorrelation import autocorrelation_times, r_hat, rank_scores
-from bayestwin.auditing.blocks import series_blocks
+from bayestwin.auditing.autocorrelation import (
+    autocorrelation_times,
+    r_hat,
+    rank_scores,
+    series_blocks,
+)
 from bayestwin.auditing.rounding import EPSILON
 from bayestwin.errors import listing
 

@@ -9,9 +9,8 @@ import pandas as pd
 
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.auditing import rounding
-from bayestwin.auditing.autocorrelation import autocorrelation_times
+from bayestwin.auditing.autocorrelation import autocorrelation_times, series_blocks
 from bayestwin.auditing.battery import Kind, Tests, allow_for, allowance, decisive, run_battery
-from bayestwin.auditing.blocks import series_blocks
 from bayestwin.auditing.convergence import SHORTEST_CHAIN, Convergence, diagnose
 from bayestwin.auditing.findings import Explainer, moved_constants
 from bayestwin.auditing.mixing import Mixing

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats
 from bayestwin.auditing.autocorrelation import Times, autocorrelation_times
-from bayestwin.auditing.blocks import blocks
 from bayestwin.auditing.reading import Draws
 
 _MOST_INDEPENDENT_CHAINS = 8

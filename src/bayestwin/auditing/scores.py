@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.auditing import rounding
-from bayestwin.auditing.blocks import blocks
 from bayestwin.auditing.reading import Draws
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import block_diag, cho_solve, helmert, lapack, solve_triangular
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.known_mode import OfRows
 from bayestwin.closed_form.solution import Estimate
@@ -121,10 +122,10 @@ class Rows:
     def log_likelihood(self, matrices: Floats) -> Floats:
         """Return the log probability of the rows' classes, for each weight matrix."""
         flat = self.centring @ matrices.reshape(-1, *matrices.shape[-2:])
-        totals, step = np.empty(len(flat)), max(_BLOCK_CELLS // len(self.codes), 1)
+        totals = np.empty(len(flat))
         against = (1 - 2.0 * self.codes) * self.centred.T if self.n_classes == 2 else None
-        for start in range(0, len(flat), step):
-            block = flat[start : start + step]
+        for at in blocks(len(flat), len(self.codes), _BLOCK_CELLS):
+            block = flat[at]
             if against is None:
                 scores = block.transpose(2, 0, 1) @ self.centred.T  # by class, point and row
                 scores -= scores.max(axis=0)
@@ -133,7 +134,7 @@ class Rows:
             else:  # integration's inner loop, which needs only each row's own class
                 odds = block[..., 0] @ against
                 logs = -np.maximum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
-            totals[start : start + step] = logs @ self.weights
+            totals[at] = logs @ self.weights
         return totals.reshape(matrices.shape[:-2]) + self.log_ways
 
 

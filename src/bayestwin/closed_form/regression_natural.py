@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._support.typing import Floats, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression import (
     FLAT_INTERCEPT,
@@ -25,6 +23,7 @@ from bayestwin.closed_form.regression_posterior import Line
 from bayestwin.closed_form.solution import NO_EVIDENCE
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.integration import Lattice, quadrature
+from bayestwin.integration.many_mixtures import many_mixtures
 from bayestwin.integration.rule import of_the_scalars
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginals
@@ -34,57 +33,11 @@ from bayestwin.sufficient_statistics.extended import Extended, cross
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
 from bayestwin.sufficient_statistics.moments import Moments
 
-# The methods that lack a docstring are documented on `Marginals`, `Posterior` and
-# `RegressionPosterior`.
+# The methods that lack a docstring are documented on `Posterior` and `RegressionPosterior`.
 # ruff: noqa: D102
 
 _ROWS_AT_ONCE = 4096
 _NO_POSTERIOR = "so an improper prior on the rest gives no posterior; use rest='auto'"
-
-
-@dataclass(frozen=True, eq=False)
-class Combinations(Marginals):
-    """Projected quantities, as mixtures of normals that are built a few at a time."""
-
-    given: GivenVariance
-    rule: Lattice
-    projected: Floats
-
-    def __len__(self) -> int:
-        return len(self.projected)
-
-    def take(self, indices: ArrayLike) -> "Combinations":
-        return replace(self, projected=self.projected[np.atleast_1d(indices).astype(int)])
-
-    def _each(self, method: str, *arguments: Any) -> Floats:
-        arguments = tuple(np.add(each, np.zeros(len(self))) for each in arguments)
-        pieces = [each[..., :0] for each in arguments] or [np.empty(0)]
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            span = slice(start, start + _ROWS_AT_ONCE)
-            mixture = self.rule.mixture(*self.given.moments(self.rule.points, self.projected[span]))
-            pieces.append(getattr(mixture, method)(*(each[..., span] for each in arguments)))
-        return np.concatenate(pieces, axis=-1)
-
-    def mean(self) -> Floats:
-        return self._each("mean")
-
-    def sd(self) -> Floats:
-        return self._each("sd")
-
-    def logpdf(self, x: Any) -> Floats:
-        return self._each("logpdf", x)
-
-    def cdf(self, x: Any) -> Floats:
-        return self._each("cdf", x)
-
-    def sf(self, x: Any) -> Floats:
-        return self._each("sf", x)
-
-    def quantile(self, probability: Any) -> Floats:
-        return self._each("quantile", self._checked(probability))
-
-    def normal_scores(self, x: Floats) -> Floats:
-        return self._each("normal_scores", x)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,10 +52,16 @@ class NaturalPosterior(Posterior):
     def error(self) -> float:
         return self.rule.error
 
+    def _moments(self, projected: Floats, entries: Integers, t: Floats) -> tuple[Floats, Floats]:
+        return self.given.moments(t, projected[entries])
+
+    def _mixtures(self, projected: Floats) -> Marginals:
+        return many_mixtures(self.rule, partial(self._moments, projected), len(projected))
+
     @cached_property
     def marginals(self) -> Marginals:
         noise = self.rule.marginals(self.given.variance)
-        return Joined([Combinations(self.given, self.rule, self.given.parameters), noise])
+        return Joined([self._mixtures(self.given.parameters), noise])
 
     def mode(self) -> Floats:
         return self.given.mode()
@@ -137,12 +96,12 @@ class NaturalPosterior(Posterior):
     def at(self, blocks: Iterable[Floats], noise: Floats) -> Marginals:
         projected = np.vstack([self._project_rows(block) for block in blocks])
         projected[:, 1] += noise
-        return Combinations(self.given, self.rule, projected)
+        return self._mixtures(projected)
 
     def combination(self, weights: Floats) -> Marginals | None:
         if weights[-1]:
             return None
-        return Combinations(self.given, self.rule, self.given.project(weights[None, :-1]))
+        return self._mixtures(self.given.project(weights[None, :-1]))
 
     def leave_one_out(self, rows: Floats, y: Floats, leaving: Floats, precisions: Floats) -> Floats:
         projected = self._project_rows(rows)

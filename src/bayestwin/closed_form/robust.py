@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import block_diag, solve_triangular
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats
 from bayestwin.closed_form.known_mode import OfRows
 from bayestwin.closed_form.solution import Estimate
@@ -50,9 +51,8 @@ class Rows:
             gaps = combinations @ self.moments.mean - lines[:, 0]
             combinations = np.column_stack([combinations, gaps])
         table, combinations = table.T * self.precisions**0.5, combinations / scales[:, None]
-        totals, step = np.empty(len(lines)), max(_BLOCK_CELLS // len(self.copies), 1)
-        for start in range(0, len(lines), step):
-            block = slice(start, start + step)
+        totals = np.empty(len(lines))
+        for block in blocks(len(lines), len(self.copies), _BLOCK_CELLS):
             squares = (combinations[block] @ table) ** 2 / dofs[block, None]
             totals[block] = np.log1p(squares) @ self.copies
         peaks = self.copies.sum() * StudentT(dofs, 0.0, scales).logpdf(0.0)

@@ -12,6 +12,9 @@ from bayestwin.errors import InputError, Row, listing, unknown
 from bayestwin.layout import Layout
 from bayestwin.posterior import Density, Posterior
 from bayestwin.priors._fields import Record
+from bayestwin.tables.containers import check_pairing
+from bayestwin.tables.rows import Counted
+from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import as_column
 
 
@@ -94,3 +97,11 @@ def positive_per_row(name: str, values: Any, n_rows: int, weights: Floats | None
             "; correct it, or drop that row",
         )
     return numbers
+
+
+def counted_values(name: str, values: Any, X: Any, counted: Counted) -> Floats:
+    """Return an argument with a positive number for each row of X, at the rows that count."""
+    table = as_table(X, flat=True)
+    check_pairing(table, **{name: values})
+    counts = np.bincount(counted.positions, minlength=table.n_rows).astype(float)
+    return positive_per_row(name, values, table.n_rows, counts)[counted.positions]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -146,10 +146,10 @@ class TwinEstimator(BaseEstimator, ABC):
     @property
     def solution_(self) -> Solution[Any]:
         """The exact fit: its posterior, the prior in force, the log evidence and notes."""
+        if isinstance(solution := vars(self).get("_solution"), Solution):
+            return solution
         self._require_fit()
-        if isinstance(self._solution, ImproperPosteriorError):
-            raise ImproperPosteriorError(*self._solution.args)
-        return self._solution
+        raise ImproperPosteriorError(*cast("ImproperPosteriorError", solution).args)
 
     def fitted_table(self, X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
         """View new rows as a table with the fitted columns, in the fitted order."""
@@ -186,9 +186,9 @@ class TwinEstimator(BaseEstimator, ABC):
     @property
     def posterior_(self) -> Any:
         """The exact posterior: a `bayestwin.posterior.Posterior`, or at least a `Density`."""
-        if self.solution_.posterior is None:
-            raise ImproperPosteriorError(self.solution_.notes[-1])
-        return self.solution_.posterior
+        if (solution := self.solution_).posterior is None:
+            raise ImproperPosteriorError(solution.notes[-1])
+        return solution.posterior
 
     @property
     def prior_(self) -> Any:

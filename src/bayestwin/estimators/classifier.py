@@ -12,6 +12,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from bayestwin import limits
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.decision.loss import average, loss_table
 from bayestwin.errors import InputError, Message, Option, Row, listing, warn
@@ -39,10 +40,10 @@ def warn_of_empty_classes(classes: Sequence[Label], counts: Floats) -> None:
         )
 
 
-def _possible(blocks: Iterable[Floats]) -> Iterator[Floats]:
+def _possible(parts: Iterable[Floats]) -> Iterator[Floats]:
     """Pass on scores by point, row and class, unless some row has no class at some point."""
     start = 0
-    for scores in blocks:
+    for scores in parts:
         if not (possible := np.isfinite(scores.max(axis=-1)).all(axis=0)).all():
             raise InputError(
                 "the row ",
@@ -88,16 +89,15 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         """Answer for some rows at a time, so that scores by row and class are never all held."""
         if (n_classes := len(self.classes_)) <= _FEW_CLASSES:
             return answer(X)
-        table, step = self.fitted_table(X, sparse=True), 4 * SCORES_AT_ONCE // n_classes
-        if table.n_rows <= step:
+        table, answers = self.fitted_table(X, sparse=True), []
+        if len(runs := blocks(table.n_rows, n_classes, 4 * SCORES_AT_ONCE)) == 1:
             return answer(table)
-        answers = []
-        for start in range(0, table.n_rows, step):
+        for at in runs:
             try:
-                answers.append(answer(table.take(slice(start, start + step))))
+                answers.append(answer(table.take(at)))
             except InputError as error:
                 parts = Message(error).parts
-                moved = (Row(start + p.position) if isinstance(p, Row) else p for p in parts)
+                moved = (Row(at.start + p.position) if isinstance(p, Row) else p for p in parts)
                 raise type(error)(*moved) from None
         return np.concatenate(answers)
 
@@ -105,8 +105,8 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         return self._in_blocks(X, lambda rows: self.predict_log_proba(rows).argmax(axis=1))
 
     def _averaged_logs(self, X: Any, draws: Any) -> Floats:
-        blocks = self._scores_by_draw(X, self._points(draws))
-        totals = _possible(special.logsumexp(block, axis=0, keepdims=True) for block in blocks)
+        parts = self._scores_by_draw(X, self._points(draws))
+        totals = _possible(special.logsumexp(part, axis=0, keepdims=True) for part in parts)
         scores = np.concatenate([total[0] for total in totals])
         return scores - special.logsumexp(scores, axis=1, keepdims=True)
 
@@ -131,8 +131,8 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         the draws that it kept, and otherwise a few thousand exact ones serve.
         """
         tails = tail_probabilities(level)[:, 0]
-        blocks = _possible(self._drawn_scores(X, draws, seed))
-        ends = [np.quantile(special.softmax(block, axis=-1), tails, axis=0) for block in blocks]
+        parts = _possible(self._drawn_scores(X, draws, seed))
+        ends = [np.quantile(special.softmax(part, axis=-1), tails, axis=0) for part in parts]
         return np.moveaxis(np.concatenate(ends, axis=1), 0, -1)
 
     @by_partition

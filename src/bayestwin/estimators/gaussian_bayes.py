@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayestwin import limits
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form import dirichlet, multivariate_gaussian
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
@@ -203,9 +204,9 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         with np.errstate(divide="ignore", invalid="ignore"):  # refused as impossible
             log_shares = np.log(shares)[:, None] if shares.size else 0.0
         log_density = multivariate_gaussian.row_density(layout, within)
-        step = max(SCORES_AT_ONCE // (len(points) * len(self.classes_) * rows.shape[1]), 1)
-        for at in range(0, max(len(rows), 1), step):
-            yield log_density(rows[at : at + step]) + log_shares
+        width = len(points) * len(self.classes_) * rows.shape[1]
+        for at in blocks(len(rows), width, SCORES_AT_ONCE):
+            yield log_density(rows[at]) + log_shares
 
     @override
     def simulate(self, n_rows: int, rng: np.random.Generator) -> tuple[Any, Integers]:

@@ -6,16 +6,21 @@ from typing import Any, Literal, Self, override
 
 import numpy as np
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Model
-from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
+from bayestwin.estimators.arguments import (
+    checked_flag,
+    checked_prior,
+    counted_values,
+)
 from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, counted_values
-from bayestwin.estimators.nonconjugate import NonconjugateRegressor, row_blocks
+from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, new_precisions
+from bayestwin.estimators.nonconjugate import NonconjugateRegressor
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
@@ -213,10 +218,11 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
             the draws that `sample` kept, or else 4,000 independent ones.
         """
         terms, tails = self._terms(X), tail_probabilities(level)
-        precisions = positive_per_row("precision_weight", precision_weight, len(terms))
+        typical = self._statistics.moments.typical_precision
+        precisions = new_precisions(precision_weight, len(terms), typical, noise=noise)
         points, sds = self._points(draws, seed), np.sqrt(self.noise_variance_ / precisions)
         ends = np.empty((len(terms), 2))
-        for block in row_blocks(len(terms), len(points)):
+        for block in blocks(len(terms), len(points)):
             heights = self._lines(terms[block], points)
             if noise:
                 ends[block] = exact.noisy_quantiles(heights, sds[block], tails).T

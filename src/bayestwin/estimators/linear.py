@@ -13,25 +13,16 @@ from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.errors import InputError, Option, listing, warn
-from bayestwin.estimators.arguments import positive_per_row
+from bayestwin.estimators.arguments import counted_values, positive_per_row
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.interface import goodness
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.tables.containers import check_pairing
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
 from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
-
-
-def counted_values(name: str, values: Any, X: Any, counted: Counted) -> Floats:
-    """Return an argument with a positive number for each row of X, at the rows that count."""
-    table = as_table(X)
-    check_pairing(table, **{name: values})
-    counts = np.bincount(counted.positions, minlength=table.n_rows).astype(float)
-    return positive_per_row(name, values, table.n_rows, counts)[counted.positions]
 
 
 def new_precisions(precision_weight: Any, n_rows: int, typical: float, *, noise: bool) -> Floats:
@@ -227,12 +218,6 @@ class LinearRegressor(LinearMean, ConjugateEstimator[RegressionStatistics]):
     def _known_variance(self) -> Any:
         """The noise variance, or None if it is a parameter."""
         return getattr(self, "noise_variance_", getattr(self.prior_, "noise_variance", None))
-
-    @property
-    def _typical_precision(self) -> float:
-        """The geometric mean of the fitted precision weights."""
-        moments = self._statistics.moments
-        return float(np.exp(moments.log_precision / (moments.n_observations or 1)))
 
     def _row_precisions(self, precision_weight: Any, X: Any, counted: Counted) -> Floats | None:
         """Return the precision weights of the rows that count, if there are any."""

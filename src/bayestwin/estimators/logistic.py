@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, override
 import numpy as np
 
 from bayestwin import limits
+from bayestwin._support.blocks import blocks
 from bayestwin._support.numerics import log_binomial
 from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
@@ -14,10 +15,10 @@ from bayestwin.closed_form.known_mode import PosteriorDigest
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, Row, listing, quote
-from bayestwin.estimators.arguments import checked_flag, checked_prior
+from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.descriptions.nonconjugate import describe_logistic
-from bayestwin.estimators.linear import by_term, counted_values
+from bayestwin.estimators.linear import by_term
 from bayestwin.estimators.nonconjugate import RowKeepingEstimator, RowlessState
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
@@ -268,11 +269,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
         matrices, start = exact.weight_matrices(self._layout(), points), int(self._intercept)
         intercepts = matrices[:, :1] if start else 0.0
-        step = max(SCORES_AT_ONCE // (len(points) * len(self.classes_)), 1)
-        for block in self._term_blocks(X):
-            for at in range(0, max(len(block), 1), step):
-                scores = block[at : at + step] @ matrices[:, start:] + intercepts
-                yield exact.log_probabilities(scores)
+        for terms in self._term_blocks(X):
+            for at in blocks(len(terms), len(points) * len(self.classes_), SCORES_AT_ONCE):
+                yield exact.log_probabilities(terms[at] @ matrices[:, start:] + intercepts)
 
     @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:

@@ -319,8 +319,7 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         """Return the ends of each row's central `predictive` interval, with shape (rows, 2)."""
         tails = tail_probabilities(level)
         given = {"standard_error": standard_error, "precision_weight": precision_weight}
-        distribution = self.predictive(X, noise=noise, **given)
-        return distribution.quantile(tails).T if len(distribution) else np.empty((0, 2))
+        return self.predictive(X, noise=noise, **given).quantile(tails).T
 
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.

@@ -1,8 +1,8 @@
 """Naive Bayes on a table of mixed columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, override
 
@@ -62,9 +62,17 @@ _USUAL_DRAWS = 2000
 _DRAWN_AT_ONCE = 4_000_000  # values; past this, only the parameters that the rows use are drawn
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class _Solution(Solution[exact.NaiveBayesPosterior]):
-    predictives: dict[Any, Predictive] = field(default_factory=dict)
+    """A fit whose evidence waits until it is read, and which remembers its last predictive."""
+
+    predictives: dict[Any, Predictive]
+
+    def __init__(self, posterior: exact.NaiveBayesPosterior, prior: Any, notes: list[str]) -> None:
+        vars(self).update(posterior=posterior, prior=prior, notes=notes, predictives={})
+
+    @cached_property
+    def log_evidence(self) -> float:
+        return exact.log_evidence(self.prior, self.posterior)
 
 
 class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics]):
@@ -216,13 +224,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         modelled, prior, notes = options.resolve(
             statistics, self.likelihoods, self.prior, self.concentration
         )
-        posterior = exact.NaiveBayesPosterior(prior, modelled)
-        return _Solution(
-            posterior=posterior,
-            prior=prior,
-            log_evidence=exact.log_evidence(prior, posterior),
-            notes=notes,
-        )
+        return _Solution(exact.NaiveBayesPosterior(prior, modelled), prior, notes)
 
     @property
     def _modelled(self) -> NaiveBayesStatistics:
@@ -346,7 +348,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         table = self.fitted_table(X, sparse=True)
         unseen: Unseen = {}
         scores = (joint or self._predictive()).scores(table, unseen)
-        warnings.warn_of_unseen(unseen, self._modelled)
+        if unseen:
+            warnings.warn_of_unseen(unseen, self._modelled)
         if self._modelled.has_no_columns:
             warn(NO_COLUMNS)
         return scores

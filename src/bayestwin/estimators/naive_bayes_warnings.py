@@ -8,7 +8,7 @@ from bayestwin.tables.labels import sorted_levels
 
 def warn_of_unseen(unseen: Unseen, modelled: NaiveBayesStatistics) -> None:
     """Warn of the cells that were skipped, since the fit has no probability for them."""
-    logged = {modelled.schema.names[column] for column in modelled.logged} if unseen else set()
+    logged = {modelled.schema.names[column] for column in modelled.logged}
     if outside := [name for name in unseen if name in logged]:
         warn(
             f"Values that a log-normal cannot give are left out, like missing cells, in "

@@ -1,7 +1,7 @@
 """What the lasso, logistic and robust regression share: an exact mode, and a lazy posterior."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, override
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form.known_mode import (
     DEFAULT_DRAWS,
@@ -37,14 +38,7 @@ from bayestwin.target import Target
 if TYPE_CHECKING:
     from xarray import DataTree
 
-_CELLS_AT_ONCE = 2**18
 _WORST_K = 0.7
-
-
-def row_blocks(n_rows: int, n_draws: int) -> Iterator[slice]:
-    """Cut rows into blocks that are small enough to hold at every draw. There is at least one."""
-    step = max(_CELLS_AT_ONCE // n_draws, 1)
-    return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
 
 
 class _Deferred(Solution[Any]):
@@ -175,7 +169,7 @@ class NonconjugateEstimator(LinearModel):
         rows = counted.positions
         shares = np.ones(len(rows)) if counted.weights is None else np.minimum(counted.weights, 1)
         estimates, unreliable = np.empty(len(rows)), []
-        for block in row_blocks(len(rows), len(points)):
+        for block in blocks(len(rows), len(points)):
             logs = log_densities(block)
             ratios = special.softmax(-shares[block, None] * logs, axis=1)
             for at in np.flatnonzero(ratios.max(axis=1) > 10 / len(points)):

@@ -9,7 +9,7 @@ from bayestwin._support.typing import Floats
 from bayestwin.closed_form import poisson
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import checked_prior, positive_per_row
+from bayestwin.estimators.arguments import checked_prior, counted_values, positive_per_row
 from bayestwin.estimators.density import DensityEstimator
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
@@ -141,8 +141,7 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
         counted = self.counted_rows(X, None, sample_weight, flat=True)
         rows = count_rows(counted.table, FILL_OR_DROP)
         if exposure is not None:
-            weights = self.row_weights(X, None, sample_weight)
-            exposure = positive_per_row("exposure", exposure, len(weights), weights)[weights > 0]
+            exposure = counted_values("exposure", exposure, X, counted)
         target = textbook(rows, counted.weights, self._priors, self._layout(), exposure)
         return target.for_rows(counted.positions)
 

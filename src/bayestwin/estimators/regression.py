@@ -210,7 +210,7 @@ class BayesianLinearRegression(LinearRegressor):
         """
         table = self.fitted_table(X)
         precisions = new_precisions(
-            precision_weight, table.n_rows, self._typical_precision, noise=noise
+            precision_weight, table.n_rows, self._statistics.moments.typical_precision, noise=noise
         )
         return self.posterior_.at(self._term_blocks(table), 1 / precisions if noise else 0.0)
 

@@ -8,19 +8,23 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import robust as exact
 from bayestwin.closed_form.known_mode import PosteriorDigest
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
+from bayestwin.estimators.arguments import (
+    checked_flag,
+    checked_prior,
+    counted_values,
+)
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
-from bayestwin.estimators.linear import counted_values
+from bayestwin.estimators.linear import new_precisions
 from bayestwin.estimators.nonconjugate import (
     NonconjugateRegressor,
     RowKeepingEstimator,
     RowlessState,
-    row_blocks,
 )
 from bayestwin.interface import goodness
 from bayestwin.interface.summaries import tail_probabilities
@@ -211,8 +215,9 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
 
         The arguments are those of `BayesianLasso.predict_interval`.
         """
-        terms, tails = self._terms(X), tail_probabilities(level)[:, 0]
-        widths = positive_per_row("precision_weight", precision_weight, len(terms)) ** -0.5
+        terms, tails, rows = self._terms(X), tail_probabilities(level)[:, 0], self._density.rows
+        typical = 1.0 if rows is None else rows.moments.typical_precision
+        widths = new_precisions(precision_weight, len(terms), typical, noise=noise) ** -0.5
         points = self._points(draws, seed)
         errors = np.zeros((1, len(points)))
         if noise:
@@ -223,7 +228,7 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
             ranks = np.arange(size).reshape(-1, len(points))
             errors = scales * special.stdtrit(dofs, (ranks + 0.5) / size)
         ends = np.empty((len(terms), 2))
-        for block in row_blocks(len(terms), errors.size):
+        for block in blocks(len(terms), errors.size):
             values = self._lines(terms[block], points)[:, None] + widths[block, None, None] * errors
             ends[block] = np.quantile(values.reshape(-1, errors.size), tails, axis=1).T
         return ends
@@ -249,7 +254,7 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
         counted, points = Counted.of(table, y, None, self._missing), self._points(draws, seed)
         noise = self._row_noise(table, counted, points, precision_weight)
         probabilities = np.full(table.n_rows, np.nan)
-        for block in row_blocks(counted.table.n_rows, len(points)):
+        for block in blocks(counted.table.n_rows, len(points)):
             residuals, scales = noise(block)
             probabilities[counted.positions[block]] = (abs(residuals) > threshold * scales).mean(1)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None

@@ -1,7 +1,7 @@
 """Naive Bayes with a learnt weight for each column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, Self, override
@@ -29,7 +29,6 @@ _ESTIMATED = (
 )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class _WeightedSolution(_Solution):
     @cached_property
     def weights(self) -> tuple[Floats, Floats]:
@@ -137,8 +136,7 @@ class WeightedNaiveBayes(NaiveBayes):
         plain = super().solve(statistics)
         n_weights = weight_groups(plain.posterior).max() + 1
         limits.WEIGHTED_CELLS.check(len(statistics.classes) * n_weights)
-        fields: dict[str, Any] = vars(plain) | {"notes": [*plain.notes, _ESTIMATED]}
-        return _WeightedSolution(**fields)
+        return _WeightedSolution(plain.posterior, plain.prior, [*plain.notes, _ESTIMATED])
 
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)

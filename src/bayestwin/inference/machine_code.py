@@ -1,9 +1,7 @@
 """Compiles a graph with Numba, sparing it the steps that are slow to compile and gain nothing."""
 
-import gc
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,8 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.math import Dot
+
+from bayestwin._support.garbage import collection_paused
 
 
 class _MatrixVector(Op):
@@ -88,18 +88,6 @@ def _use_loops(_: Any, node: Any) -> Any:
     if matrix.owner and getattr(matrix.owner.op, "is_matrix_transpose", False):
         matrix, transposed = matrix.owner.inputs[0], not transposed
     return [pt.expand_dims(_MatrixVector(transposed=transposed)(matrix, vector), new_axis)]
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would walk a compiler's lasting objects many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @collection_paused()

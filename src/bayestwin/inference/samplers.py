@@ -14,11 +14,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
+from bayestwin._support.garbage import collection_paused
 from bayestwin._support.threads import thread_count
 from bayestwin._support.typing import Floats
 from bayestwin.inference.flat_model import FlatModel
 from bayestwin.inference.isolation import isolated
-from bayestwin.inference.machine_code import collection_paused
 from bayestwin.inference.whitening import Objective, Whitening
 
 # nutpie's names for its statistics, and PyMC's, which ArviZ knows best.

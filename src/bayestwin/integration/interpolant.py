@@ -6,11 +6,11 @@ since the sinc functions are orthonormal, an axis is integrated out by summing s
 
 import numpy as np
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.integration.marginals import Curve
 from bayestwin.integration.rule import Batched
 
-_CELLS_AT_ONCE = 2**21
 _KNOTS = 161
 
 
@@ -33,7 +33,7 @@ class Interpolant:
         """Apply Rosenblatt's transform to rows of indices, or its inverse to uniform variates."""
         result = np.empty_like(given)
         size = given.shape[1]
-        if not size:
+        if not given.size:
             return result
         cells = [self._cells(axis, 8 if axis else 32) for axis in range(size)]
         ends, sincs = cells[0]
@@ -42,9 +42,7 @@ class Interpolant:
         cdf = np.append(0, masses.cumsum() / masses.sum())
         ends = ends + self._low[0]
         result[:, 0] = np.interp(given[:, 0], *((ends, cdf) if to_uniform else (cdf, ends)))
-        stride = max(1, _CELLS_AT_ONCE // (8 * first.shape[1]))
-        for start in range(0, len(given), stride):
-            rows = slice(start, start + stride)
+        for rows in blocks(len(given), first.shape[1]):
             root: Floats = first
             for axis in range(1, size):
                 length = self._root.shape[axis - 1]

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.integration import Mixture, Rule
-from bayestwin.integration.rule import weighted_moments
+from bayestwin.integration.marginals import Mixture
+from bayestwin.integration.rule import Rule, weighted_moments
 from bayestwin.marginals import Marginals, Normal
 
 # The methods below are documented on `Marginals`.
@@ -28,6 +28,9 @@ _SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
 type Nodes = tuple[Integers, Floats]
 """Some nodes' positions, and their weights."""
+
+type GivenNodes = Callable[[Integers, Floats], tuple[Floats, Floats]]
+"""Maps the positions of k quantities, and m points, to their means and variances (m, k)."""
 
 
 def in_parts(entries: Integers, n_nodes: int) -> list[Integers]:
@@ -64,20 +67,20 @@ class _Reduced(NamedTuple):
 class ManyMixtures(Marginals):
     """Mixtures of normals, built a part at a time and, within 3.3 sds, on a few of the nodes.
 
-    ``conditional(entries, points)`` gives those quantities' means and variances at those points.
+    A rule over one scalar has few nodes already, and keeps them all.
     """
 
     rule: Rule
-    conditional: Callable[[Integers, Floats], tuple[Floats, Floats]]
+    conditional: GivenNodes
     entries: Integers
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def take(self, indices: ArrayLike) -> Marginals:
-        taken = replace(self, entries=self.entries[np.atleast_1d(indices)])
+        taken = replace(self, entries=self.entries[np.atleast_1d(indices).astype(int)])
         # For so few, all the nodes cost less than the search for some.
-        few = len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
+        few = 0 < len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
         return self._mixture(taken.entries) if few else taken
 
     def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
@@ -111,9 +114,11 @@ class ManyMixtures(Marginals):
     @cached_property
     def _reduced(self) -> _Reduced:
         """Fit two sets of nodes to some quantities, and require that they agree on all."""
+        if not len(self):
+            return _Reduced(None, np.zeros((2, 0)), None)
         rule, figures = self.rule, np.zeros((len(self.rule.weights), 0))
         tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
-        for _ in range(4):
+        for _ in range(4 if rule.points.shape[1] > 1 else 0):
             given = self.conditional(probes, rule.points)
             more = _figures(*given, *rule.moments(*given)).reshape(len(figures), -1)
             if not np.isfinite(figures := np.hstack([figures, more])).all():
@@ -136,7 +141,8 @@ class ManyMixtures(Marginals):
 
     def _apply(self, method: str, x: Any) -> Floats:
         x, (nodes, _, whole) = np.asarray(x, dtype=float) + np.zeros(len(self)), self._reduced
-        every = np.arange(len(self))
+        if not len(every := np.arange(len(self))):
+            return x
         result = getattr(whole, method)(x) if whole else self._on(nodes, method, x, every)
         if nodes:
             scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
@@ -157,8 +163,17 @@ class ManyMixtures(Marginals):
     def cdf(self, x: Any) -> Floats:
         return self._apply("cdf", x)
 
+    def sf(self, x: Any) -> Floats:
+        return self._apply("sf", x)
+
     def quantile(self, probability: Any) -> Floats:
         return self._apply("quantile", self._checked(probability))
 
     def normal_scores(self, x: Floats) -> Floats:
         return self._apply("normal_scores", x)
+
+
+def many_mixtures(rule: Rule, conditional: GivenNodes, count: int) -> Marginals:
+    """Return the distributions of any number of quantities that are normal given each node."""
+    entries = np.arange(count)
+    return ManyMixtures(rule, conditional, entries).take(entries)

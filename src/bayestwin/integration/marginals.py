@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.numerics import bisect
 from bayestwin._support.typing import Floats
 from bayestwin.marginals import Family, Marginals
@@ -16,7 +17,6 @@ from bayestwin.marginals import Family, Marginals
 # The methods below are documented on `Marginals`.
 # ruff: noqa: D102
 
-_CELLS_AT_ONCE = 2**21
 _KNOTS = 64
 
 
@@ -56,10 +56,9 @@ class Mixture(Marginals):
         x = np.asarray(x, dtype=float) + np.zeros(len(self))
         nodes, rows = len(self.weights), x.reshape(-1, len(self))
         total = np.empty_like(rows)
-        stride = max(1, _CELLS_AT_ONCE // (nodes * len(self)))
-        for start in range(0, len(rows), stride):
-            values = method(np.tile(rows[start : start + stride], nodes))
-            total[start : start + stride] = self.weights @ values.reshape(-1, nodes, len(self))
+        for at in blocks(len(rows), nodes * len(self)):
+            values = method(np.tile(rows[at], nodes))
+            total[at] = self.weights @ values.reshape(-1, nodes, len(self))
         return total.reshape(x.shape)
 
     def take(self, indices: ArrayLike) -> "Mixture":

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.interface.derived import Drawn, Multiple, OfTwo, Ratio, Sum
@@ -118,8 +119,7 @@ def _exact_draws(posterior: Posterior, weights: Floats, seed: Seed) -> Floats:
     """Draw the combination, holding few points at a time."""
     rng, size = np.random.default_rng(seed), len(weights)
     total = min(max(_VALUES_IN_ALL // size, _FEWEST_DRAWS), _MOST_DRAWS)
-    step = max(_VALUES_AT_ONCE // size, 1)
-    batches = (min(step, total - start) for start in range(0, total, step))
+    batches = (at.stop - at.start for at in blocks(total, size, _VALUES_AT_ONCE))
     return np.concatenate([posterior.sample(batch, rng) @ weights for batch in batches])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.numerics import bisect
 from bayestwin._support.typing import Floats
 from bayestwin.marginals import Marginal, Marginals
@@ -143,8 +144,7 @@ class OfTwo(Single):
         """Average the conditional density, or else the conditional CDF, at each ``x``."""
         flat = np.asarray(x, dtype=float).reshape(-1, 1)
         averages = np.empty(len(flat))
-        for start in range(0, len(flat), _POINTS_AT_ONCE):
-            block = slice(start, start + _POINTS_AT_ONCE)
+        for block in blocks(len(flat), budget=_POINTS_AT_ONCE) if len(flat) else ():
             with np.errstate(all="ignore"):
                 nodes, weights = self._nodes(flat[block])
                 first, slope = self._solve_first(flat[block], nodes)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from bayestwin import limits
+from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.errors import listing
 from bayestwin.layout import Layout
@@ -98,12 +99,11 @@ class Quantities:
 
     def of_scalars(self, scalars: Floats) -> Floats:
         """Return the components that are not `normal`."""
-        result = np.empty((len(scalars), np.count_nonzero(~self.normal)))
-        stride = max(1, 2**21 // self.layout.size)
-        for start in range(0, len(scalars), stride):
-            vectors = self.block.join(scalars[start : start + stride], self._steps[0])
-            result[start : start + stride] = self.points(vectors)[:, ~self.normal]
-        return result
+
+        def some(scalars: Floats) -> Floats:
+            return self.points(self.block.join(scalars, self._steps[0]))[:, ~self.normal]
+
+        return blockwise(some, self.layout.size / 8, scalars)  # each call has a fixed cost
 
     def conditional(self, scalars: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the scalars' log density, and each component's mean and variance given them."""

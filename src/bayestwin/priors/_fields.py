@@ -39,17 +39,15 @@ class Record:
         value = getattr(self, name)
         if type(value) is float and 0 in ndims and (0 if positive else -np.inf) < value < np.inf:
             return value
-        kinds = " or ".join(("number", "vector", "matrix")[ndim] for ndim in ndims)
-        requirement = f"a {'positive, ' if positive else ''}finite {kinds}"
         try:
             array = np.array(value)
         except ValueError:
-            raise self._refuse(name, requirement) from None
-        if array.dtype.kind not in "iuf" or array.ndim not in ndims:
-            raise self._refuse(name, requirement)
-        if not np.isfinite(array).all() or (positive and (array <= 0).any()):
-            raise self._refuse(name, requirement)
-        array = array.astype(float)
+            array = np.array(None)
+        numeric = array.dtype.kind in "iuf" and array.ndim in ndims
+        if not (numeric and ((array > (0 if positive else -np.inf)) & (array < np.inf)).all()):
+            kinds = " or ".join(("number", "vector", "matrix")[ndim] for ndim in ndims)
+            raise self._refuse(name, f"a {'positive, ' if positive else ''}finite {kinds}")
+        array = array.astype(float, copy=False)
         array.flags.writeable = False
         object.__setattr__(self, name, array if array.ndim else float(array))
         return getattr(self, name)

@@ -1,16 +1,15 @@
 """The plots that a report shows, as small image files."""
 
-import gc
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from bayestwin._support.garbage import collection_paused
 from bayestwin.errors import BayestwinWarning
 from bayestwin.settings import check_choice
 
@@ -105,19 +104,7 @@ def check_figures(figures: object) -> None:
     check_choice("set of figures", figures, Figures)
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Pause the collector of cycles, whose sweeps of PyMC's objects take a tenth of the time."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
-
-
-@_uncollected()
+@collection_paused()
 def draw(result: "Comparison", figures: Figures) -> list[Picture]:
     """Draw those plots of the chosen set that apply to this result."""
     check_figures(figures)

@@ -99,6 +99,11 @@ class Moments:
         )
 
     @property
+    def typical_precision(self) -> float:
+        """The geometric mean of the rows' precision weights."""
+        return float(np.exp(self.log_precision / (self.n_observations or 1)))
+
+    @property
     def n_observations(self) -> float:
         """The number of rows, copies included. Without precision weights this is ``count``."""
         return self.count if self.copies is None else self.copies

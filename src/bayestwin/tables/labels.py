@@ -104,6 +104,8 @@ class Labels:
         declared = isinstance(values.dtype, pd.CategoricalDtype)
         if declared:
             codes, found = values.cat.codes.to_numpy(), values.cat.categories
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "biu" and len(values) < 1000:
+            found, codes = np.unique(values, return_inverse=True)  # pandas has a high fixed cost
         else:
             codes, found = pd.factorize(values)
         labels = tuple(found.tolist() if found.dtype.kind in "iu" else map(plain, found.tolist()))

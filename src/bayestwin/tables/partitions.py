@@ -174,7 +174,8 @@ def by_partition[F: Callable[..., Any]](method: F) -> F:
     @wraps(method)
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_partitioned(X):
-            check_pairing(X, **{name: kwargs[name] for name in self.per_row if name in kwargs})
+            if kwargs:
+                check_pairing(X, **{name: kwargs[name] for name in self.per_row if name in kwargs})
             return method(self, X, *args, **kwargs)
         import dask.array as da
         import dask.dataframe as dd

@@ -211,7 +211,7 @@ class Table:
         ):
             return Labels.of(self.series[column])
         numbers = self.numbers(column)
-        if numbers.dtype == float and (np.isfinite(numbers) & (abs(numbers) >= 2**53)).any():
+        if numbers.dtype == float and ((abs(numbers) >= 2**53) & (abs(numbers) <= 2**64)).any():
             warn(
                 f"The labels in {quote(self.names[column])} are floats of 16 digits or more, so "
                 "rounding may have run different ones together; read them as text."
@@ -264,8 +264,9 @@ def _epsilons(rows: np.ndarray) -> list[float]:
         return [float(np.finfo(rows.dtype).eps) if rows.dtype.kind == "f" else 0.0] * rows.shape[1]
     with np.errstate(all="ignore"):
         single = (rows.astype(np.float32) == rows).all(axis=0)
-        if single.any():  # whole numbers and short binary fractions are exact in any type
-            single &= (rows * 256 % 1 > 0).any(axis=0)
+        if not single.any():
+            return [0.0] * len(single)
+        single &= (rows * 256 % 1 > 0).any(axis=0)  # short binary fractions are exact in any type
     return np.where(single, float(np.finfo(np.float32).eps), 0.0).tolist()
 
 
@@ -332,6 +333,8 @@ def _from_series(
 
 
 def _convert(X: Any) -> Table:
+    if type(X) is np.ndarray and not X.dtype.names:  # the checks below would slow a single row
+        return _from_array(X)
     if isinstance(X, str) and "~" in X and not X.startswith("~/"):
         raise InputError(
             f"X must be a table, but {quote(X)} is a formula; pass the columns as X and the target "
@@ -360,6 +363,10 @@ def _convert(X: Any) -> Table:
         check_pairing(None, **{f"column {quote(name)}": values for name, values in X.items()})
         index = next((each.index for each in X.values() if isinstance(each, pd.Series)), None)
         return _from_series(list(X), X.values(), index).require_columns()
+    return _from_array(X)
+
+
+def _from_array(X: Any) -> Table:
     array = as_array(X, "X")
     if array.ndim not in (1, 2):
         raise InputError(f"X must be a table of rows and columns, but has shape {array.shape}")

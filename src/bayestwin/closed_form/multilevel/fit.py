@@ -3,12 +3,13 @@
 import numpy as np
 from scipy import sparse, special
 
+from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.closed_form.multilevel.gaussian import GaussianBlock, in_chunks
-from bayestwin.closed_form.multilevel.mixtures import in_parts
+from bayestwin.closed_form.multilevel.gaussian import GaussianBlock
 from bayestwin.closed_form.multilevel.posterior import MultilevelPosterior
 from bayestwin.closed_form.multilevel.scalars import Scalars, moved
 from bayestwin.integration import find_peaks, integrate
+from bayestwin.integration.many_mixtures import in_parts
 from bayestwin.layout import Layout, Parameter
 from bayestwin.limits import Limit
 from bayestwin.priors.multilevel import Multilevel
@@ -63,7 +64,7 @@ def update(
 
     def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
         logs = scalars.to_logs(x)
-        values = in_chunks(moments, block.cost, logs)
+        values = blockwise(moments, block.cost, logs)
         means, variances = values[:, 1:].reshape(len(x), 2, -1).swapaxes(0, 1)
         return values[:, 0] + log_prior(x, logs), means, variances
 
@@ -121,4 +122,4 @@ def fitted_squares(statistics: MultilevelStatistics, linear: Floats) -> Floats:
         fitted = design @ draws.T
         return ((fitted - np.outer(unit, unit @ fitted / (unit @ unit))) ** 2).sum(axis=0)
 
-    return in_chunks(some, len(terms), linear)
+    return blockwise(some, len(terms), linear)

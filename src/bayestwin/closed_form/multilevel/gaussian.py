@@ -5,27 +5,16 @@ system in the *shared* unknowns: the other groupings' effects, and the coefficie
 matrices, one for each group, keep their two matrix axes first, so that arithmetic runs along rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats
 from bayestwin.closed_form.multilevel.scalars import Scalars
 from bayestwin.sufficient_statistics.multilevel.blocks import BLOCK_VALUES, Blocks
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
-
-_AT_ONCE = 2**18  # values in a working array
-
-
-def in_chunks(function: Callable[..., Floats], cost: int, *arrays: Floats) -> Floats:
-    """Apply a function to some rows of the arrays at a time, given the values that a row takes."""
-    step = max(_AT_ONCE // cost, 1)
-    if len(arrays[0]) <= step:
-        return function(*arrays)
-    starts = range(0, len(arrays[0]), step)
-    return np.concatenate([function(*(each[at : at + step] for each in arrays)) for at in starts])
 
 
 def whitener(covariance: Floats) -> Floats:
@@ -153,7 +142,7 @@ class GaussianBlock:
 
     def log_marginal(self, logs: Floats) -> Floats:
         """Return the log likelihood of scalars, with effects and coefficients integrated out."""
-        return in_chunks(lambda at: self._integrated(*self._factorised(at, True)), self.cost, logs)
+        return blockwise(lambda at: self._integrated(*self._factorised(at, True)), self.cost, logs)
 
     def log_profile(self, logs: Floats, *, prior: bool) -> Floats:
         """Return it with the coefficients at their best values, with or without their prior."""
@@ -162,7 +151,7 @@ class GaussianBlock:
             lower, rest = self._factorised(logs, prior)
             return rest - log_diagonal(lower[:, : self.n_others, : self.n_others].T)
 
-        return in_chunks(some, self.cost, logs)
+        return blockwise(some, self.cost, logs)
 
     def log_likelihood(self, logs: Floats, fixed: Floats) -> Floats:
         """Return it with the intercept and coefficients at these values."""

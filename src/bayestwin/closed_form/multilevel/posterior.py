@@ -6,17 +6,17 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.multilevel.gaussian import (
     GaussianBlock,
-    in_chunks,
     log_diagonal,
     whitener,
 )
-from bayestwin.closed_form.multilevel.mixtures import LEAST_ERROR, ManyMixtures
 from bayestwin.closed_form.multilevel.modes import highest
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.integration import Rule
+from bayestwin.integration.many_mixtures import LEAST_ERROR, many_mixtures
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginals
 from bayestwin.posterior import Posterior
@@ -98,20 +98,20 @@ class MultilevelPosterior(Posterior):
             return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
 
         cost = block.cost + (len(offset) + len(links)) * width
-        both = in_chunks(some, cost, self._scalars.to_logs(x))
+        both = blockwise(some, cost, self._scalars.to_logs(x))
         return both[:, 0], both[:, 1]
 
     def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
         """Return the distributions of combinations, plus noise of ``extra`` times `variances`."""
+        return many_mixtures(self.rule, partial(self._with_noise, weights, extra), weights.shape[0])
 
-        def conditional(entries: Integers, x: Floats) -> tuple[Floats, Floats]:
-            means, variances = self.conditional(weights[entries], x)
-            if extra is not None:
-                variances += self.variances(x) @ extra[entries].T
-            return means, variances
-
-        entries = np.arange(weights.shape[0])
-        return ManyMixtures(self.rule, conditional, entries).take(entries)
+    def _with_noise(
+        self, weights: sparse.csr_array, extra: Floats | None, entries: Integers, x: Floats
+    ) -> tuple[Floats, Floats]:
+        means, variances = self.conditional(weights[entries], x)
+        if extra is not None:
+            variances += self.variances(x) @ extra[entries].T
+        return means, variances
 
     def variances(self, x: Floats) -> Floats:
         """Return the noise variance, and then each grouping's covariance at the centre."""
@@ -183,7 +183,7 @@ class MultilevelPosterior(Posterior):
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         x = self.rule.sample(prod(shape), rng)
-        return in_chunks(partial(self._points, rng=rng), self._cost, x).reshape(*shape, -1)
+        return blockwise(partial(self._points, rng=rng), self._cost, x).reshape(*shape, -1)
 
     def _standardised(self, points: Floats) -> Floats:
         """Return points with coordinates for scalars and scores for the rest, and log densities."""
@@ -215,7 +215,7 @@ class MultilevelPosterior(Posterior):
 
     def _each_standardised(self, points: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return in_chunks(self._standardised, self._cost, points.reshape(-1, self.layout.size))
+            return blockwise(self._standardised, self._cost, points.reshape(-1, self.layout.size))
 
     def _logpdf(self, points: Floats) -> Floats:
         return self._each_standardised(points)[:, -1].reshape(points.shape[:-1])
@@ -236,7 +236,7 @@ class MultilevelPosterior(Posterior):
         fixed, named = flat[:, : self._n_fixed].copy(), flat[:, self._scalar_at]
         fixed[:, 0] += fixed @ self._block.centre[:-1] - self._offset[0]
         logs = self._scalars.from_named(np.where(named == 0, 1e-100, named))
-        values = in_chunks(self._block.log_likelihood, self._block.cost, logs, fixed)
+        values = blockwise(self._block.log_likelihood, self._block.cost, logs, fixed)
         return values.reshape(points.shape[:-1])
 
     # Modes.

@@ -1,6 +1,7 @@
 """From class-conditional distributions to class probabilities, their explanation and new rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Predictive:
     class_probability: Floats
     conditionals: list[Conditional]
 
-    @property
+    @cached_property
     def _log_prior(self) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.class_probability)

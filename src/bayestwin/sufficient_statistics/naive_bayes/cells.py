@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.threads import in_threads
 from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.errors import InputError, Option, Row, quote
@@ -24,15 +25,14 @@ _MOST_JOBS = 8  # fixed, so that the number of threads changes no digit
 
 def row_blocks(n_rows: int, width: float) -> list[slice]:
     """Cut rows, each of which takes ``width`` numbers to work on, into blocks."""
-    step = max(int(_BLOCK_CELLS / max(width, 1)), 1)
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return blocks(n_rows, width, _BLOCK_CELLS) if n_rows else []
 
 
-def in_jobs[R](job: Callable[[list[slice]], R], blocks: list[slice], state: int = 0) -> list[R]:
+def in_jobs[R](job: Callable[[list[slice]], R], spans: list[slice], state: int = 0) -> list[R]:
     """Share runs of blocks among threads. A job that keeps ``state`` numbers gets more blocks."""
     least = 4 + 4 * state // _BLOCK_CELLS
-    step = max(-(-len(blocks) // _MOST_JOBS), least)
-    return in_threads(job, [blocks[at : at + step] for at in range(0, len(blocks) or 1, step)])
+    step = max(-(-len(spans) // _MOST_JOBS), least)
+    return in_threads(job, [spans[at : at + step] for at in range(0, len(spans) or 1, step)])
 
 
 @dataclass(frozen=True, eq=False)

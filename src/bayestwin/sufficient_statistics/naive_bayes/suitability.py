@@ -83,7 +83,7 @@ def unsuited(
     if len(rows) < _FEWEST_ROWS:
         return None
     gaussian = Cells(table, np.flatnonzero(groups == GAUSSIAN))
-    most = np.clip(_MOST_CELLS // max(len(gaussian.columns), 1), 2 * _FEWEST_ROWS, _MOST_ROWS)
+    most = min(max(_MOST_CELLS // (len(gaussian.columns) or 1), 2 * _FEWEST_ROWS), _MOST_ROWS)
     rows, found = np.array(rows[:: -(-len(rows) // most)]), {}
     if len(gaussian.columns):
         faults = _gaussian_faults(gaussian.dense(rows))
