@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayestwin._support.numerics import log_gamma_ratio, ratio
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.errors import InputError
 
 _LARGEST_SCORE = 37.0  # the normal score of the smallest positive float
@@ -52,6 +52,11 @@ class Marginals(ABC):
     @abstractmethod
     def quantile(self, probability: Any) -> Floats:
         """Return the values below which the given probability lies."""
+
+    def _positions(self, indices: ArrayLike) -> Integers:
+        """Return the argument of `take`, which may be one position or a mask, as positions."""
+        at = np.atleast_1d(indices)
+        return np.flatnonzero(at) if at.dtype == bool else at.astype(int)
 
     def _checked(self, probability: Any) -> Floats:
         """Refuse what is no probability, or does not broadcast against the distributions."""

@@ -132,6 +132,17 @@ def test_a_fit_of_many_groups_can_be_pickled_after_use():
     assert_allclose(pickle.loads(pickle.dumps(predictive)).sd(), predictive.sd())
 
 
+@pytest.mark.parametrize("n_groups", [3, 400])
+def test_a_predictive_takes_a_mask_or_no_rows(n_groups):
+    X, y = clinics(n_groups)
+    predictive = Multilevel("clinic").fit(X, y).predictive(X)
+    mask = np.arange(len(y)) % 3 == 2
+    assert_allclose(predictive.take(mask).sd(), predictive.sd()[mask], rtol=1e-4)
+    none = predictive.take([])
+    assert none.quantile([[0.1], [0.9]]).shape == (2, 0)
+    assert none.cdf(0.0).shape == none.mean().shape == none.normal_scores(np.zeros(0)).shape == (0,)
+
+
 # What every regression has.
 
 

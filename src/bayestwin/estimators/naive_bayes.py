@@ -67,8 +67,8 @@ class _Solution(Solution[exact.NaiveBayesPosterior]):
 
     predictives: dict[Any, Predictive]
 
-    def __init__(self, posterior: exact.NaiveBayesPosterior, prior: Any, notes: list[str]) -> None:
-        vars(self).update(posterior=posterior, prior=prior, notes=notes, predictives={})
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields, predictives={})
 
     @cached_property
     def log_evidence(self) -> float:
@@ -224,7 +224,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         modelled, prior, notes = options.resolve(
             statistics, self.likelihoods, self.prior, self.concentration
         )
-        return _Solution(exact.NaiveBayesPosterior(prior, modelled), prior, notes)
+        posterior = exact.NaiveBayesPosterior(prior, modelled)
+        return _Solution(posterior=posterior, prior=prior, notes=notes)
 
     @property
     def _modelled(self) -> NaiveBayesStatistics:

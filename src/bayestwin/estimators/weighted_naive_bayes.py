@@ -136,7 +136,8 @@ class WeightedNaiveBayes(NaiveBayes):
         plain = super().solve(statistics)
         n_weights = weight_groups(plain.posterior).max() + 1
         limits.WEIGHTED_CELLS.check(len(statistics.classes) * n_weights)
-        return _WeightedSolution(plain.posterior, plain.prior, [*plain.notes, _ESTIMATED])
+        notes = [*plain.notes, _ESTIMATED]
+        return _WeightedSolution(posterior=plain.posterior, prior=plain.prior, notes=notes)
 
     def _adopt(self, statistics: NaiveBayesStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)

@@ -78,9 +78,9 @@ class ManyMixtures(Marginals):
         return len(self.entries)
 
     def take(self, indices: ArrayLike) -> Marginals:
-        taken = replace(self, entries=self.entries[np.atleast_1d(indices).astype(int)])
+        taken = replace(self, entries=self.entries[self._positions(indices)])
         # For so few, all the nodes cost less than the search for some.
-        few = 0 < len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
+        few = len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
         return self._mixture(taken.entries) if few else taken
 
     def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
@@ -114,8 +114,6 @@ class ManyMixtures(Marginals):
     @cached_property
     def _reduced(self) -> _Reduced:
         """Fit two sets of nodes to some quantities, and require that they agree on all."""
-        if not len(self):
-            return _Reduced(None, np.zeros((2, 0)), None)
         rule, figures = self.rule, np.zeros((len(self.rule.weights), 0))
         tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
         for _ in range(4 if rule.points.shape[1] > 1 else 0):
@@ -141,8 +139,7 @@ class ManyMixtures(Marginals):
 
     def _apply(self, method: str, x: Any) -> Floats:
         x, (nodes, _, whole) = np.asarray(x, dtype=float) + np.zeros(len(self)), self._reduced
-        if not len(every := np.arange(len(self))):
-            return x
+        every = np.arange(len(self))
         result = getattr(whole, method)(x) if whole else self._on(nodes, method, x, every)
         if nodes:
             scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()

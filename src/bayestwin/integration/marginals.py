@@ -54,6 +54,8 @@ class Mixture(Marginals):
 
     def _average(self, method: Callable[[Floats], Floats], x: Any) -> Floats:
         x = np.asarray(x, dtype=float) + np.zeros(len(self))
+        if not x.size:
+            return x
         nodes, rows = len(self.weights), x.reshape(-1, len(self))
         total = np.empty_like(rows)
         for at in blocks(len(rows), nodes * len(self)):
@@ -62,7 +64,7 @@ class Mixture(Marginals):
         return total.reshape(x.shape)
 
     def take(self, indices: ArrayLike) -> "Mixture":
-        at = np.atleast_1d(np.asarray(indices, dtype=int))
+        at = self._positions(indices)
         fields = [field[:, at] for field in np.broadcast_arrays(*self.fields)]
         mean, sd = self.moments
         return Mixture(self.weights, self.family, fields, (mean[at], sd[at]))
@@ -85,7 +87,7 @@ class Mixture(Marginals):
 
     def quantile(self, probability: Any) -> Floats:
         probability = self._checked(probability) + np.zeros(len(self))
-        rows = [self._quantile(row) for row in probability.reshape(-1, len(self))]
+        rows = [self._quantile(row) for row in probability.reshape(-1, len(self) or 1)]
         return np.reshape(rows, probability.shape)
 
     def _quantile(self, probability: Floats) -> Floats:
@@ -110,7 +112,7 @@ class Mixture(Marginals):
 
     def normal_scores(self, x: Floats) -> Floats:
         """Interpolate among many draws, since each exact score is a sum over all the nodes."""
-        rows = x.reshape(-1, len(self))
+        rows = x.reshape(-1, len(self) or 1)
         if len(rows) <= 4 * _KNOTS or not np.isfinite(rows).all():
             return super().normal_scores(x)
         ranks = special.ndtr(np.linspace(-1, 1, _KNOTS) * special.ndtri(1 - 1 / len(rows)))
@@ -159,7 +161,7 @@ class Curve:
         (a, b, c, d), start = self._curve.c[:, piece], self.knots[piece]
         width = self.knots[piece + 1] - start
         ends = bisect(lambda t: ((a * t + b) * t + c) * t < wanted - d, 0 * width, width)
-        return start + np.mean(ends, axis=0)
+        return np.where(np.isnan(wanted), np.nan, start + np.mean(ends, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +181,7 @@ class Interpolated(Marginals):
         return x
 
     def take(self, indices: ArrayLike) -> "Interpolated":
-        at = np.atleast_1d(np.asarray(indices, dtype=int))
+        at = self._positions(indices)
         mean, sd = self.moments
         return Interpolated([self.curves[entry] for entry in at], (mean[at], sd[at]))
 

@@ -62,7 +62,7 @@ class Tabulated(Marginals):
         return len(self.lower)
 
     def take(self, indices: ArrayLike) -> "Tabulated":  # noqa: D102
-        at = np.atleast_1d(np.asarray(indices, dtype=int))
+        at = self._positions(indices)
         return Tabulated(self.lower[at], self.upper[at], self.density[at])
 
     @cached_property

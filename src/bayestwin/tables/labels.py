@@ -108,7 +108,8 @@ class Labels:
             found, codes = np.unique(values, return_inverse=True)  # pandas has a high fixed cost
         else:
             codes, found = pd.factorize(values)
-        labels = tuple(found.tolist() if found.dtype.kind in "iu" else map(plain, found.tolist()))
+        whole = found.dtype == np.int64  # their list is plain already
+        labels = tuple(found.tolist() if whole else map(plain, found.tolist()))
         levels = sorted_levels(labels)
         return cls(cls(codes, labels).recode(levels), levels, labels if declared else ())
 
