@@ -4,7 +4,7 @@
     python -m benchmarks.multilevel coverage [400]   # so many simulated studies of each design
     python -m benchmarks.multilevel twin             # needs BAYESTWIN_REFERENCE_DATA
 
-A full posterior is `fit` and `summary`, which has an interval for every group.
+`fit` integrates the posterior, and `summary` adds the MLE, the MAP and every group's interval.
 """
 
 import logging
@@ -24,7 +24,7 @@ import bayestwin as bt
 from benchmarks.speed import duration, race
 
 
-def full_posterior(groups, X, y):
+def summarised(groups, X, y):
     return bt.BayesianMultilevelRegression(groups).fit(X, y).summary()
 
 
@@ -56,9 +56,9 @@ def sleep_study():
 
 def large():
     X, y = random_intercepts(2_000_000, 100_000)
-    full_posterior("group", X[:100], y[:100])
+    summarised("group", X[:100], y[:100])
     start = perf_counter()
-    full_posterior("group", X, y)
+    summarised("group", X, y)
     unit = 1 if sys.platform == "darwin" else 1024
     return perf_counter() - start, unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
@@ -82,7 +82,7 @@ def speed():
     for *cells, ratio in (
         *race(
             "Random intercept, 1e5 rows in 2,000 groups: fit and summary",
-            lambda: full_posterior("group", X, y),
+            lambda: summarised("group", X, y),
             {"MixedLM": lambda: mixed_lm(X, y)},
         ),
         *race(
@@ -92,7 +92,7 @@ def speed():
         ),
         *race(
             f"{name}, correlated slopes",
-            lambda: full_posterior({"Subject": "Days"}, rows[["Days", "Subject"]], rows.Reaction),
+            lambda: summarised({"Subject": "Days"}, rows[["Days", "Subject"]], rows.Reaction),
             {"Bambi's second fit": with_bambi},
             repeat=1,
         ),
