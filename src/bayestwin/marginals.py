@@ -56,7 +56,7 @@ class Marginals(ABC):
     def _positions(self, indices: ArrayLike) -> Integers:
         """Return the argument of `take`, which may be one position or a mask, as positions."""
         at = np.atleast_1d(indices)
-        return np.flatnonzero(at) if at.dtype == bool else at.astype(int)
+        return np.arange(len(self))[at] if at.dtype == bool else at.astype(int)
 
     def _checked(self, probability: Any) -> Floats:
         """Refuse what is no probability, or does not broadcast against the distributions."""

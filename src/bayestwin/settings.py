@@ -1,6 +1,7 @@
 """How to sample: the options that `sample`, `compare` and the command line share."""
 
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -16,9 +17,14 @@ type Form = Literal["collapsed", "textbook"]
 FALSE_ALARM_RATE = 1e-3
 
 
+@cache
+def _choices(alias: Any) -> tuple[Any, ...]:
+    return get_args(alias.__value__)
+
+
 def check_choice(kind: str, value: object, choices: Any) -> None:
     """Refuse a value that is not among those of a ``type`` alias of a `Literal`."""
-    if value not in (known := get_args(choices.__value__)):
+    if value not in (known := _choices(choices)):
         raise unknown(kind, value, known)
 
 

@@ -138,6 +138,8 @@ def test_a_predictive_takes_a_mask_or_no_rows(n_groups):
     predictive = Multilevel("clinic").fit(X, y).predictive(X)
     mask = np.arange(len(y)) % 3 == 2
     assert_allclose(predictive.take(mask).sd(), predictive.sd()[mask], rtol=1e-4)
+    with pytest.raises(IndexError):
+        predictive.take(mask[1:])
     none = predictive.take([])
     assert none.quantile([[0.1], [0.9]]).shape == (2, 0)
     assert none.cdf(0.0).shape == none.mean().shape == none.normal_scores(np.zeros(0)).shape == (0,)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+_BUDGET = 2**18
 
-def blocks(count: int, width: float = 1, budget: int = 2**18) -> list[slice]:
+
+def blocks(count: int, width: float = 1, budget: int = _BUDGET) -> list[slice]:
     """Cut ``count`` items, each of which takes ``width`` values, into runs of ``budget`` values.
 
     No items make one empty run, from which a result gets its shape.
@@ -17,7 +19,10 @@ def blocks(count: int, width: float = 1, budget: int = 2**18) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count or 1, step)]
 
 
-def blockwise(function: Callable[..., np.ndarray], width: float, *arrays: np.ndarray) -> np.ndarray:
+def blockwise(
+    function: Callable[..., np.ndarray], width: float, *arrays: np.ndarray, budget: int = _BUDGET
+) -> np.ndarray:
     """Apply a function to `blocks` of the arrays' rows, and join the results."""
-    results = [function(*(each[at] for each in arrays)) for at in blocks(len(arrays[0]), width)]
+    runs = blocks(len(arrays[0]), width, budget)
+    results = [function(*(each[at] for each in arrays)) for at in runs]
     return results[0] if len(results) == 1 else np.concatenate(results)

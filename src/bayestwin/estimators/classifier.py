@@ -250,8 +250,8 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         limits.SIMULATED_ROWS.check(n_rows)
         block = max(_SIMULATED_CELLS // (self.n_features_in_ + len(self.classes_)), 100)
         least = []
-        for start in range(0, n_rows, block):
-            if (rows := self.simulate(min(block, n_rows - start), rng)) is None:
+        for at in blocks(n_rows, budget=block):
+            if (rows := self.simulate(at.stop - at.start, rng)) is None:
                 return None
             least.append(self._decisions(rows[0], costs)["risk"].copy())
         return np.concatenate(least)

@@ -13,11 +13,7 @@ from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Model
-from bayestwin.estimators.arguments import (
-    checked_flag,
-    checked_prior,
-    counted_values,
-)
+from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, new_precisions
 from bayestwin.estimators.nonconjugate import NonconjugateRegressor

@@ -14,11 +14,7 @@ from bayestwin.closed_form import robust as exact
 from bayestwin.closed_form.known_mode import PosteriorDigest
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
-from bayestwin.estimators.arguments import (
-    checked_flag,
-    checked_prior,
-    counted_values,
-)
+from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
 from bayestwin.estimators.linear import new_precisions
 from bayestwin.estimators.nonconjugate import (

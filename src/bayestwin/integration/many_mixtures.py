@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.integration.marginals import Mixture
 from bayestwin.integration.rule import Rule, weighted_moments
@@ -35,8 +36,7 @@ type GivenNodes = Callable[[Integers, Floats], tuple[Floats, Floats]]
 
 def in_parts(entries: Integers, n_nodes: int) -> list[Integers]:
     """Cut entries into parts whose moments at so many nodes fit in memory."""
-    step = max(_HELD // n_nodes, 64)
-    return np.split(entries, range(step, len(entries), step))
+    return [entries[at] for at in blocks(len(entries), budget=max(_HELD // n_nodes, 64))]
 
 
 def _figures(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floats:
@@ -56,9 +56,9 @@ def _normals(weights: Floats, means: Floats, variances: Floats) -> Mixture:
 
 
 class _Reduced(NamedTuple):
-    """The few nodes if any will do, the means and sds, and the mixtures if they are small."""
+    """The few nodes, the means and sds on them, and the mixtures if they are small."""
 
-    nodes: Nodes | None
+    nodes: Nodes
     moments: Floats
     whole: Mixture | None
 
@@ -112,11 +112,13 @@ class ManyMixtures(Marginals):
         return mixture, abs(gaps).max(axis=0)
 
     @cached_property
-    def _reduced(self) -> _Reduced:
+    def _reduced(self) -> _Reduced | None:
         """Fit two sets of nodes to some quantities, and require that they agree on all."""
         rule, figures = self.rule, np.zeros((len(self.rule.weights), 0))
+        if rule.points.shape[1] == 1:
+            return None
         tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
-        for _ in range(4 if rule.points.shape[1] > 1 else 0):
+        for _ in range(4):
             given = self.conditional(probes, rule.points)
             more = _figures(*given, *rule.moments(*given)).reshape(len(figures), -1)
             if not np.isfinite(figures := np.hstack([figures, more])).all():
@@ -129,8 +131,14 @@ class ManyMixtures(Marginals):
             if np.hstack(gaps).max() <= tolerance:
                 return _Reduced(sets[0], np.hstack(moments), mixture if len(gaps) == 1 else None)
             probes = self.entries[np.argsort(np.hstack(gaps))[-6:]]
-        parts = in_parts(self.entries, len(rule.weights))
-        return _Reduced(None, np.hstack([self._mixture(part).moments for part in parts]), None)
+        return None
+
+    @cached_property
+    def _moments(self) -> Floats:
+        if self._reduced:
+            return self._reduced.moments
+        parts = in_parts(self.entries, len(self.rule.weights))
+        return np.hstack([self._mixture(part).moments for part in parts])
 
     def _on(self, nodes: Nodes | None, method: str, x: Floats, at: Integers) -> Floats:
         parts = in_parts(at, len(nodes[0] if nodes else self.rule.weights))
@@ -138,21 +146,22 @@ class ManyMixtures(Marginals):
         return np.concatenate(list(each), axis=-1)
 
     def _apply(self, method: str, x: Any) -> Floats:
-        x, (nodes, _, whole) = np.asarray(x, dtype=float) + np.zeros(len(self)), self._reduced
-        every = np.arange(len(self))
+        x, every = np.asarray(x, dtype=float) + np.zeros(len(self)), np.arange(len(self))
+        if self._reduced is None:
+            return self._on(None, method, x, every)
+        nodes, _, whole = self._reduced
         result = getattr(whole, method)(x) if whole else self._on(nodes, method, x, every)
-        if nodes:
-            scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
-            far = (np.isfinite(scores) & (scores > _SCORES.max())).reshape(-1, len(self))
-            if len(at := np.flatnonzero(far.any(axis=0))):
-                result[..., at] = self._on(None, method, x, at)
+        scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
+        far = (np.isfinite(scores) & (scores > _SCORES.max())).reshape(-1, len(self))
+        if len(at := np.flatnonzero(far.any(axis=0))):
+            result[..., at] = self._on(None, method, x, at)
         return result
 
     def mean(self) -> Floats:
-        return self._reduced.moments[0].copy()
+        return self._moments[0].copy()
 
     def sd(self) -> Floats:
-        return self._reduced.moments[1].copy()
+        return self._moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
         return self._apply("logpdf", x)

@@ -170,22 +170,25 @@ class Block:
 
     def given_many(self, scalars: Floats) -> Iterator[tuple[slice, Gaussians]]:
         """Yield `given` in batches. Over one or two scalars, interpolate where that is as good."""
-        nodes = _NODES.get(scalars.shape[1], np.inf) ** max(scalars.shape[1], 1)
-        small = nodes * (len(self._rows) + self.graph.size) <= _CELLS_AT_ONCE
-        given = (small and len(scalars) > 4 * nodes and self._interpolated(scalars)) or self.given
+        given = self._interpolated(scalars) or self.given
         for part in self.parts(len(scalars)):
             yield part, given(scalars[part])
 
     def _interpolated(self, scalars: Floats) -> Callable[[Floats], Gaussians] | None:
-        """Return a polynomial through Chebyshev's nodes, if it places some draws rightly."""
-        low, width, size = scalars.min(axis=0), np.ptp(scalars, axis=0), scalars.shape[1]
+        """Return a polynomial through Chebyshev's nodes, if it saves work and places draws well."""
+        if (size := scalars.shape[1]) not in _NODES:
+            return None
+        count, cells = _NODES[size], len(self._rows) + self.graph.size
+        if len(scalars) <= 4 * count**size or count**size * cells > _CELLS_AT_ONCE:
+            return None
+        low, width = scalars.min(axis=0), np.ptp(scalars, axis=0)
         if not ((width > 0) & (width < np.inf)).all():
             return None
 
         def grid(places: Floats) -> Floats:
             return low + width * (np.array(list(product(places, repeat=size))) + 1) / 2
 
-        nodes = chebyshev.chebpts1(count := _NODES[size])
+        nodes = chebyshev.chebpts1(count)
         to_weights = np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
         known = self.given(grid(nodes))
         values = np.c_[known.vectors, known.factor.T, known.height]

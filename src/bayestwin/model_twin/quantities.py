@@ -103,7 +103,7 @@ class Quantities:
         def some(scalars: Floats) -> Floats:
             return self.points(self.block.join(scalars, self._steps[0]))[:, ~self.normal]
 
-        return blockwise(some, self.layout.size / 8, scalars)  # each call has a fixed cost
+        return blockwise(some, self.layout.size, scalars, budget=2**21)
 
     def conditional(self, scalars: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the scalars' log density, and each component's mean and variance given them."""

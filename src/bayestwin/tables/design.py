@@ -237,8 +237,7 @@ class Design:
         Missing and infinite cells are refused. So is a level that was not fitted, unless ``unseen``
         is ``"average"``: it then has an equal share in each level of its column.
         """
-        if unseen != "raise":
-            check_choice("unseen", unseen, Unseen)
+        check_choice("unseen", unseen, Unseen)
         parts = list(self.parts(table)) or [np.empty((table.n_rows, 0))]
         free: Any = slice(None)
         if not self.numeric:
