@@ -95,13 +95,13 @@ class Interpolant:
             masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
             kept = masses > 1e-10 * masses.max()
             # Neighbouring cells share an end, at which the function is called once.
-            starts, stops = (np.insert(kept, at, False, axis=-1) for at in (len(sincs), 0))
-            *line, end = np.nonzero(needed := starts | stops)
-            places: Floats = np.column_stack([*line[:axis], ends[end], *line[axis:]])
-            heights = function(self._low + places)
-            low, high = heights[starts[needed]], heights[stops[needed]]
+            starts = np.insert(kept, len(sincs), False, axis=-1)
+            *line, end = np.nonzero(needed := starts | np.roll(starts, 1, axis=-1))
+            places: Floats = np.array([*line[:axis], ends[end], *line[axis:]]).T
+            heights, first = function(self._low + places).T, np.flatnonzero(starts[needed])
             for entry in np.flatnonzero(axes == axis).tolist():
-                curves[entry] = _spread(low[:, entry], high[:, entry], masses[kept])
+                height = heights[entry]
+                curves[entry] = _spread(height[first], height[first + 1], masses[kept])
         return [curves[entry] for entry in range(len(axes))]
 
 
@@ -114,17 +114,17 @@ def _sincs(places: Floats, length: int) -> Floats:
 
 def _spread(one: Floats, other: Floats, masses: Floats) -> Curve:
     """Return the distribution of masses, each of which is spread evenly between two values."""
-    finite = np.isfinite(one + other)
-    low, high = np.minimum(one, other)[finite], np.maximum(one, other)[finite]
-    order = np.argsort(low + high)
-    low, high, masses = low[order], high[order], masses[finite][order] / masses[finite].sum()
+    order = np.argsort(middles := one + other)
+    order = order[np.isfinite(middles[order])]
+    one, other, masses = one[order], other[order], masses[order]
+    low, high, masses = np.minimum(one, other), np.maximum(one, other), masses / masses.sum()
     # Knots even in logit follow the tails, and knots even in value follow a gap between modes.
     levels = 1 / (1 + np.exp(np.sinh(np.linspace(3.6, -3.6, _KNOTS))))
     knots = high[np.minimum(np.searchsorted(masses.cumsum(), levels), len(high) - 1)]
-    knots = np.unique([*knots, *np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2)])
+    knots = np.union1d(knots, np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2))
     first, last = np.searchsorted(knots, low, "right"), np.searchsorted(knots, high)
     cdf = np.bincount(last, masses, len(knots) + 1).cumsum()[:-1]
-    while (cut := first < last).any():
+    while len(cut := np.flatnonzero(first < last)):
         low, high, masses, first, last = low[cut], high[cut], masses[cut], first[cut], last[cut]
         cdf += np.bincount(first, masses * (knots[first] - low) / (high - low), len(knots))
         first = first + 1

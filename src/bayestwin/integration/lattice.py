@@ -54,7 +54,7 @@ class _Chart:
     step: float
 
     def points(self, indices: Floats | Integers) -> Floats:
-        return self.peak.point + 2 * np.sinh(indices * self.step / 2) @ self.peak.root.T
+        return (self.peak.root @ (2 * np.sinh(indices.T * (self.step / 2)))).T + self.peak.point
 
     def indices(self, points: Floats) -> Floats:
         return 2 * np.arcsinh(self.peak.whiten(points) / 2) / self.step
@@ -126,6 +126,12 @@ class _TooLargeError(Exception):
     pass
 
 
+def _beyond(keys: Integers, chosen: Mask, moves: Integers) -> Integers:
+    """Return the keys, as yet unknown, that lie a move away from the chosen ones."""
+    near = np.sort(keys[chosen, None] + moves, axis=None)  # several times as fast as np.unique
+    return np.setdiff1d(near[near != np.append(-1, near[:-1])], keys, assume_unique=True)
+
+
 def _grow(
     conditional: Conditional,
     chart: _Chart,
@@ -138,7 +144,8 @@ def _grow(
     depth, digits = _PLANS[size][2], _BASE ** np.arange(size)
     beside = np.concatenate([digits, -digits])
     moves = np.outer(np.arange(1, 7 if size == 1 else 2), beside).ravel()
-    keys = new = np.unique((np.rint(chart.indices(seeds)).astype(int) + _BASE // 2) @ digits)
+    keys = (np.rint(chart.indices(seeds)).astype(int) + _BASE // 2) @ digits
+    keys = new = np.union1d(keys, keys[:, None] + beside)
     batches, yardstick = [], None
     spent, excess = np.zeros(0, dtype=bool), np.zeros(0)
     while len(new):
@@ -153,8 +160,7 @@ def _grow(
         logs = np.concatenate([batch[1] for batch in batches])
         fall = logs.max() - logs
         spent = np.append(spent, np.zeros(len(new), dtype=bool))
-        new = np.setdiff1d((keys[~spent & (fall < depth), None] + moves).ravel(), keys)
-        if yardstick is None and not len(new):
+        if yardstick is None and not len(_beyond(keys, ~spent & (fall < 8), moves)):
             means, variances = (np.concatenate([batch[at] for batch in batches]) for at in (2, 3))
             bulk = fall < 8
             yardstick = weighted_moments(special.softmax(logs[bulk]), means[bulk], variances[bulk])
@@ -162,14 +168,13 @@ def _grow(
             mean, sd, _ = yardstick
             squares = ((means - mean) ** 2 + variances)[:, sd > 0] / sd[sd > 0] ** 2
             excess = np.append(excess, np.log(np.max(squares / 10, axis=1, initial=1)))
-            wanted = fall < np.minimum(depth + excess, _DEEPEST)
-            new = np.setdiff1d((keys[wanted & ~spent, None] + moves).ravel(), keys)
-        spent |= fall < depth
+        wanted = fall < (depth if yardstick is None else np.minimum(depth + excess, _DEEPEST))
+        new = _beyond(keys, wanted & ~spent, moves)
+        spent |= wanted
         keys = np.append(keys, new)
 
     indices, logs, means, variances = map(np.concatenate, zip(*batches, strict=True))
-    kept = logs > logs.max() - 2 * _DEEPEST
-    weights = special.softmax(logs)
+    kept, weights = fall < 2 * _DEEPEST, special.softmax(logs)
     walls = np.isin(keys[:, None] + beside, keys[np.isinf(logs)]) * weights[:, None]
     if not walls.sum() < 1e-4:
         node, side = np.unravel_index(np.nan_to_num(walls).argmax(), walls.shape)
@@ -188,7 +193,7 @@ def _grow(
         weights=weights[kept],
         means=means[kept],
         variances=variances[kept],
-        log_integral=float(special.logsumexp(logs)),
+        log_integral=float(logs.max() - np.log(weights.max())),
         error=0.0,
         chart=chart,
         indices=indices[kept],

@@ -5,10 +5,10 @@ weights, integrate them all (Hernández, Caicedo and Ferrer, "Dimensional hyper-
 nonlinear finite element models via empirical cubature", 2017).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,11 +24,16 @@ from bayestwin.marginals import Marginals, Normal
 # ruff: noqa: D102
 
 LEAST_ERROR = 1e-5
+_MOST_TRIES = 4
 _HELD = 2**20  # components in memory at once
 _SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
 type Nodes = tuple[Integers, Floats]
 """Some nodes' positions, and their weights."""
+
+type Sets = tuple[Nodes, Nodes]
+type Pair = tuple[Integers, Mixture, Mixture]
+type Question = Callable[[Marginals, Floats], Floats]
 
 type GivenNodes = Callable[[Integers, Floats], tuple[Floats, Floats]]
 """Maps the positions of k quantities, and m points, to their means and variances (m, k)."""
@@ -55,24 +60,44 @@ def _normals(weights: Floats, means: Floats, variances: Floats) -> Mixture:
     return Mixture(weights, Normal, (means, np.sqrt(variances)), moments)
 
 
-class _Reduced(NamedTuple):
-    """The few nodes, the means and sds on them, and the mixtures if they are small."""
+def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats) -> Floats:
+    """Return how far two sets of mixtures differ, in sds, given the first's scores at values."""
+    moments = np.subtract(first.moments, second.moments) / first.moments[1]
+    scores = np.where(np.isfinite(values), scores - second.normal_scores(values), 0)
+    gaps: Floats = np.vstack([moments, scores.reshape(-1, len(first))])
+    return abs(gaps).max(axis=0)
 
-    nodes: Nodes
-    moments: Floats
-    whole: Mixture | None
+
+def _two_sets(weights: Floats, figures: Floats, tolerance: float) -> Sets:
+    """Return two separate sets of nodes, each averaging the figures as all the nodes do."""
+    root = np.sqrt(weights)
+    known = root[:, None] * (figures - weights @ figures)
+    squares, axes = np.linalg.eigh(known.T @ known)
+    kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
+    basis = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)])
+
+    def among(pool: Integers) -> Nodes:
+        wanted = np.eye(basis.shape[1])[0]
+        found = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
+        return pool[found > 0], found[found > 0] / found.sum()
+
+    first, second = np.array_split(np.random.default_rng(0).permutation(len(root)), 2)
+    return among(first), among(second)
 
 
 @dataclass(frozen=True, eq=False)
 class ManyMixtures(Marginals):
     """Mixtures of normals, built a part at a time and, within 3.3 sds, on a few of the nodes.
 
-    A rule over one scalar has few nodes already, and keeps them all.
+    Two separate sets of nodes are fitted to a dozen of the quantities, and to any that were
+    ``probed`` before. An answer from the first set stands only if the second confirms it. A rule
+    over one scalar has few nodes already, and keeps them all.
     """
 
     rule: Rule
     conditional: GivenNodes
     entries: Integers
+    probed: tuple[Integers, ...] = ()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -81,81 +106,77 @@ class ManyMixtures(Marginals):
         taken = replace(self, entries=self.entries[self._positions(indices)])
         # For so few, all the nodes cost less than the search for some.
         few = len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
-        return self._mixture(taken.entries) if few else taken
+        return self._on_all_nodes(taken.entries) if few else taken
 
-    def _mixture(self, entries: Integers, nodes: Nodes | None = None) -> Mixture:
-        if nodes is None:
-            return self.rule.mixture(*self.conditional(entries, self.rule.points))
-        return _normals(nodes[1], *self.conditional(entries, self.rule.points[nodes[0]]))
+    def _on_all_nodes(self, entries: Integers) -> Mixture:
+        return self.rule.mixture(*self.conditional(entries, self.rule.points))
 
-    def _two_sets(self, figures: Floats, tolerance: float) -> tuple[Nodes, Nodes]:
-        """Return two separate sets of nodes, each averaging the figures as the rule does."""
-        root = np.sqrt(self.rule.weights)
-        known = root[:, None] * (figures - self.rule.weights @ figures)
-        squares, axes = np.linalg.eigh(known.T @ known)
-        kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
-        basis = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)])
+    @property
+    def _tolerance(self) -> float:
+        return max(self.rule.error / 10, LEAST_ERROR)
 
-        def among(pool: Integers) -> Nodes:
-            wanted = np.eye(basis.shape[1])[0]
-            weights = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
-            return pool[weights > 0], weights[weights > 0] / weights.sum()
-
-        first, second = np.array_split(np.random.default_rng(0).permutation(len(root)), 2)
-        return among(first), among(second)
-
-    def _compared(self, entries: Integers, first: Nodes, second: Nodes) -> tuple[Mixture, Floats]:
-        """Return the mixtures on the first nodes, and how far the second disagree, in sds."""
-        given = self.conditional(entries, self.rule.points[np.append(first[0], second[0])])
-        mixture = _normals(first[1], *(each[: len(first[0])] for each in given))
-        gaps = np.tensordot(np.append(first[1], -second[1]), _figures(*given, *mixture.moments), 1)
-        return mixture, abs(gaps).max(axis=0)
+    @property
+    def _probes(self) -> tuple[Integers, ...]:
+        return *self.probed, self.entries[:: len(self) // 12]
 
     @cached_property
-    def _reduced(self) -> _Reduced | None:
-        """Fit two sets of nodes to some quantities, and require that they agree on all."""
-        rule, figures = self.rule, np.zeros((len(self.rule.weights), 0))
-        if rule.points.shape[1] == 1:
+    def _sets(self) -> Sets | None:
+        rule = self.rule
+        if rule.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
             return None
-        tolerance, probes = max(rule.error / 10, LEAST_ERROR), self.entries[:: len(self) // 12]
-        for _ in range(4):
-            given = self.conditional(probes, rule.points)
-            more = _figures(*given, *rule.moments(*given)).reshape(len(figures), -1)
-            if not np.isfinite(figures := np.hstack([figures, more])).all():
-                break
-            sets, gaps, moments = self._two_sets(figures, tolerance), [], []
-            for part in in_parts(self.entries, 8 * sum(len(each[0]) for each in sets)):
-                mixture, gap = self._compared(part, *sets)
-                gaps.append(gap)
-                moments.append(mixture.moments)
-            if np.hstack(gaps).max() <= tolerance:
-                return _Reduced(sets[0], np.hstack(moments), mixture if len(gaps) == 1 else None)
-            probes = self.entries[np.argsort(np.hstack(gaps))[-6:]]
+        given = self.conditional(np.concatenate(self._probes), rule.points)
+        figures = _figures(*given, *rule.moments(*given)).reshape(len(rule.weights), -1)
+        finite = np.isfinite(figures).all()
+        return _two_sets(rule.weights, figures, self._tolerance) if finite else None
+
+    def _pairs(self, sets: Sets) -> Iterator[Pair]:
+        (first, weights), (second, others) = sets
+        points = self.rule.points[np.append(first, second)]
+        for at in in_parts(np.arange(len(self)), 2 * len(points)):
+            means, variances = self.conditional(self.entries[at], points)
+            one, other = slice(len(first)), slice(len(first), None)
+            yield (
+                at,
+                _normals(weights, means[one], variances[one]),
+                _normals(others, means[other], variances[other]),
+            )
+
+    @cached_property
+    def _held(self) -> list[Pair] | None:
+        """The mixtures on both sets, if they are small enough to keep."""
+        if self._sets and len(self) * sum(len(nodes) for nodes, _ in self._sets) <= _HELD:
+            return list(self._pairs(self._sets))
         return None
+
+    def _in_full(self, ask: Question, x: Floats, at: Integers) -> Floats:
+        parts = in_parts(at, len(self.rule.weights))
+        answers = [ask(self._on_all_nodes(self.entries[i]), x[..., i]) for i in parts]
+        return np.concatenate(answers, axis=-1)
+
+    def _answer(self, ask: Question, x: Any, *, inverse: bool = False) -> Floats:
+        """Answer a question at values ``x`` or, if it is ``inverse``, at those probabilities."""
+        x = np.asarray(x, dtype=float) + np.zeros(len(self))
+        if self._sets is None:
+            return self._in_full(ask, x, np.arange(len(self)))
+        answers, far, gaps = [], np.empty(len(self), dtype=bool), np.empty(len(self))
+        for at, first, second in self._held or self._pairs(self._sets):
+            answers.append(ask(first, own := x[..., at]))
+            values = answers[-1] if inverse else own
+            scores = special.ndtri(own) if inverse else first.normal_scores(own)
+            outside = np.isfinite(values) & (abs(scores) > _SCORES.max())
+            far[at] = outside.reshape(-1, len(at)).any(axis=0)
+            gaps[at] = _gaps(first, second, values, scores)
+        result = np.concatenate(answers, axis=-1)
+        if far.any():
+            result[..., far] = self._in_full(ask, x, np.flatnonzero(far))
+        if (doubtful := ~far & ~(gaps <= self._tolerance)).any():
+            rest = replace(self, probed=self._probes).take(doubtful)
+            result[..., doubtful] = ask(rest, x[..., doubtful])
+        return result
 
     @cached_property
     def _moments(self) -> Floats:
-        if self._reduced:
-            return self._reduced.moments
-        parts = in_parts(self.entries, len(self.rule.weights))
-        return np.hstack([self._mixture(part).moments for part in parts])
-
-    def _on(self, nodes: Nodes | None, method: str, x: Floats, at: Integers) -> Floats:
-        parts = in_parts(at, len(nodes[0] if nodes else self.rule.weights))
-        each = (getattr(self._mixture(self.entries[i], nodes), method)(x[..., i]) for i in parts)
-        return np.concatenate(list(each), axis=-1)
-
-    def _apply(self, method: str, x: Any) -> Floats:
-        x, every = np.asarray(x, dtype=float) + np.zeros(len(self)), np.arange(len(self))
-        if self._reduced is None:
-            return self._on(None, method, x, every)
-        nodes, _, whole = self._reduced
-        result = getattr(whole, method)(x) if whole else self._on(nodes, method, x, every)
-        scores = abs((result if method == "quantile" else x) - self.mean()) / self.sd()
-        far = (np.isfinite(scores) & (scores > _SCORES.max())).reshape(-1, len(self))
-        if len(at := np.flatnonzero(far.any(axis=0))):
-            result[..., at] = self._on(None, method, x, at)
-        return result
+        return self._answer(lambda each, _: np.array([each.mean(), each.sd()]), np.empty((0, 1)))
 
     def mean(self) -> Floats:
         return self._moments[0].copy()
@@ -164,19 +185,20 @@ class ManyMixtures(Marginals):
         return self._moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
-        return self._apply("logpdf", x)
+        return self._answer(lambda each, at: each.logpdf(at), x)
 
     def cdf(self, x: Any) -> Floats:
-        return self._apply("cdf", x)
+        return self._answer(lambda each, at: each.cdf(at), x)
 
     def sf(self, x: Any) -> Floats:
-        return self._apply("sf", x)
+        return self._answer(lambda each, at: each.sf(at), x)
 
     def quantile(self, probability: Any) -> Floats:
-        return self._apply("quantile", self._checked(probability))
+        probability = self._checked(probability)
+        return self._answer(lambda each, at: each.quantile(at), probability, inverse=True)
 
     def normal_scores(self, x: Floats) -> Floats:
-        return self._apply("normal_scores", x)
+        return self._answer(lambda each, at: each.normal_scores(at), x)
 
 
 def many_mixtures(rule: Rule, conditional: GivenNodes, count: int) -> Marginals:

@@ -18,6 +18,7 @@ from bayestwin.marginals import Family, Marginals
 # ruff: noqa: D102
 
 _KNOTS = 64
+_CLOSE = 3e-5  # in sds: one of Newton's steps leaves about its square
 
 
 def _monotone(x: Floats, y: Floats) -> Any:
@@ -86,11 +87,27 @@ class Mixture(Marginals):
         return np.minimum(self._average(self._components.sf, x), 1)
 
     def quantile(self, probability: Any) -> Floats:
+        """Take a few of Newton's steps from the normal's quantile, and search where those fail."""
         probability = self._checked(probability) + np.zeros(len(self))
-        rows = [self._quantile(row) for row in probability.reshape(-1, len(self) or 1)]
-        return np.reshape(rows, probability.shape)
+        with np.errstate(all="ignore"):
+            wanted = special.ndtri(probability)
+            x = self.mean() + self.sd() * wanted
+            for _ in range(3):
+                score = super().normal_scores(x[None])[0]
+                x += (step := (wanted - score) / self._slope(x, score))
+                rough = ~(np.maximum(abs(wanted - score), abs(step) / self.sd()) < _CLOSE)
+                if rough.sum() <= rough.size // 100:
+                    break
+        for row in np.ndindex(x.shape[:-1]):
+            if (at := rough[row]).any():
+                x[row][at] = self.take(at).bracketed_quantile(probability[row][at])
+        return x
 
-    def _quantile(self, probability: Floats) -> Floats:
+    def _slope(self, x: Floats, score: Floats) -> Floats:
+        """Return the derivative of the normal score."""
+        return np.exp(self.logpdf(x) + score**2 / 2) * np.sqrt(2 * np.pi)
+
+    def bracketed_quantile(self, probability: Floats) -> Floats:
         """Use Newton's method on the normal score, within the components' own quantiles."""
         nodes = len(self.weights)
         each = self._components.quantile(np.tile(probability, nodes)).reshape(nodes, -1)
@@ -102,8 +119,7 @@ class Mixture(Marginals):
                 if (settled := ~(abs(score - wanted) > 1e-9) | np.isinf(wanted)).all():
                     break
                 low, high = np.where(score < wanted, x, low), np.where(score < wanted, high, x)
-                slope = np.exp(self.logpdf(x) + score**2 / 2) * np.sqrt(2 * np.pi)
-                newton = x + (wanted - score) / slope
+                newton = x + (wanted - score) / self._slope(x, score)
                 new = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
                 if (settled | (new == x)).all():
                     break

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Mask
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.integration.rule import Batched, IntegrationError, name_of
 
@@ -46,9 +46,9 @@ def differences(
 ) -> tuple[Floats, Floats]:
     """Return slopes and Hessians at points (m, d) of known value, along each basis's columns."""
     size, steps = basis.shape[2], step * basis.mT
-    first, second = np.nonzero(np.tri(size, k=-1))
-    steps = np.hstack([steps, steps[:, first] + steps[:, second]])
-    up, down = _at(function, np.stack([x[:, None] + steps, x[:, None] - steps])) - value[:, None]
+    first, second = np.nonzero(np.arange(size) < np.arange(size)[:, None])
+    steps = np.concatenate([steps, steps[:, first] + steps[:, second]], axis=1)
+    up, down = _at(function, x[:, None] + np.array([steps, -steps])) - value[:, None]
     bends = (up + down) / step**2
     hessian = bends[:, :size, None] * np.eye(size)
     mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
@@ -64,9 +64,12 @@ def _gradient_differences(gradient: Batched, x: Floats, basis: Floats) -> tuple[
 
 
 def climb(
-    log_density: Batched, starts: Floats, gradient: Batched | None = None
+    log_density: Batched,
+    starts: Floats,
+    gradient: Batched | None = None,
+    known: Sequence[Peak] = (),
 ) -> tuple[list[Peak], list[Peak]]:
-    """Climb from each start. Return the peaks reached, and the ends of climbs that found none.
+    """Climb from each start. Return the new peaks, and the ends of climbs that found no peak.
 
     Each Hessian is measured in the coordinates that the last one whitened, so units do not matter.
     """
@@ -100,24 +103,32 @@ def climb(
             steepness = np.linalg.norm(slope, axis=1)
             overshot = (gain < 1e-7) & (steepness > 1 + np.sqrt(x.shape[1]))
             basis[overshot] /= steepness[overshot, None, None]
-            done = (gain < 1e-7) & ~overshot & ((curvature > 0.2) & (curvature < 5)).all(axis=1)
+            # A step that gains just what a quadratic foretells has reached the top.
+            level = (gain < 1e-7) | (abs(gain - steepness**2 / 2) < 1e-7)
+            done = level & ~overshot & ((curvature > 0.2) & (curvature < 5)).all(axis=1)
             for at in np.flatnonzero(done):
                 found = Peak(x[at], basis[at], float(value[at]))
                 if not any(_same(peak, found) for peak in peaks):
                     peaks.append(found)
-            for peak in peaks:
-                done |= _near(peak, x, 0.5) & (abs(value - peak.log_density + 0.1) < 0.11)
+            for peak in (*known, *peaks):
+                done |= _on_its_slope(peak, x, value)
             x, value, basis = x[~done], value[~done], basis[~done]
     return peaks, [Peak(*end) for end in zip(x, basis, value.tolist(), strict=True)]
 
 
-def _near(peak: Peak, points: Floats, sds: float) -> np.ndarray:
-    return np.linalg.norm(peak.whiten(points), axis=1) < sds
+def _squares(peak: Peak, points: Floats) -> Floats:
+    return (peak.whiten(points) ** 2).sum(axis=1)
+
+
+def _on_its_slope(peak: Peak, points: Floats, values: Floats) -> Mask:
+    """Say which points lie within 2 sds of a peak, at the height that its curvature implies."""
+    squares, fall = _squares(peak, points), peak.log_density - values
+    return (squares < 4) & (fall > -0.01) & (abs(fall - squares / 2) < 0.2)
 
 
 def _same(one: Peak, other: Peak) -> bool:
     """Say whether each peak lies within an sd of the other, as a spike on a slope does not."""
-    return bool(_near(one, other.point[None], 1)[0] and _near(other, one.point[None], 1)[0])
+    return bool(_squares(one, other.point[None]) < 1 and _squares(other, one.point[None]) < 1)
 
 
 def _widened(peak: Peak, log_density: Batched) -> Peak:
@@ -165,8 +176,10 @@ def find_peaks(
         reach = np.geomspace(6, 40, count)[:, None, None] * np.vstack([directions, -directions])
         if count > 2:
             reach *= rng.uniform(0.1, 2, reach.shape)
-        more, more_ends = climb(log_density, peaks[0].point + reach.reshape(-1, size), gradient)
-        before, peaks, ends = peaks, _distinct(peaks + more, log_density), ends + more_ends
+        far = peaks[0].point + reach.reshape(-1, size)
+        more, more_ends = climb(log_density, far, gradient, known=peaks)
+        before, ends = peaks, ends + more_ends
+        peaks = _distinct(peaks + more, log_density) if more else peaks
         if len(peaks) == len(before) and (len(peaks) == 1 or count > 2):
             break
     else:

@@ -19,7 +19,7 @@ from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistic
 
 def whitener(covariance: Floats) -> Floats:
     """Return the inverse of the lower Cholesky factor of matrices on the first two axes."""
-    result = np.zeros_like(covariance)
+    result = np.zeros(covariance.shape)
     for k in range(len(covariance)):
         result[k, k], variance = 1, covariance[k, k]
         for j in range(k):
@@ -32,7 +32,7 @@ def whitener(covariance: Floats) -> Floats:
 
 def log_diagonal(matrices: Floats) -> Floats:
     """Return the log determinants of triangular matrices on the first two axes."""
-    return np.log(np.einsum("aa...->a...", matrices)).sum(axis=0)
+    return np.log(matrices.diagonal().T).sum(axis=0).T
 
 
 def _cholesky(matrices: Floats) -> Floats:

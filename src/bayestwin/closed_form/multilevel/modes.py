@@ -39,10 +39,13 @@ def highest(height: Batched, start: Floats, sds: Floats, n_logs: int) -> Floats:
     """
     basis = np.diag(np.minimum(sds, 0.5))
     x, top = _ascend(height, start, height(start[None]), basis)
-    for at, inside in enumerate(x):
-        x[at] = -np.inf if at < n_logs else np.copysign(np.inf, inside)
-        if not height(x[None]) >= top - 1e-8 - 1e-13 * abs(top):
-            x[at] = inside
+    walls = np.where(np.arange(len(x)) < n_logs, -np.inf, np.copysign(np.inf, x))
+    while np.isfinite(x).any():
+        trials = np.where(np.eye(len(x), dtype=bool), walls, x)[np.isfinite(x)]
+        level = height(trials) >= top - 1e-8 - 1e-13 * abs(top)
+        if not level.any():
+            break
+        x = trials[level.argmax()]
     if np.isinf(x).any() and np.isfinite(x).any():
         x = _ascend(height, x, height(x[None]), basis[:, np.isfinite(x)])[0]
     return x

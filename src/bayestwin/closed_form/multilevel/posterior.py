@@ -48,20 +48,25 @@ class MultilevelPosterior(Posterior):
         self.linear = np.delete(np.arange(layout.size), self._scalar_at)
 
         # The block's unknowns are heights at the columns' means, where the parameters are at 0.
+        # `_to_zero` takes the first to the second, and twice the identity less it takes them back.
         places, start = [np.arange(self._n_fixed)[:, None]], self._n_fixed
         for factor in statistics.factors:
             places.append(start + np.arange(factor.size).reshape(len(factor.terms), -1))
             start += factor.size
         terms = [range(self._n_fixed), *(factor.terms for factor in statistics.factors)]
         entries = [
-            np.broadcast_arrays(block.centre[list(own), None], at[0], at)
+            np.broadcast_arrays(-block.centre[list(own), None], at[0], at)
             for own, at in zip(terms, places, strict=True)
         ]
+        entries.append((np.ones(start), np.arange(start), np.arange(start)))
         values, rows, columns = (np.concatenate(each, None) for each in zip(*entries, strict=True))
-        self._shift = sparse.csr_array((values, (rows, columns)), (start, start))
+        self._to_zero = sparse.csr_array((values, (rows, columns)), (start, start))
         self._offset = block.centre[-1] * (np.arange(start) == 0)
         self._own_at = places.pop(1 + block.blocks.main)
         self._shared_at = np.concatenate([*places[1:], places[0]], None)
+        # Main effects count from the start of their array, and shared unknowns from its end.
+        self._places = np.argsort(np.append(self._own_at, self._shared_at))
+        self._places[self._shared_at] -= start
         self._cost = block.cost + 2 * block.blocks.shared.size
 
     @property
@@ -70,35 +75,47 @@ class MultilevelPosterior(Posterior):
 
     # Linear combinations.
 
+    def _sorted_out(self, weights: sparse.csr_array) -> tuple[Floats, Integers, Floats]:
+        """Express r sums of linear components in the block's unknowns.
+
+        Return their weights (d, r) on the shared ones, the k main groups (k, r) whose effects enter
+        each, and the weights (q, k, r) on those. A sum with fewer groups has weights of 0.
+        """
+        (q, n_groups), count = self._own_at.shape, weights.shape[0]
+        entries = (weights @ self._to_zero).tocoo(copy=False)
+        places = self._places[entries.col]
+        own = places >= 0
+        on_shared = np.zeros((len(self._shared_at), count))
+        on_shared[places[~own], entries.row[~own]] = entries.data[~own]
+        term, group = np.divmod(places[own], n_groups)
+        owner = entries.row[own].astype(np.int64)
+        links, link = np.unique(owner * n_groups + group, return_inverse=True)
+        slot = link - np.searchsorted(links, owner * n_groups)
+        groups = np.zeros((slot.max(initial=0) + 1, count), np.intp)
+        loads = np.zeros((q, *groups.shape))
+        groups[slot, owner], loads[term, slot, owner] = group, entries.data[own]
+        return on_shared, groups, loads
+
     def conditional(self, weights: sparse.csr_array, x: Floats) -> tuple[Floats, Floats]:
         """Return the means and variances (m, r) of r sums of linear components, given scalars."""
         block, offset = self._block, weights @ self._offset
-        weights = weights - weights @ self._shift
-        on_shared = weights[:, self._shared_at].toarray()
-        # A link is a combination and a main group whose effects enter it.
-        on_own = weights[:, self._own_at.T.ravel()].tocoo()
-        q, n_groups = self._own_at.shape
-        keys = on_own.row.astype(np.int64) * n_groups + on_own.col // q
-        links, link = np.unique(keys, return_inverse=True)
-        loads = np.zeros((q, len(links)))
-        loads[on_own.col % q, link] = on_own.data
-        owners, groups = np.divmod(links, n_groups)
-        ends = np.arange(len(links) + 1)
-        total = sparse.csc_array((np.ones(len(links)), owners, ends), (len(offset), len(links)))
-        rows, width = block.blocks.shared[groups], on_shared.shape[1] + 1
+        on_shared, groups, loads = self._sorted_out(weights)
+        rows = np.ascontiguousarray(block.blocks.shared[groups].transpose(2, 3, 0, 1))
 
         def some(logs: Floats) -> Floats:
-            shared, (root, gain), count = block.shared(logs), block.own(logs, groups), len(logs)
-            pulled = np.einsum("al,acml->lmc", loads, gain) @ rows
-            pulled = (total @ pulled.reshape(len(links), count * width)).reshape(-1, count, width)
-            net = on_shared - pulled[..., :-1].swapaxes(0, 1)
-            own = total @ (np.einsum("al,abml->blm", loads, root) ** 2).sum(axis=0)
-            spread = net @ shared.root
-            mean = offset + pulled[..., -1].T + np.matvec(net, shared.mean)
-            return np.stack([mean, own.T + np.einsum("mrd,mrd->mr", spread, spread)], axis=1)
+            shared = block.shared(logs)
+            root, gain = (
+                np.einsum("akr,abmkr->bmkr", loads, each.reshape(*each.shape[:3], *groups.shape))
+                for each in block.own(logs, groups.ravel())
+            )
+            pulled = np.einsum("cmkr,cwkr->mwr", gain, rows)
+            net = on_shared - pulled[:, :-1]
+            spread = shared.root.mT @ net
+            mean = offset + pulled[:, -1] + np.vecmat(shared.mean, net)
+            variance = np.einsum("bmkr,bmkr->mr", root, root)
+            return np.stack([mean, variance + np.einsum("mdr,mdr->mr", spread, spread)], axis=1)
 
-        cost = block.cost + (len(offset) + len(links)) * width
-        both = blockwise(some, cost, self._scalars.to_logs(x))
+        both = blockwise(some, block.cost + rows.size, self._scalars.to_logs(x))
         return both[:, 0], both[:, 1]
 
     def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
@@ -143,7 +160,8 @@ class MultilevelPosterior(Posterior):
     @cached_property
     def effects(self) -> Marginals:
         """The distributions of the group effects."""
-        return self.mixtures(sparse.eye_array(len(self.linear), format="csr")[self._n_fixed :])
+        at = np.arange(self._n_fixed, len(self.linear))
+        return self.mixtures(sparse.csr_array((np.ones(len(at)), at, np.arange(len(at) + 1))))
 
     @property
     def linear_means(self) -> Floats:
@@ -177,7 +195,7 @@ class MultilevelPosterior(Posterior):
             steps = np.einsum("abmg,cbmg->acmg", covariance, whitener(covariance))
             own += np.einsum("acmg,cmg->amg", steps, rng.standard_normal(own.shape))
         linear[:, self._shared_at], linear[:, self._own_at] = shared, own.swapaxes(0, 1)
-        linear += self._offset - linear @ self._shift.T
+        linear = self._offset + (self._to_zero @ linear.T).T
         fixed, effects = np.hsplit(linear, [self._n_fixed])
         return np.hstack([fixed, self._scalars.named(logs), effects])
 
@@ -192,7 +210,7 @@ class MultilevelPosterior(Posterior):
         x = self._scalars.from_logs(logs)
         outside = ~np.isfinite(x).all(axis=1)
         logs[outside] = self._scalars.to_logs(self.rule.points[[self.rule.weights.argmax()]])
-        linear += linear @ self._shift.T
+        linear += linear - (self._to_zero @ linear.T).T
         given, shared = self._block.shared(logs), linear[:, self._shared_at]
         mean, covariance = self._own(logs, shared)
         white, gaps = whitener(covariance), linear[:, self._own_at].swapaxes(0, 1) - mean

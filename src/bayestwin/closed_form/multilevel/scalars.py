@@ -76,7 +76,7 @@ class Scalars:
 
     def _excess(self, ratios: Floats) -> Floats:
         """Return roughly the log of how far the groups raise the rows' geometric mean sd."""
-        return self._share / 2 * np.log1p(np.exp(2 * ratios) @ self._information)
+        return self._share / 2 * np.log1p(np.exp(2 * ratios).dot(self._information))
 
     def from_logs(self, logs: Floats) -> Floats:
         """Return the coordinates."""
@@ -88,7 +88,7 @@ class Scalars:
 
     def to_logs(self, x: Floats) -> Floats:
         """Invert `from_logs`."""
-        logs, bent = x.copy(), x[:, self._groups]
+        logs, bent = np.copy(x), x[:, self._groups]
         ratios = self._knee + bent - _BEND * np.exp(-bent / _BEND)
         logs[:, 0] -= self._excess(ratios)
         logs[:, self._groups] = ratios + logs[:, :1] if self.n_noise else ratios
@@ -163,12 +163,12 @@ class Scalars:
         With the ``jacobian`` it is that of the logs.
         """
         sds, turns = logs[:, : len(self.priors)], logs[:, len(self.priors) :]
-        shapes = self.prior.concentration + self._powers
-        total = sum(map(log_scale_prior, self.priors, np.exp(sds.T)))
-        total -= special.betaln(shapes, 0.5).sum()
+        total = sum(map(log_scale_prior, self.priors, np.exp(sds.T)), np.zeros(len(logs)))
+        for turn, shape in zip(turns.T, self.prior.concentration + self._powers, strict=True):
+            power = shape if jacobian else self.prior.concentration - 1
+            total += power * _log_sech_squared(turn) - special.betaln(shape, 0.5)
         if jacobian:
-            return total + sds.sum(axis=1) + _log_sech_squared(turns) @ shapes
-        total += (self.prior.concentration - 1) * _log_sech_squared(turns).sum(axis=1)
+            return total + sds.sum(axis=1)
         return total - np.log(2) - sds[:, 0] if self.n_noise else total
 
     def log_shift(self, logs: Floats, values: Floats) -> Floats:

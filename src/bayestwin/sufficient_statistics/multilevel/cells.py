@@ -37,10 +37,10 @@ def split(rows: Floats, codes: Integers, size: int, leading: list[int]) -> tuple
     for at, leader in enumerate(leading):
         lengths = np.sqrt(np.bincount(codes, columns[leader] ** 2, size))
         unit = columns[leader] / np.where(lengths > 0, lengths, 1)[codes]
-        for place, column in enumerate(columns):
-            roots[:, at, place] = shares = np.bincount(codes, unit * column, size)
-            column -= unit * shares[codes]
-        columns[leader] = 0
+        roots[:, at, leader], columns[leader] = lengths, 0
+        for place in set(range(len(columns))) - set(leading[: at + 1]):
+            roots[:, at, place] = shares = np.bincount(codes, unit * columns[place], size)
+            columns[place] -= unit * shares[codes]
     return roots, linalg.qr(columns.T, overwrite_a=True, mode="raw", check_finite=False)[1]
 
 
@@ -231,7 +231,9 @@ class MultilevelStatistics:
         spread = fit.residual_sd or fit.units[-1]
         noise_sd = 1.0 if self.known_noise else noise_sd or spread / unit
         terms = [term for factor in self.factors for term in factor.terms]
-        return noise_sd, max(fit.residual_sd, noise_sd * unit) / 2 / fit.units[terms]
+        noise, total = (noise_sd * unit) ** 2, fit.residual_sd**2
+        share = max((total - noise) / len(terms), total / 4, noise / 4)
+        return noise_sd, np.sqrt(share) / fit.units[terms]
 
     @property
     def coef_labels(self) -> tuple[str, ...]:

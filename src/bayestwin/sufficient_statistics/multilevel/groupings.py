@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, Option, listing, quote
-from bayestwin.tables.labels import Labels, positions
+from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import Schema, Table, refuse_cells
 
 ONES = "(intercept)"
@@ -34,8 +34,9 @@ class Grouping:
         for name, labels in zip(self.columns, columns, strict=True):
             counted, what = weights is None or weights > 0, f"the grouping column {quote(name)}"
             refuse_cells((labels.codes < 0) & counted, what, "missing (NaN)", remedy)
-            infinite = np.isin(labels.codes, positions([np.inf, -np.inf], labels.levels))
-            refuse_cells(infinite & counted, what, "infinite (inf)", "give those rows a group")
+            for end in sorted({np.inf, -np.inf}.intersection(labels.levels)):
+                infinite = (labels.codes == labels.levels.index(end)) & counted
+                refuse_cells(infinite, what, f"infinite ({end})", "give those rows a group")
         if len(columns) == 1:
             return columns[0]
         cells = pd.MultiIndex([each.levels for each in columns], [each.codes for each in columns])
