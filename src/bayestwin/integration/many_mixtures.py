@@ -81,8 +81,10 @@ def _two_sets(weights: Floats, figures: Floats, tolerance: float) -> Sets:
         found = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
         return pool[found > 0], found[found > 0] / found.sum()
 
-    first, second = np.array_split(np.random.default_rng(0).permutation(len(root)), 2)
-    return among(first), among(second)
+    # Drawn by leverage, even small pools hold the nodes that the figures need.
+    waits = np.random.default_rng(0).exponential(size=len(root)) / np.vecdot(basis, basis)
+    drawn = np.argsort(waits)[: 40 * basis.shape[1]]
+    return among(drawn[::2]), among(drawn[1::2])
 
 
 @dataclass(frozen=True, eq=False)
