@@ -198,6 +198,20 @@ def test_groups_of_one_row_leave_the_sds_on_a_ridge():
     assert "cannot tell the noise from the groups" in model.summary().attrs["notes"][-1]
 
 
+def test_crossed_groups_of_which_one_has_mostly_single_rows():
+    X = pd.DataFrame({"pupil": np.arange(100) * 9 // 10, "marker": np.arange(100) % 4})
+    y = np.random.default_rng(5).normal(size=100)
+    model = bt.BayesianMultilevelRegression(["pupil", "marker"]).fit(X, y)
+    assert model.posterior_.error < 5e-4
+    assert_is_dense(model, Dense(model, X, y), [(0.3, 1.4, 26), (0, 1.3, 26), (0, 7, 20)], 1e-3)
+
+
+def test_a_slope_far_from_its_origin_in_groups_of_one_row():
+    X, y = pd.DataFrame({"year": [2001.0, 2002, 2004], "plot": [0, 1, 2]}), [1.0, 3, 2]
+    model = bt.BayesianMultilevelRegression({"plot": ["year"]}, correlated=False).fit(X, y)
+    assert_is_dense(model, Dense(model, X, y), [(0, 14, 24), (0, 14, 24), (0, 8, 150)], 1e-3)
+
+
 def test_the_likelihood_with_slopes_in_crossed_groups():
     X, y, _ = plots(40)
     X["year"] = np.arange(40) % 7

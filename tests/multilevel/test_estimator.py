@@ -184,6 +184,60 @@ def test_leaving_one_out_is_a_ratio_of_evidences(name):
         model.leave_one_out(X, y + 1, copies, **given)
 
 
+def test_leaving_one_out_of_many_rows_is_a_ratio_of_evidences():
+    X, y = clinics(150, 2)
+    y[1] += 6
+    model = Multilevel("clinic", prior=STATED).fit(X, y)
+    densities = model.leave_one_out(X, y)
+    for row in range(13):
+        without = clone(model).fit(X, y, X.index != row)
+        assert_allclose(densities[row], model.log_evidence_ - without.log_evidence_, atol=1e-4)
+
+
+def test_a_correlation_at_a_distant_origin_has_a_mean():
+    X = pd.DataFrame({"year": np.tile([2001.0, 2002, 2003], 10), "plot": np.arange(30) // 3})
+    model = Multilevel({"plot": "year"}).fit(X, np.random.default_rng(5).normal(size=30))
+    row = model.summary().loc["group_correlation[plot, year|plot]"]
+    assert -1 < row["mean"] < -0.999
+    assert not any("does not exist:" in note for note in model.summary().attrs["notes"])
+
+
+def lines_through(centre, n_groups, size):
+    """Return rows whose slopes are independent of the heights at the centre, and not at 0."""
+    rng, plot = np.random.default_rng(0), np.arange(n_groups * size) // size
+    X = pd.DataFrame({"x": rng.normal(centre, 1, len(plot)), "plot": plot})
+    heights, gains = rng.normal(0, 10, (n_groups, 2))[plot].T
+    return X, rng.normal(heights + gains * (X["x"] - centre))
+
+
+def test_the_greater_of_two_distant_modes_is_found():
+    # At the lesser mode the slopes do not vary, and the noise variance is 100.
+    model = Multilevel({"plot": "x"}, correlated=False).fit(*lines_through(100, 200, 5))
+    assert model.posterior_.marginal("noise_variance").mean() == pytest.approx(1, abs=0.2)
+
+
+def test_modes_that_cannot_be_weighed_get_advice_for_this_model():
+    with pytest.raises(bt.InputError, match=r"2 modes.*weigh them; centre the columns"):
+        Multilevel({"plot": "x"}, correlated=False).fit(*lines_through(30, 30, 4))
+
+
+@pytest.mark.parametrize("scale", [0.005, 0.012, 0.02])
+def test_a_prior_at_odds_with_the_groups_gets_the_highest_mode(scale):
+    rng, (n_groups, size) = np.random.default_rng(0), (300, 30)
+    y = rng.normal(rng.normal(0, 10, (n_groups, 1)), 1, (n_groups, size))
+    X = pd.DataFrame({"plot": np.arange(y.size) // size})
+    prior = priors.Multilevel(group_sd=priors.HalfNormal(scale=scale))
+    model = Multilevel("plot", prior=prior).fit(X, y.ravel())
+    # The restricted likelihood of a balanced layout, on a grid.
+    noise, sd = np.meshgrid(np.geomspace(0.5, 30, 900), np.geomspace(1e-4, 30, 900))
+    within, between = y.size * y.var(axis=1).mean(), n_groups * y.mean(axis=1).var()
+    spread = sd**2 + noise**2 / size
+    height = -(y.size - n_groups) * np.log(noise) - within / noise**2 / 2 - (sd / scale) ** 2 / 2
+    height -= ((n_groups - 1) * np.log(spread) + between / spread) / 2
+    found = model.posterior_.marginal("noise_variance").mean() ** 0.5
+    assert found == pytest.approx(noise.flat[height.argmax()], rel=0.01)
+
+
 def test_only_stated_priors_give_a_bayes_factor():
     X, y = clinics()
     models = {

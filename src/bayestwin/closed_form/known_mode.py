@@ -11,7 +11,14 @@ from scipy.linalg import solve_triangular
 
 from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.errors import InputError
-from bayestwin.integration import Interpolated, Peak, Rule, importance_sample, integrate
+from bayestwin.integration import (
+    Interpolated,
+    Peak,
+    Rule,
+    importance_sample,
+    integrate,
+    with_remedy,
+)
 from bayestwin.integration.marginals import Curve
 from bayestwin.integration.panels import Quadrature
 from bayestwin.layout import Layout
@@ -164,10 +171,11 @@ class Integrated(_Approximated):
             points = density.points_at(scores)
             return log_density(scores), points, np.zeros_like(points)
 
-        if density.kinked:  # a lattice converges too slowly across a kink
-            self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
-        else:
-            self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
+        with with_remedy("a tighter prior may help"):
+            if density.kinked:  # a lattice converges too slowly across a kink
+                self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
+            else:
+                self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
         self.method, self.log_integral = self._rule.method, self._rule.log_integral
 
     @property

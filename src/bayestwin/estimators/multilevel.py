@@ -17,7 +17,7 @@ from bayestwin.estimators.arguments import checked_flag, checked_prior, positive
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.multilevel import describe_multilevel
 from bayestwin.estimators.linear import LinearMean, by_term, new_precisions
-from bayestwin.integration import IntegrationError
+from bayestwin.integration import with_remedy
 from bayestwin.interface import goodness
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
@@ -39,6 +39,8 @@ from bayestwin.tables.rows import weights_after_dropping
 from bayestwin.tables.table import FILL_OR_REMOVE, as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
+
+_REMEDY = "centre the columns whose slopes vary, let fewer vary, or give the sds narrower priors"
 
 
 def _precisions(
@@ -140,16 +142,17 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     def solve(self, statistics: MultilevelStatistics) -> Solution[Any]:
         correlated = checked_flag(self.correlated, "correlated")
         prior = checked_prior(self.prior, ("auto",), Multilevel, NormalCoefficients)
+        automatic = isinstance(prior, str)
         if not isinstance(prior, Multilevel):
-            prior = Multilevel(coefficients=None if prior == "auto" else prior)
+            prior = Multilevel(coefficients=None if automatic else prior)
         statistics.pooled.require_range()
         blocks = Blocks.of(statistics)
         prior, stated, notes = completed(prior, statistics, blocks, correlated=correlated)
-        try:
-            posterior = exact.update(prior, statistics, blocks, correlated=correlated)
-        except IntegrationError as error:  # like an improper posterior, more rows may mend it
-            remedy = "; give the group sds narrower priors, or let fewer slopes vary"
-            raise ImproperPosteriorError(error, remedy) from None
+        # As with an improper posterior, more rows may mend it.
+        with with_remedy(_REMEDY, ImproperPosteriorError):
+            posterior = exact.update(
+                prior, statistics, blocks, correlated=correlated, automatic=automatic
+            )
         notes += statistics.pooled.design.notes(statistics.count)
         notes += [
             f"{quote(each.name)} has so few groups that its sd rests mostly on the prior."

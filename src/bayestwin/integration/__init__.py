@@ -5,7 +5,7 @@ from bayestwin.integration.lattice import MOST_SCALARS, Lattice, quadrature
 from bayestwin.integration.marginals import Interpolated, Mixture
 from bayestwin.integration.peaks import Peak, climb, find_peaks
 from bayestwin.integration.posterior import integrate
-from bayestwin.integration.rule import IntegrationError, Rule
+from bayestwin.integration.rule import IntegrationError, Rule, with_remedy
 
 __all__ = [
     "MOST_SCALARS",
@@ -21,4 +21,5 @@ __all__ = [
     "importance_sample",
     "integrate",
     "quadrature",
+    "with_remedy",
 ]

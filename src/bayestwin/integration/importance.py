@@ -198,7 +198,7 @@ def importance_sample(
         raise IntegrationError(
             f"the posterior has at least {len(peaks)} modes, which differ in "
             f"{name_of(peaks[1].point - peaks[0].point, names)}, and importance sampling cannot "
-            "weigh them; if they are relabellings of each other, put the components in order"
+            "weigh them"
         )
     rng = np.random.default_rng(0)
     batches: list[list[Floats]] = []
@@ -227,7 +227,7 @@ def importance_sample(
         raise IntegrationError(
             f"importance sampling cannot be trusted here (Pareto k is {shape:.2f} and the error "
             f"{error:.2g} sd): the posterior is too far from normal, most of all in "
-            f"{name_of(worst, names)}; a non-centred form or a tighter prior may help"
+            f"{name_of(worst, names)}"
         )
     return ImportanceSample(
         points=points,

@@ -63,9 +63,11 @@ class _Chart:
         widths = np.log(self.step * np.cosh(indices * self.step / 2)).sum(axis=1)
         return widths + np.linalg.slogdet(self.peak.root)[1]
 
-    def ball(self, radius: float) -> Floats:
+    def ball(self, radius: float, most_nodes: int) -> Floats:
         """Return the nodes within so many sds of the peak."""
         reach, size = int(2 * np.arcsinh(radius / 2) / self.step), len(self.peak.point)
+        if (2 * reach) ** size > 4 * most_nodes:  # a ball fills over a quarter of its box
+            raise _TooLargeError
         indices = np.array(list(product(range(-reach, reach + 1), repeat=size)))
         points = self.points(indices)
         return points[np.linalg.norm(self.peak.whiten(points), axis=1) <= radius]
@@ -257,9 +259,9 @@ def quadrature(
         step *= 0.6 if size < 3 else 0.75
         if not all(chart.resolves(peak) for peak in peaks[1:]):
             continue
-        if last is None:  # a round of growth has a fixed cost, so start with what a normal needs
-            seeds = np.vstack([seeds, chart.ball(np.sqrt(2 * depth))])
         try:
+            if last is None:  # a round of growth has a fixed cost, so begin with a normal's nodes
+                seeds = np.vstack([seeds, chart.ball(np.sqrt(2 * depth), most_nodes)])
             with np.errstate(all="ignore"):
                 lattice = _grow(conditional, chart, seeds, most_nodes, names)
         except _TooLargeError:

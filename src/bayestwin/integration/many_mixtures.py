@@ -1,9 +1,4 @@
-"""Many quantities that are normal given each node of a rule, at a cost that suits their number.
-
-Over the nodes, the quantities' moments and CDFs span few functions. So a few nodes, with other
-weights, integrate them all (Hernández, Caicedo and Ferrer, "Dimensional hyper-reduction of
-nonlinear finite element models via empirical cubature", 2017).
-"""
+"""Many quantities that are normal given each node of a rule, at a cost that suits their number."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
-from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
+from bayestwin.integration.few_nodes import HELD, Sets, in_parts, tolerance, two_sets
 from bayestwin.integration.marginals import Mixture
 from bayestwin.integration.rule import Rule, weighted_moments
 from bayestwin.marginals import Marginals, Normal
@@ -23,25 +18,14 @@ from bayestwin.marginals import Marginals, Normal
 # The methods below are documented on `Marginals`.
 # ruff: noqa: D102
 
-LEAST_ERROR = 1e-5
 _MOST_TRIES = 4
-_HELD = 2**20  # components in memory at once
 _SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
-type Nodes = tuple[Integers, Floats]
-"""Some nodes' positions, and their weights."""
-
-type Sets = tuple[Nodes, Nodes]
 type Pair = tuple[Integers, Mixture, Mixture]
 type Question = Callable[[Marginals, Floats], Floats]
 
 type GivenNodes = Callable[[Integers, Floats], tuple[Floats, Floats]]
 """Maps the positions of k quantities, and m points, to their means and variances (m, k)."""
-
-
-def in_parts(entries: Integers, n_nodes: int) -> list[Integers]:
-    """Cut entries into parts whose moments at so many nodes fit in memory."""
-    return [entries[at] for at in blocks(len(entries), budget=max(_HELD // n_nodes, 64))]
 
 
 def _figures(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floats:
@@ -68,32 +52,13 @@ def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats) -> Fl
     return abs(gaps).max(axis=0)
 
 
-def _two_sets(weights: Floats, figures: Floats, tolerance: float) -> Sets:
-    """Return two separate sets of nodes, each averaging the figures as all the nodes do."""
-    root = np.sqrt(weights)
-    known = root[:, None] * (figures - weights @ figures)
-    squares, axes = np.linalg.eigh(known.T @ known)
-    kept = squares > max((tolerance / 20) ** 2, 1e-14 * squares[-1])
-    basis = np.column_stack([root, known @ (axes[:, kept] / squares[kept] ** 0.5)])
-
-    def among(pool: Integers) -> Nodes:
-        wanted = np.eye(basis.shape[1])[0]
-        found = root[pool] * optimize.nnls(basis[pool].T, wanted, maxiter=10**5)[0]
-        return pool[found > 0], found[found > 0] / found.sum()
-
-    # Drawn by leverage, even small pools hold the nodes that the figures need.
-    waits = np.random.default_rng(0).exponential(size=len(root)) / np.vecdot(basis, basis)
-    drawn = np.argsort(waits)[: 40 * basis.shape[1]]
-    return among(drawn[::2]), among(drawn[1::2])
-
-
 @dataclass(frozen=True, eq=False)
 class ManyMixtures(Marginals):
     """Mixtures of normals, built a part at a time and, within 3.3 sds, on a few of the nodes.
 
-    Two separate sets of nodes are fitted to a dozen of the quantities, and to any that were
-    ``probed`` before. An answer from the first set stands only if the second confirms it. A rule
-    over one scalar has few nodes already, and keeps them all.
+    The nodes are fitted to a dozen of the quantities, and to any that were ``probed`` before.
+    Answers that are not confirmed are sought again in the same way. A rule over one scalar has few
+    nodes already, and keeps them all.
     """
 
     rule: Rule
@@ -107,15 +72,11 @@ class ManyMixtures(Marginals):
     def take(self, indices: ArrayLike) -> Marginals:
         taken = replace(self, entries=self.entries[self._positions(indices)])
         # For so few, all the nodes cost less than the search for some.
-        few = len(taken) <= np.clip(_HELD / len(self.rule.weights), 24, 150)
+        few = len(taken) <= np.clip(HELD / len(self.rule.weights), 24, 150)
         return self._on_all_nodes(taken.entries) if few else taken
 
     def _on_all_nodes(self, entries: Integers) -> Mixture:
         return self.rule.mixture(*self.conditional(entries, self.rule.points))
-
-    @property
-    def _tolerance(self) -> float:
-        return max(self.rule.error / 10, LEAST_ERROR)
 
     @property
     def _probes(self) -> tuple[Integers, ...]:
@@ -127,9 +88,7 @@ class ManyMixtures(Marginals):
         if rule.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
             return None
         given = self.conditional(np.concatenate(self._probes), rule.points)
-        figures = _figures(*given, *rule.moments(*given)).reshape(len(rule.weights), -1)
-        finite = np.isfinite(figures).all()
-        return _two_sets(rule.weights, figures, self._tolerance) if finite else None
+        return two_sets(rule, _figures(*given, *rule.moments(*given)).reshape(len(given[0]), -1))
 
     def _pairs(self, sets: Sets) -> Iterator[Pair]:
         (first, weights), (second, others) = sets
@@ -146,7 +105,7 @@ class ManyMixtures(Marginals):
     @cached_property
     def _held(self) -> list[Pair] | None:
         """The mixtures on both sets, if they are small enough to keep."""
-        if self._sets and len(self) * sum(len(nodes) for nodes, _ in self._sets) <= _HELD:
+        if self._sets and len(self) * sum(len(nodes) for nodes, _ in self._sets) <= HELD:
             return list(self._pairs(self._sets))
         return None
 
@@ -171,7 +130,7 @@ class ManyMixtures(Marginals):
         result = np.concatenate(answers, axis=-1)
         if far.any():
             result[..., far] = self._in_full(ask, x, np.flatnonzero(far))
-        if (doubtful := ~far & ~(gaps <= self._tolerance)).any():
+        if (doubtful := ~far & ~(gaps <= tolerance(self.rule))).any():
             rest = replace(self, probed=self._probes).take(doubtful)
             result[..., doubtful] = ask(rest, x[..., doubtful])
         return result

@@ -1,7 +1,8 @@
 """What quadrature and importance sampling both yield: weighted points that stand for a density."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -24,6 +25,15 @@ WORST_ERROR = 0.05
 
 class IntegrationError(InputError):
     """A density cannot be integrated to an accuracy that can be trusted."""
+
+
+@contextmanager
+def with_remedy(remedy: str, kind: type[InputError] = IntegrationError) -> Iterator[None]:
+    """Complete the integrator's refusals with advice, which only the model's owner can give."""
+    try:
+        yield
+    except IntegrationError as error:
+        raise kind(error, "; ", remedy) from None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -28,9 +28,10 @@ def _table(columns: Mapping[str, Floats], layout: Layout, notes: list[str]) -> p
     return table
 
 
-def _missing_moment(moment: str, values: Floats, layout: Layout) -> list[str]:
-    absent = [layout.labels[index] for index in np.flatnonzero(np.isnan(values))]
-    note = f"The posterior {moment} of {listing(absent, 4)} does not exist: the tail is too heavy."
+def _missing_moment(moment: str, values: Floats, posterior: Posterior) -> list[str]:
+    absent = [posterior.layout.labels[index] for index in np.flatnonzero(np.isnan(values))]
+    lack = "does not exist, or cannot be computed" if posterior.error else "does not exist"
+    note = f"The posterior {moment} of {listing(absent, 4)} {lack}: the tail is too heavy."
     return [note] if absent else []
 
 
@@ -47,8 +48,8 @@ def summarise(layout: Layout, posterior: Density | None, mle: Floats, level: flo
         marginals = posterior.marginals
         columns["mean"], columns["sd"] = marginals.mean(), marginals.sd()
         columns["lower"], columns["upper"] = marginals.quantile(tails)
-        notes += _missing_moment("mean", columns["mean"], layout)
-        notes += _missing_moment("sd", columns["sd"], layout)
+        notes += _missing_moment("mean", columns["mean"], posterior)
+        notes += _missing_moment("sd", columns["sd"], posterior)
     elif posterior is not None:
         notes.append("The posterior's moments have no closed form here; sample() estimates them.")
     return _table(columns, layout, notes)
@@ -106,7 +107,7 @@ def bayes_estimate(
         values = _least_expected_loss(posterior, loss)
     elif loss == "squared":
         values = marginals.mean()
-        notes = _missing_moment("mean", values, posterior.layout)
+        notes = _missing_moment("mean", values, posterior)
     elif loss in ("absolute", "linear"):
         if not (0 < under < np.inf and 0 < over < np.inf):
             raise InputError(f"under and over must be positive costs, not {under!r} and {over!r}")

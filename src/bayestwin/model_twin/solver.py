@@ -13,7 +13,15 @@ from bayestwin import limits
 from bayestwin._support.typing import Floats
 from bayestwin.errors import ImproperPosteriorError, InputError, listing, quote
 from bayestwin.inference.isolation import isolated
-from bayestwin.integration import MOST_SCALARS, IntegrationError, Peak, Rule, find_peaks, integrate
+from bayestwin.integration import (
+    MOST_SCALARS,
+    IntegrationError,
+    Peak,
+    Rule,
+    find_peaks,
+    integrate,
+    with_remedy,
+)
 from bayestwin.model_twin import source
 from bayestwin.model_twin.block import Block, coordinates, find_block
 from bayestwin.model_twin.graph import Graph
@@ -140,13 +148,16 @@ def solve(graph: Graph, progress: Progress) -> tuple[ModelPosterior, Quantities]
         peaks = _peaks(block)
     with progress.stage("Integrating"), np.errstate(all="ignore"):
         quantities = Quantities(block, choose_deterministics(block, bases), bases)
-        rule = integrate(
-            block.log_density,
-            peaks,
-            conditional=quantities.conditional,
-            names=block.labels,
-            most_nodes=min(60_000, _LATTICE_VALUES // quantities.layout.size),
-        )
+        relabelled = "if they are relabellings of each other, put the components in order"
+        tighter = "a non-centred form or a tighter prior may help"
+        with with_remedy(relabelled if len(peaks) > 1 else tighter):
+            rule = integrate(
+                block.log_density,
+                peaks,
+                conditional=quantities.conditional,
+                names=block.labels,
+                most_nodes=min(60_000, _LATTICE_VALUES // quantities.layout.size),
+            )
         _check_range(block, rule)
         posterior = ModelPosterior(quantities, rule, peaks)
         if not posterior.discrepancy < _WORST_DISCREPANCY:

@@ -1,7 +1,7 @@
 """From statistics and a prior to the posterior, and what follows from that and the rows."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Integers
@@ -9,7 +9,7 @@ from bayestwin.closed_form.multilevel.gaussian import GaussianBlock
 from bayestwin.closed_form.multilevel.posterior import MultilevelPosterior
 from bayestwin.closed_form.multilevel.scalars import Scalars, moved
 from bayestwin.integration import find_peaks, integrate
-from bayestwin.integration.many_mixtures import in_parts
+from bayestwin.integration.few_nodes import log_averages
 from bayestwin.layout import Layout, Parameter
 from bayestwin.limits import Limit
 from bayestwin.priors.multilevel import Multilevel
@@ -37,10 +37,32 @@ def _layout(statistics: MultilevelStatistics, correlated: bool) -> Layout:
     return Layout(tuple(parameter for parameter, wanted in parameters if wanted))
 
 
+def _rival_starts(start: Floats, scalars: Scalars, statistics: MultilevelStatistics) -> Floats:
+    """Return logs from which to seek the modes that a conflict of prior and rows creates.
+
+    Any sd, or all the groups' together, may swell to take up the conflict. A group sd may shrink
+    and leave its share to the noise, and correlations may run to ±1. With many rows those modes
+    lie hundreds of sds apart.
+    """
+    places, n_sds = np.arange(scalars.size), len(scalars.priors)
+    groups = (scalars.n_noise <= places) & (places < n_sds)
+    steps = np.vstack([np.eye(scalars.size)[:n_sds], groups, places >= n_sds])
+    noisy = start.copy()
+    if scalars.n_noise:
+        noisy[:, 0] = np.log(statistics.rough_sds(0.0)[0])
+    rivals = [start + size * steps for size in (-7, -3, 0, 3, 7)]
+    return np.unique(np.vstack([*rivals, noisy - 3 * steps, noisy - 7 * steps]), axis=0)
+
+
 def update(
-    prior: Multilevel, statistics: MultilevelStatistics, blocks: Blocks, *, correlated: bool
+    prior: Multilevel,
+    statistics: MultilevelStatistics,
+    blocks: Blocks,
+    *,
+    correlated: bool,
+    automatic: bool,
 ) -> MultilevelPosterior:
-    """Integrate over the scalars. The prior has no gaps."""
+    """Integrate over the scalars. The prior has no gaps, and if ``automatic`` is the default."""
     scalars = Scalars(prior, statistics, correlated)
     SCALARS.check(scalars.size)
     noise, spreads = statistics.rough_sds(blocks.noise_sd)
@@ -70,7 +92,10 @@ def update(
 
     layout = _layout(statistics, correlated)
     names = Layout(layout.parameters[:-1]).labels[-scalars.size :]
-    peaks = find_peaks(log_density, scalars.from_logs(start), names=names)
+    # The default prior suits the rows, unless it makes slopes independent of the heights at 0.
+    suits = automatic and (correlated or not any(each.slopes for each in statistics.factors))
+    starts = start if suits else _rival_starts(start, scalars, statistics)
+    peaks = find_peaks(log_density, scalars.from_logs(starts), names=names)
     rule = integrate(log_density, peaks, conditional=conditional, names=names)
     return MultilevelPosterior(layout, statistics, block, rule)
 
@@ -82,16 +107,14 @@ def leave_one_out(
 
     Given the scalars that is Gaussian, and its reciprocal averages to the reciprocal of the answer.
     """
-    x, weights = posterior.rule.points, posterior.rule.weights[:, None]
 
-    def some(part: Integers) -> Floats:
+    def losses(part: Integers, x: Floats) -> Floats:
         means, variances = posterior.conditional(design[part], x)
         noise = posterior.variances(x)[:, :1] / precisions[part]
         left = np.maximum(1 - variances / noise, 1e-15)
-        losses = ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
-        return -special.logsumexp(losses, axis=0, b=weights)
+        return ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
 
-    return np.concatenate([some(part) for part in in_parts(np.arange(len(y)), len(x))])
+    return -log_averages(posterior.rule, losses, len(y))
 
 
 def unpooled(statistics: MultilevelStatistics, linear: Floats) -> Floats:

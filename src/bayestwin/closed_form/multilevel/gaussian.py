@@ -8,6 +8,7 @@ matrices, one for each group, keep their two matrix axes first, so that arithmet
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from bayestwin._support.blocks import blockwise
@@ -45,6 +46,13 @@ def _cholesky(matrices: Floats) -> Floats:
         return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
     lower[(lower.diagonal(0, 1, 2) ** 2 < 1e-11 * matrices.diagonal(0, 1, 2)).any(axis=1)] = np.nan
     return lower
+
+
+def _inverted(lower: Floats) -> Floats:
+    """Invert triangular matrices. Past a small size, LAPACK's routine for those repays a loop."""
+    if lower.shape[-1] < 12:
+        return np.linalg.inv(lower)
+    return np.array([lapack.dtrtri(each.T)[0].T for each in lower])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +97,7 @@ class GaussianBlock:
         self._basis = np.eye(width)
         self._basis[self.n_others :, self.n_others :] = np.linalg.inv(upper)
         self._log_volume = -np.log(np.abs(upper.diagonal()[:-1]) * sds).sum()
-        self._belief, self._within = (
+        belief, within = (
             (each @ self._basis).T @ (each @ self._basis) for each in (belief, blocks.within)
         )
 
@@ -102,9 +110,11 @@ class GaussianBlock:
         columns = (design[:, None] * size + np.arange(size)).ravel()
         spread = csr_array((flat.ravel(), columns, size * np.arange(n_groups + 1)))
         products = (spread.T @ flat).reshape(len(first), q, width, q, width)
-        self._products = products.transpose(1, 3, 0, 2, 4).reshape(q * q, len(first), -1)
+        products = products.transpose(1, 3, 0, 2, 4).reshape(-1, width**2)
+        self._products = np.vstack([products, within.ravel()])
         # The target's extra 1 keeps the system definite where the residuals vanish.
         self._ones = np.diag(np.r_[np.ones(self.n_others), np.zeros(len(sds)), 1])
+        self._belief = belief + self._ones
         self.cost = len(first) * q * q + width**2
 
     def _mixed(self, matrices: Floats, roots: list[Floats]) -> Floats:
@@ -113,9 +123,11 @@ class GaussianBlock:
         for at, (factor, root) in enumerate(zip(self.scalars.factors, roots, strict=True)):
             if at != self.blocks.main:
                 rows = matrices[:, start : start + factor.size]
-                rows[:] = (root @ rows.reshape(len(root), len(factor.terms), -1)).reshape(
-                    rows.shape
-                )
+                if len(factor.terms) == 1:
+                    rows *= root
+                else:
+                    by_term = rows.reshape(len(root), len(factor.terms), -1)
+                    rows[:] = (root @ by_term).reshape(rows.shape)
                 start += factor.size
         return matrices
 
@@ -126,14 +138,14 @@ class GaussianBlock:
         covariance = np.einsum("amcp,bmcp->abmp", loading, loading)
         np.einsum("aamp->amp", covariance)[:] += noise[:, None]
         white = whitener(covariance)
-        weights = np.einsum("camp,cbmp->abmp", white, white).reshape(-1, *white.shape[2:])
-        system = np.reshape(sum(map(np.matmul, weights, self._products)), (-1, *self._basis.shape))
-        system += self._within / noise[:, None, None]
+        weights = np.einsum("camp,cbmp->mabp", white, white).reshape(len(logs), -1)
+        weights = np.concatenate([weights, 1 / noise[:, None]], axis=1)
+        system = (weights @ self._products).reshape(-1, *self._basis.shape)
         if self.n_others:
             transposed = [root.mT for root in roots]
-            system = self._mixed(self._mixed(system, transposed).mT, transposed)
-        system += self._ones
-        lower = _cholesky(system + self._belief if prior else system)
+            system = self._mixed(self._mixed(system, transposed).mT, transposed).mT
+        system += self._belief if prior else self._ones
+        lower = _cholesky(system)
         rest = log_diagonal(white) @ self._counts - self._spare * np.log(noise) / 2
         return lower, rest + self._constant + (1 - lower[:, -1, -1] ** 2) / 2
 
@@ -164,24 +176,32 @@ class GaussianBlock:
     def shared(self, logs: Floats, *, prior: bool = True, fixed_only: bool = False) -> Shared:
         """Return the distribution of the shared unknowns, or of just their coefficients."""
         lower, rest = self._factorised(logs, prior)
+        log_marginal = self._integrated(lower, rest)
         lower[:, -1, -1], at = 1, slice(self.n_others if fixed_only else 0, None)
-        basis, corner = self._basis[at, at], lower[:, at, at]
-        both = basis @ np.linalg.inv(np.where(np.isfinite(corner), corner, np.eye(len(basis)))).mT
+        corner, basis = lower[:, at, at], self._basis[self.n_others :, self.n_others :]
+        corner[~np.isfinite(corner).all(axis=(1, 2))] = np.eye(corner.shape[-1])
+        both = np.ascontiguousarray(_inverted(corner).mT)
+        both[:, -len(basis) :] = basis @ both[:, -len(basis) :]
         if not fixed_only:
             both = self._mixed(both, self.scalars.roots(logs, self.centre))
-        return Shared(-both[:, :-1, -1], both[:, :-1, :-1], self._integrated(lower, rest))
+        return Shared(-both[:, :-1, -1], both[:, :-1, :-1], log_marginal)
 
     def own(self, logs: Floats, groups: slice | np.ndarray) -> tuple[Floats, Floats]:
         """Return roots of some main groups' covariances, and their gains: (q, q, m, groups).
 
         Given the shared unknowns, a group's mean is its gain times the residuals of its rows.
         """
-        noise = self.scalars.noise_variance(logs)[:, None]
+        sd = np.sqrt(self.scalars.noise_variance(logs))[:, None]
         root = self.scalars.roots(logs, self.centre)[self.blocks.main]
-        design = self.blocks.own[groups].transpose(1, 2, 0)
-        loading = np.matmul(root.mT, design[:, None])
-        precision = np.einsum("amcg,amdg->cdmg", loading, loading) / noise
-        np.einsum("aamg->amg", precision)[:] += 1
-        half = np.einsum("mac,dcmg->admg", root, whitener(precision))
-        covariance = np.einsum("admg,bdmg->abmg", half, half)
-        return half, np.einsum("abmg,cbg->acmg", covariance, design) / noise
+        design, q = self.blocks.own[groups].transpose(1, 2, 0), root.shape[-1]
+        # Gram-Schmidt on the rows and the prior. Their cross products would lose the prior where
+        # a group has fewer rows than terms, and the noise is slight.
+        columns = np.zeros((q, 2 * q, len(logs), design.shape[-1]))
+        columns[:, :q] = np.matmul(root.mT / sd[:, None], design[:, None]).transpose(2, 0, 1, 3)
+        for k, column in enumerate(columns):
+            column[q + k] = 1
+            for earlier in columns[:k]:
+                column -= np.einsum("amg,amg->mg", earlier, column) * earlier
+            column /= np.sqrt(np.einsum("amg,amg->mg", column, column))
+        half = np.einsum("mac,dcmg->admg", root, columns[:, q:])
+        return half, np.einsum("admg,dcmg->acmg", half, columns[:, :q]) / sd

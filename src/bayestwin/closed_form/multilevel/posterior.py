@@ -1,5 +1,6 @@
 """The posterior of a multilevel regression: a mixture, over the scalars, of Gaussians."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
 
@@ -16,7 +17,8 @@ from bayestwin.closed_form.multilevel.gaussian import (
 from bayestwin.closed_form.multilevel.modes import highest
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.integration import Rule
-from bayestwin.integration.many_mixtures import LEAST_ERROR, many_mixtures
+from bayestwin.integration.few_nodes import LEAST_ERROR
+from bayestwin.integration.many_mixtures import many_mixtures
 from bayestwin.layout import Layout
 from bayestwin.marginals import Joined, Marginals
 from bayestwin.posterior import Posterior
@@ -171,6 +173,10 @@ class MultilevelPosterior(Posterior):
     @cached_property
     def marginals(self) -> Marginals:
         scalars = self.rule.marginals(lambda x: self._scalars.named(self._scalars.to_logs(x)))
+        # A correlation has a mean, even if it is so near ±1 that rare values decide its sd.
+        (mean, sd), first = scalars.moments, len(self._scalars.priors)
+        averages = self.rule.weights @ self.rule.means[:, self._n_fixed + first :]
+        scalars = replace(scalars, moments=(np.append(mean[:first], averages), sd))
         return Joined([self.fixed, scalars, self.effects])
 
     # Points.

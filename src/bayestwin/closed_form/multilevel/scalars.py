@@ -51,7 +51,8 @@ class Scalars:
 
     - If the noise is unknown, the log sd of a row, groups included. Where groups have a row or two
       the data fix only that, and the separate sds lie on a curved ridge.
-    - The log of each group sd over the noise sd, bent so as to shorten its long tail towards 0.
+    - The log of each group sd over that of a row with only the finer groupings included, which is
+      what it is seen against. It is bent so as to shorten its long tail towards 0.
     """
 
     def __init__(
@@ -69,19 +70,27 @@ class Scalars:
         self._groups = slice(self.n_noise, len(self.priors))
         counts = np.array([len(each.levels) for each in self.factors for _ in each.terms])
         units = np.concatenate([statistics.pooled_fit.units[each.terms] for each in self.factors])
-        self._information = units**2 * statistics.count * statistics.precision / counts
-        self._share = min(counts.max() / statistics.count, 1)
+        information = units**2 * statistics.count * statistics.precision / counts
         # Below about this log ratio, the rows cannot tell a group sd from 0.
-        self._knee = -np.log(self._information * np.sqrt(counts)) / 2
+        self._knee = -np.log(information * np.sqrt(counts)) / 2
+        sizes = np.array([len(each.levels) for each in self.factors])
+        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+        own = np.repeat(ranks, [len(each.terms) for each in self.factors])
+        self._information = information[:, None] * (own[:, None] == ranks)
+        self._shares = np.minimum(sizes / statistics.count, 1)
+        self._finer = (ranks[:, None] < own).astype(float)
 
     def _excess(self, ratios: Floats) -> Floats:
-        """Return roughly the log of how far the groups raise the rows' geometric mean sd."""
-        return self._share / 2 * np.log1p(np.exp(2 * ratios).dot(self._information))
+        """Return roughly the log of how far each grouping raises the rows' geometric mean sd."""
+        return self._shares / 2 * np.log1p(np.exp(2 * ratios).dot(self._information))
 
     def from_logs(self, logs: Floats) -> Floats:
         """Return the coordinates."""
-        x, ratios = logs.copy(), logs[:, self._groups] - logs[:, :1] * self.n_noise
-        x[:, 0] += self._excess(ratios)
+        x = logs.copy()
+        ratios = to_noise = logs[:, self._groups] - logs[:, :1] * self.n_noise
+        for _ in self.factors[1:]:  # each pass settles the next grouping
+            ratios = to_noise - self._excess(ratios).dot(self._finer)
+        x[:, 0] += self._excess(ratios).sum(axis=1)
         above = ratios - self._knee
         x[:, self._groups] = above + _BEND * special.wrightomega(-above / _BEND)
         return x
@@ -90,8 +99,10 @@ class Scalars:
         """Invert `from_logs`."""
         logs, bent = np.copy(x), x[:, self._groups]
         ratios = self._knee + bent - _BEND * np.exp(-bent / _BEND)
-        logs[:, 0] -= self._excess(ratios)
-        logs[:, self._groups] = ratios + logs[:, :1] if self.n_noise else ratios
+        excess = self._excess(ratios)
+        logs[:, 0] -= excess.sum(axis=1)
+        to_noise = ratios + excess.dot(self._finer)
+        logs[:, self._groups] = to_noise + logs[:, :1] if self.n_noise else to_noise
         return logs
 
     def log_jacobian(self, x: Floats) -> Floats:
