@@ -108,6 +108,13 @@ def test_leave_one_out_is_a_ratio_of_evidences(rng, outlier):
     assert_allclose(found[[0, 5, 9]], [whole - each.log_evidence for each in others], atol=1e-6)
 
 
+@pytest.mark.parametrize("n_rows", [8, 10, 14, 20, 40, 100, 200])
+def test_leave_one_out_on_lattices_whose_last_nodes_have_no_weight(rng, n_rows):
+    (X, y), w = correlated_columns(rng, n_rows), np.ones(n_rows)
+    expected = Dense(SLOPES, X, y, w).log_evidence - Dense(SLOPES, X[1:], y[1:], w[1:]).log_evidence
+    assert_allclose(Regression(SLOPES).fit(X, y).leave_one_out(X, y)[0], expected, atol=1e-6)
+
+
 def test_leave_one_out_takes_one_copy_or_what_there_is(rng):
     (X, y), counts = correlated_columns(rng, 8), np.resize([0.4, 2], 8)
     model = Regression(replace(SLOPES, rest="reference"))

@@ -11,14 +11,7 @@ from scipy.linalg import solve_triangular
 
 from bayestwin._support.typing import Floats, Integers, Seed
 from bayestwin.errors import InputError
-from bayestwin.integration import (
-    Interpolated,
-    Peak,
-    Rule,
-    importance_sample,
-    integrate,
-    with_remedy,
-)
+from bayestwin.integration import Interpolated, Peak, Rule, importance_sample, integrate
 from bayestwin.integration.marginals import Curve
 from bayestwin.integration.panels import Quadrature
 from bayestwin.layout import Layout
@@ -109,7 +102,7 @@ class KnownMode(Density):
                 return Quadrature(self, kinked=self.kinked)
             return Integrated(self)
         except InputError as error:
-            cause = str(error).partition(";")[0]  # its remedy is for models written by hand
+            cause = str(error).partition(";")[0]  # a limit's remedy is for other callers
             return replace(self, obstacle=f"The posterior was not integrated: {cause}.")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -171,11 +164,10 @@ class Integrated(_Approximated):
             points = density.points_at(scores)
             return log_density(scores), points, np.zeros_like(points)
 
-        with with_remedy("a tighter prior may help"):
-            if density.kinked:  # a lattice converges too slowly across a kink
-                self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
-            else:
-                self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
+        if density.kinked:  # a lattice converges too slowly across a kink
+            self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
+        else:
+            self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
         self.method, self.log_integral = self._rule.method, self._rule.log_integral
 
     @property
@@ -226,18 +218,23 @@ class PosteriorDigest:
             return None
         if isinstance(posterior, Stored):
             return posterior.digest
-        source, marginals = posterior, posterior.marginals
-        if isinstance(posterior, Quadrature):  # whose every draw costs an integral
-            with suppress(InputError):
-                source = Integrated(posterior.density)
+        marginals = posterior.marginals
         return cls(
             mean=marginals.mean(),
             sd=marginals.sd(),
             quantiles=marginals.quantile(_LEVELS[:, None]),
-            draws=source.sample(DEFAULT_DRAWS, 0),
+            draws=quick_to_draw(posterior).sample(DEFAULT_DRAWS, 0),
             log_integral=posterior.log_integral,
             error=posterior.error,
         )
+
+
+def quick_to_draw[P: Density](posterior: P) -> P | Integrated:
+    """Return a lattice in place of a `Quadrature` of rows, whose every draw costs an integral."""
+    if isinstance(posterior, Quadrature) and isinstance(posterior.density, OfRows):
+        with suppress(InputError):
+            return Integrated(posterior.density)
+    return posterior
 
 
 class Stored(_Approximated):

@@ -19,6 +19,7 @@ from bayestwin.closed_form.known_mode import (
     OfRows,
     PosteriorDigest,
     Stored,
+    quick_to_draw,
 )
 from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
@@ -119,7 +120,7 @@ class NonconjugateEstimator(LinearModel):
         source = self.posterior_ if np.isscalar(draws) else self._density
         if np.isscalar(draws) and not isinstance(source, Posterior) and source.obstacle:
             raise InputError(f"{source.obstacle} This needs its draws, so call sample() first")
-        return posterior_points(source, draws, seed)
+        return posterior_points(quick_to_draw(source), draws, seed)
 
     def _lines(self, terms: Floats, points: Floats) -> Floats:
         """Return the line's height as (row, point), where there is only one line."""

@@ -199,7 +199,7 @@ def _grow(
         error=0.0,
         chart=chart,
         indices=indices[kept],
-        edge=~np.isin(keys[kept, None] + beside, keys[np.isfinite(logs)]).all(axis=1),
+        edge=~np.isin(keys[kept, None] + beside, keys[kept]).all(axis=1),
     )
 
 
