@@ -21,7 +21,7 @@ def _trouble(result: "Comparison") -> Floats:
         trouble = np.fmax(trouble, (table["r_hat"].to_numpy() - 1) / 0.01)
         trouble = np.fmax(trouble, FEWEST_EFFECTIVE / table["ess"].to_numpy())
     blamed = table.index.isin([finding.parameter for finding in result.audit.findings])
-    return trouble + blamed * (1 + trouble.max())
+    return trouble + np.where(blamed, 1 + trouble.max(), 0)
 
 
 def _by_importance(result: "Comparison") -> Integers:
