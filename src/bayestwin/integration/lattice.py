@@ -130,8 +130,7 @@ class _TooLargeError(Exception):
 
 def _beyond(keys: Integers, chosen: Mask, moves: Integers) -> Integers:
     """Return the keys, as yet unknown, that lie a move away from the chosen ones."""
-    near = np.sort(keys[chosen, None] + moves, axis=None)  # several times as fast as np.unique
-    return np.setdiff1d(near[near != np.append(-1, near[:-1])], keys, assume_unique=True)
+    return np.setdiff1d(np.unique(keys[chosen, None] + moves), keys, assume_unique=True)
 
 
 def _grow(
@@ -162,9 +161,9 @@ def _grow(
         logs = np.concatenate([batch[1] for batch in batches])
         fall = logs.max() - logs
         spent = np.append(spent, np.zeros(len(new), dtype=bool))
-        if yardstick is None and not len(_beyond(keys, ~spent & (fall < 8), moves)):
+        bulk = fall < 8
+        if yardstick is None and not len(_beyond(keys, bulk & ~spent, moves)):
             means, variances = (np.concatenate([batch[at] for batch in batches]) for at in (2, 3))
-            bulk = fall < 8
             yardstick = weighted_moments(special.softmax(logs[bulk]), means[bulk], variances[bulk])
         if yardstick is not None:
             mean, sd, _ = yardstick

@@ -54,7 +54,7 @@ def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats) -> Fl
 
 @dataclass(frozen=True, eq=False)
 class ManyMixtures(Marginals):
-    """Mixtures of normals, built a part at a time and, within 3.3 sds, on a few of the nodes.
+    """Mixtures of normals, built a part at a time and, short of the far tails, on a few nodes.
 
     The nodes are fitted to a dozen of the quantities, and to any that were ``probed`` before.
     Answers that are not confirmed are sought again in the same way. A rule over one scalar has few
