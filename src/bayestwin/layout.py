@@ -59,7 +59,9 @@ class Parameter:
         if not self.coords:
             return [self.name]
         cells = list(map(", ".join, product(*self.coords.values())))
-        return [f"{self.name}[{cells[position]}]" for position in self.positions.tolist()]
+        if self.symmetric:
+            cells = [cells[position] for position in self.positions.tolist()]
+        return [f"{self.name}[{cell}]" for cell in cells]
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,14 @@ def log_gamma_ratio(a: Any, step: Any) -> Floats:
     return special.gammaln(step) - special.betaln(a, step)
 
 
-def bisect(too_low: Callable[[Floats], Mask], low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Narrow brackets to about 15 digits of their width. An end that was right stays as it is.
+def bisect(
+    too_low: Callable[[Floats], Mask], low: Floats, high: Floats, steps: int = 48
+) -> tuple[Floats, Floats]:
+    """Narrow brackets, by default to 15 digits of their width. An end that was right stays put.
 
     SciPy's root finders drop entries as they converge, which vectors of marginals cannot follow.
     """
-    for _ in range(48):
+    for _ in range(steps):
         middle = (low + high) / 2
         below = too_low(middle)
         low, high = np.where(below, middle, low), np.where(below, high, middle)

@@ -131,7 +131,7 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
             table,
             as_measurements(y, table.n_rows, weights),
             weights,
-            _precisions(table.n_rows, weights, **per_row),
+            _precisions(table.n_rows, weights, **per_row) if per_row else None,
             groupings=read_groups(self.groups, table.schema),
             known_noise=per_row.get("standard_error") is not None,
             earlier=None if earlier is None else earlier.pooled.design,

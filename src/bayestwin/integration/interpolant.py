@@ -12,6 +12,7 @@ from bayestwin.integration.marginals import Curve
 from bayestwin.integration.rule import Batched
 
 _KNOTS = 161
+_LEVELS = 1 / (1 + np.exp(np.sinh(np.linspace(3.6, -3.6, _KNOTS))))
 
 
 class Interpolant:
@@ -74,8 +75,8 @@ class Interpolant:
         short = (cdf[rows, cell] - wanted) / masses[rows, cell]
         return self._low[axis] + (cell + 1 - short) * ends[1]
 
-    def curves(self, function: Batched, values: Floats) -> list[Curve]:
-        """Return the distribution of each value of a function of the indices.
+    def curves(self, function: Batched, stretch: Batched, values: Floats) -> list[Curve]:
+        """Return the distribution of each value of a function of the indices, each stretched.
 
         Each is integrated along the lines of the axis on which it changes most. What is left to sum
         over the other axes is then smooth, although the region below a quantile has a sharp edge.
@@ -97,11 +98,16 @@ class Interpolant:
             # Neighbouring cells share an end, at which the function is called once.
             starts = np.insert(kept, len(sincs), False, axis=-1)
             *line, end = np.nonzero(needed := starts | np.roll(starts, 1, axis=-1))
-            places: Floats = np.array([*line[:axis], ends[end], *line[axis:]]).T
-            heights, first = function(self._low + places).T, np.flatnonzero(starts[needed])
+            line.insert(axis, end)
+            ticks = [ends if at == axis else np.arange(size) for at, size in enumerate(box.shape)]
+            places = [
+                stretch(low + each)[at]
+                for low, each, at in zip(self._low, ticks, line, strict=True)
+            ]
+            heights, between = function(np.transpose(places)).T, np.zeros(len(end))
+            between[starts[needed]] = masses[kept]
             for entry in np.flatnonzero(axes == axis).tolist():
-                height = heights[entry]
-                curves[entry] = _spread(height[first], height[first + 1], masses[kept])
+                curves[entry] = _spread(heights[entry], between[:-1])
         return [curves[entry] for entry in range(len(axes))]
 
 
@@ -112,20 +118,26 @@ def _sincs(places: Floats, length: int) -> Floats:
     return np.sin(np.pi * places)[:, None] / np.pi * signs / (places[:, None] - np.arange(length))
 
 
-def _spread(one: Floats, other: Floats, masses: Floats) -> Curve:
-    """Return the distribution of masses, each of which is spread evenly between two values."""
-    order = np.argsort(middles := one + other)
-    order = order[np.isfinite(middles[order])]
-    one, other, masses = one[order], other[order], masses[order]
-    low, high, masses = np.minimum(one, other), np.maximum(one, other), masses / masses.sum()
-    # Knots even in logit follow the tails, and knots even in value follow a gap between modes.
-    levels = 1 / (1 + np.exp(np.sinh(np.linspace(3.6, -3.6, _KNOTS))))
-    knots = high[np.minimum(np.searchsorted(masses.cumsum(), levels), len(high) - 1)]
-    knots = np.union1d(knots, np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2))
-    first, last = np.searchsorted(knots, low, "right"), np.searchsorted(knots, high)
+def _knots(values: Floats, masses: Floats) -> Floats:
+    """Choose values even in logit, which follow the tails, and even in value, for any gap."""
+    order = np.argsort(values)
+    knots = values[order[np.searchsorted(masses[order].cumsum(), _LEVELS)]]
+    return np.union1d(knots, np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2))
+
+
+def _spread(ends: Floats, masses: Floats) -> Curve:
+    """Return the distribution of masses, each spread evenly between one end and the next."""
+    highs = np.maximum(ends[:-1], ends[1:])
+    masses = np.where(counted := (masses > 0) & np.isfinite(np.diff(ends)), masses, 0)
+    masses /= masses.sum()
+    knots = _knots(highs[counted], masses[counted])
+    passed = np.searchsorted(knots, ends)
+    first, last = np.minimum(passed[:-1], passed[1:]), np.maximum(passed[:-1], passed[1:])
     cdf = np.bincount(last, masses, len(knots) + 1).cumsum()[:-1]
-    while len(cut := np.flatnonzero(first < last)):
-        low, high, masses, first, last = low[cut], high[cut], masses[cut], first[cut], last[cut]
-        cdf += np.bincount(first, masses * (knots[first] - low) / (high - low), len(knots))
-        first = first + 1
-    return Curve(knots, cdf)
+    # A cell adds a share of its mass at each knot that cuts it.
+    cut = np.flatnonzero((first < last) & counted)
+    cell = np.repeat(cut, counts := last[cut] - first[cut])
+    knot = np.arange(len(cell)) + np.repeat(last[cut] - counts.cumsum(), counts)
+    one, other = ends[cell], ends[cell + 1]
+    shares = (knots[knot] - np.minimum(one, other)) / abs(other - one)
+    return Curve(knots, cdf + np.bincount(knot, masses[cell] * shares, len(knots)))

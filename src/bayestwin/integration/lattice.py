@@ -48,20 +48,23 @@ _BASE = 2**15  # nodes are keyed by their indices, as digits in this base
 
 @dataclass(frozen=True)
 class _Chart:
-    """The map between the scalars and the lattice's indices."""
+    """The map between the scalars and the lattice's indices. The peak's root is triangular."""
 
     peak: Peak
     step: float
 
+    def stretch(self, indices: Floats | Integers) -> Floats:
+        return 2 * np.sinh(indices * (self.step / 2))
+
     def points(self, indices: Floats | Integers) -> Floats:
-        return (self.peak.root @ (2 * np.sinh(indices.T * (self.step / 2)))).T + self.peak.point
+        return self.peak.unwhiten(self.stretch(indices))
 
     def indices(self, points: Floats) -> Floats:
         return 2 * np.arcsinh(self.peak.whiten(points) / 2) / self.step
 
     def log_volumes(self, indices: Integers) -> Floats:
         widths = np.log(self.step * np.cosh(indices * self.step / 2)).sum(axis=1)
-        return widths + np.linalg.slogdet(self.peak.root)[1]
+        return widths + np.log(self.peak.root.diagonal()).sum()
 
     def ball(self, radius: float, most_nodes: int) -> Floats:
         """Return the nodes within so many sds of the peak."""
@@ -92,24 +95,22 @@ class Lattice(Rule):
     def _interpolant(self) -> Interpolant:
         return Interpolant(self.indices, self.weights)
 
-    def tails(self, means: Floats, variances: Floats | float) -> tuple[Floats, Floats]:
-        """Return the shares of each mean absolute deviation and variance that lie on the edge."""
-        squares = weighted_moments(self.weights, means, variances)[2]
+    def tailed(self, means: Floats, variances: Floats | float) -> tuple[Floats, Floats]:
+        """Return the `moments`, and the edge's shares of the absolute and squared deviations."""
+        mean, sd, squares = weighted_moments(self.weights, means, variances)
         with np.errstate(invalid="ignore"):
-            first, second = (
-                (self.weights * self.edge) @ power / np.maximum(self.weights @ power, 1e-300)
-                for power in (np.sqrt(squares), squares)
-            )
-        return first, second
+            powers = np.array([np.sqrt(squares), squares])
+            shares = (self.weights * self.edge) @ powers / np.maximum(self.weights @ powers, 1e-300)
+        return np.where(shares < _UNBOUNDED, [mean, sd], np.nan), shares
 
     def moments(self, means: Floats, variances: Floats | float = 0.0) -> tuple[Floats, Floats]:  # noqa: D102
-        mean, sd, _ = weighted_moments(self.weights, means, variances)
-        first, second = self.tails(means, variances)
-        return np.where(first < _UNBOUNDED, mean, np.nan), np.where(second < _UNBOUNDED, sd, np.nan)
+        mean, sd = self.tailed(means, variances)[0]
+        return mean, sd
 
     def marginals(self, function: Batched) -> Interpolated:  # noqa: D102
         values = function(self.points)
-        curves = self._interpolant.curves(lambda at: function(self.chart.points(at)), values)
+        peak, stretch = self.chart.peak, self.chart.stretch
+        curves = self._interpolant.curves(lambda at: function(peak.unwhiten(at)), stretch, values)
         return Interpolated(curves, self.moments(values))
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:  # noqa: D102
@@ -130,7 +131,8 @@ class _TooLargeError(Exception):
 
 def _beyond(keys: Integers, chosen: Mask, moves: Integers) -> Integers:
     """Return the keys, as yet unknown, that lie a move away from the chosen ones."""
-    return np.setdiff1d(np.unique(keys[chosen, None] + moves), keys, assume_unique=True)
+    near = set((keys[chosen, None] + moves).ravel().tolist())
+    return np.array(sorted(near.difference(keys.tolist())), dtype=keys.dtype)
 
 
 def _grow(
@@ -229,7 +231,7 @@ def _change(coarse: Lattice, fine: Lattice) -> float:
 
 def _truncation(lattice: Lattice) -> float:
     """Return the share of the mass, or of a moment that exists, on the lattice's edge."""
-    shares = np.concatenate(lattice.tails(lattice.means, lattice.variances))
+    shares = lattice.tailed(lattice.means, lattice.variances)[1]
     return float(shares[shares < _UNBOUNDED].max(initial=float(lattice.weights @ lattice.edge)))
 
 

@@ -19,6 +19,7 @@ from bayestwin.marginals import Family, Marginals
 
 _KNOTS = 64
 _CLOSE = 3e-5  # in sds: one of Newton's steps leaves about its square
+_STRAIGHT = 1e-3  # where the score and its slope are this near a normal's, about the cube
 
 
 def _monotone(x: Floats, y: Floats) -> Any:
@@ -94,8 +95,9 @@ class Mixture(Marginals):
             x = self.mean() + self.sd() * wanted
             for _ in range(3):
                 score = super().normal_scores(x[None])[0]
-                x += (step := (wanted - score) / self._slope(x, score))
-                rough = ~(np.maximum(abs(wanted - score), abs(step) / self.sd()) < _CLOSE)
+                x += (step := (wanted - score) / (slope := self._slope(x, score)))
+                close = np.where(abs(slope * self.sd() - 1) < _STRAIGHT, _STRAIGHT, _CLOSE)
+                rough = ~(np.maximum(abs(wanted - score), abs(step) / self.sd()) < close)
                 if rough.sum() <= rough.size // 100:
                     break
         for row in np.ndindex(x.shape[:-1]):
@@ -176,8 +178,15 @@ class Curve:
         piece = np.clip(np.searchsorted(self._scores, wanted) - 1, 0, len(self.knots) - 2)
         (a, b, c, d), start = self._curve.c[:, piece], self.knots[piece]
         width = self.knots[piece + 1] - start
-        ends = bisect(lambda t: ((a * t + b) * t + c) * t < wanted - d, 0 * width, width)
-        return np.where(np.isnan(wanted), np.nan, start + np.mean(ends, axis=0))
+
+        def short(t: Floats) -> Floats:
+            return wanted - d - ((a * t + b) * t + c) * t
+
+        # So narrow a bracket is all but straight.
+        low, high = bisect(lambda t: short(t) > 0, 0 * width, width, steps=16)
+        with np.errstate(all="ignore"):
+            rise = np.maximum(short(low) - short(high), 1e-300)
+            return start + low + (high - low) * np.clip(short(low) / rise, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)

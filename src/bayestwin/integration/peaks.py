@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from bayestwin._support.typing import Floats, Mask
+from bayestwin._support.typing import Floats, Integers, Mask
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.integration.rule import Batched, IntegrationError, name_of
 
@@ -35,25 +36,36 @@ class Peak:
         """Return the deviations of points (m, d) from the peak, in its sds."""
         return np.linalg.solve(self.root, (points - self.point).T).T
 
+    def unwhiten(self, deviations: Floats) -> Floats:
+        """Invert `whiten`."""
+        return (self.root @ deviations.T).T + self.point
+
 
 def _at(function: Batched, points: Floats) -> Floats:
     values = function(points.reshape(-1, points.shape[-1]))
     return values.reshape(*points.shape[:-1], *values.shape[1:])
 
 
+@cache
+def _stencil(size: int) -> tuple[Floats, Integers, Integers]:
+    """Return no move and then moves both ways, along each axis and each of these pairs of axes."""
+    (first, second), axes = np.triu_indices(size, 1), np.eye(size)
+    moves = np.vstack([axes, axes[first] + axes[second]])
+    return np.vstack([np.zeros(size), moves, -moves]), first, second
+
+
 def differences(
-    function: Batched, x: Floats, value: Floats, basis: Floats, step: float = _STEP
-) -> tuple[Floats, Floats]:
-    """Return slopes and Hessians at points (m, d) of known value, along each basis's columns."""
-    size, steps = basis.shape[2], step * basis.mT
-    first, second = np.nonzero(np.arange(size) < np.arange(size)[:, None])
-    steps = np.concatenate([steps, steps[:, first] + steps[:, second]], axis=1)
-    up, down = _at(function, x[:, None] + np.array([steps, -steps])) - value[:, None]
+    function: Batched, x: Floats, basis: Floats, step: float = _STEP
+) -> tuple[Floats, Floats, Floats]:
+    """Return values, slopes and Hessians at points (m, d), along each basis's columns."""
+    moves, first, second = _stencil(size := basis.shape[2])
+    values = _at(function, x[:, None] + step * moves @ basis.mT)
+    up, down = (values[:, 1:] - values[:, :1]).reshape(len(x), 2, -1).swapaxes(0, 1)
     bends = (up + down) / step**2
     hessian = bends[:, :size, None] * np.eye(size)
     mixed = (bends[:, size:] - bends[:, first] - bends[:, second]) / 2
     hessian[:, first, second] = hessian[:, second, first] = mixed
-    return (up - down)[:, :size] / (2 * step), hessian
+    return values[:, 0], (up - down)[:, :size] / (2 * step), hessian
 
 
 def _gradient_differences(gradient: Batched, x: Floats, basis: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +95,7 @@ def climb(
             if not len(x):
                 break
             if gradient is None:
-                slope, hessian = differences(log_density, x, value, basis)
+                _, slope, hessian = differences(log_density, x, basis)
             else:
                 slope, hessian = _gradient_differences(gradient, x, basis)
             lost = ~np.isfinite(hessian).all(axis=(1, 2)) | ~np.isfinite(slope).all(axis=1)
@@ -95,11 +107,12 @@ def climb(
             heights = _at(log_density, trials)
             heights = np.where(np.isfinite(heights), heights, -np.inf)
             # Stop at the first maximum along the line, so that each start keeps to its own hill.
-            falls = np.diff(heights, append=-np.inf) < -1e-9
+            falls = np.isfinite(heights)
+            falls[:, :-1] = heights[:, 1:] < heights[:, :-1] - 1e-9
             best = np.arange(len(x)), falls.argmax(axis=1)
-            gain = np.nan_to_num(heights[best] - value, posinf=0)
+            gain = heights[best] - value
             x = np.where(gain[:, None] > 0, trials[best], x)
-            value = np.where(gain > 0, heights[best], value)
+            value = np.maximum(value, heights[best])
             steepness = np.linalg.norm(slope, axis=1)
             overshot = (gain < 1e-7) & (steepness > 1 + np.sqrt(x.shape[1]))
             basis[overshot] /= steepness[overshot, None, None]

@@ -23,7 +23,8 @@ def tail_probabilities(level: float) -> Floats:
 
 
 def _table(columns: Mapping[str, Floats], layout: Layout, notes: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame(dict(columns), index=pd.Index(layout.labels, name="parameter"))
+    index = pd.Index(layout.labels, name="parameter")
+    table = pd.DataFrame(np.transpose([*columns.values()]), index, [*columns])
     table.attrs["notes"] = notes
     return table
 

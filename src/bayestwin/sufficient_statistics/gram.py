@@ -15,7 +15,8 @@ from bayestwin._support.threads import in_threads
 from bayestwin._support.typing import Floats
 from bayestwin.sufficient_statistics.extended import Extended, cross, exact_sum
 
-_MOST_ROWS = 2047  # longer blocks would shorten the slices that `cross` multiplies exactly
+_EXACT_ROWS = 2047  # longer blocks would shorten the slices that `cross` multiplies exactly
+_FLOAT_ROWS = 8192  # rounding errors grow with a block's length
 _BLOCKS_IN_A_JOB = 32
 
 type Block = tuple[Floats, Floats | None]
@@ -74,11 +75,12 @@ def _summed(
     add_up: Callable[[Iterator[Block]], Extended],
     *,
     cells: int,
+    most_rows: int,
     threads: bool,
 ) -> Extended:
     """Add up blocks of about so many cells, in jobs whose bounds do not depend on the threads."""
     n_rows, size = parts[0].shape[0], 1 + width(parts)
-    step = min(max(cells // size, 2 * size), _MOST_ROWS)
+    step = min(max(cells // size, 2 * size), most_rows)
     stride = step * _BLOCKS_IN_A_JOB
 
     def job(start: int) -> Extended:
@@ -101,7 +103,7 @@ def exact_gram(parts: Sequence[Part], weights: Floats | None, shift: Floats) -> 
     def add_up(blocks: Iterator[Block]) -> Extended:
         return reduce(add, starmap(products, blocks))
 
-    return _summed(parts, weights, add_up, cells=16_000, threads=False)
+    return _summed(parts, weights, add_up, cells=16_000, most_rows=_EXACT_ROWS, threads=False)
 
 
 def float_gram(parts: Sequence[Part], weights: Floats | None, shift: Floats) -> Extended:
@@ -122,7 +124,7 @@ def float_gram(parts: Sequence[Part], weights: Floats | None, shift: Floats) -> 
     # BLAS gives a narrow product one thread, so share out the rows instead, unless copying many
     # separate columns would have the threads queue for the interpreter.
     threads = len(shift) < 63 and len(parts) <= 8
-    gram = _summed(parts, weights, add_up, cells=50_000, threads=threads)
+    gram = _summed(parts, weights, add_up, cells=50_000, most_rows=_FLOAT_ROWS, threads=threads)
     if weights is not None:  # squared roots would make whole counts fractional
         gram[0, 0] = Extended(weights.sum())
     return gram

@@ -164,7 +164,8 @@ class Moments:
         columns = np.asarray(positions, dtype=np.intp)
         real = (columns >= 0).astype(float)
         square = scatter[np.ix_(columns, columns)].scaled(real[:, None] * real)
-        return self._of_same_rows(count, mean[columns].scaled(real), square)
+        taken = self._of_same_rows(count, mean[columns].scaled(real), square)
+        return taken if self.epsilons is None else replace(taken, epsilons=self.epsilons[columns])
 
     def _of_same_rows(self, *sums: Extended) -> "Moments":
         return self._rounded(*sums, copies=self.copies, log_precision=self.log_precision)

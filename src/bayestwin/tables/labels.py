@@ -15,6 +15,8 @@ from bayestwin.errors import InputError, Message, Option, listing
 IDENTIFIER_LEVELS = 10
 """Fewer distinct labels than this may be a small sample, and are never called an identifier."""
 
+_SHORT = 1000  # rows
+
 DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ](?:\d\d){1,2}"
     r"|\d{4}-(?:0\d|1[0-2])|[A-Za-z]{3,9} \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
@@ -80,6 +82,12 @@ def positions(labels: Iterable[Label], levels: Sequence[Label]) -> Integers:
     return np.array([place.get(label, -1) for label in labels], dtype=np.intp)
 
 
+def _are_small_counts(values: Any) -> bool:
+    """Say whether a long column holds only integers between 0 and its length."""
+    long = len(values) >= _SHORT and isinstance(values.dtype, np.dtypes.Int64DType)
+    return long and bool(np.asarray(values).min() >= 0 and np.asarray(values).max() < len(values))
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """A column of labels.
@@ -102,12 +110,16 @@ class Labels:
     def of(cls, values: Any) -> "Labels":
         """Encode a one-dimensional array or a pandas series."""
         declared = isinstance(values.dtype, pd.CategoricalDtype)
+        if _are_small_counts(values):  # which need neither hashing nor sorting
+            seen = np.bincount(values := np.asarray(values)) > 0
+            ranks = (seen.cumsum() - 1).astype(np.min_scalar_type(-len(seen) - 1))
+            return cls(ranks.take(values), tuple(np.flatnonzero(seen).tolist()))
         if declared:
             codes, found = values.cat.codes.to_numpy(), values.cat.categories
-        elif isinstance(values, np.ndarray) and values.dtype.kind in "biu" and len(values) < 1000:
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "biu" and len(values) < _SHORT:
             found, codes = np.unique(values, return_inverse=True)  # pandas has a high fixed cost
         else:
-            codes, found = pd.factorize(values)
+            codes, found = pd.factorize(values, size_hint=_SHORT)  # the default is all the rows
         whole = found.dtype == np.int64  # their list is plain already
         labels = tuple(found.tolist() if whole else map(plain, found.tolist()))
         levels = sorted_levels(labels)

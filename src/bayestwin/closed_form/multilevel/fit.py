@@ -82,7 +82,8 @@ def update(
         means, root = moved(fixed.mean, -block.centre[1:-1]), moved(fixed.root, -block.centre[1:-1])
         means[:, 0] += block.centre[-1]
         variances = np.vecdot(root, root)
-        return np.c_[fixed.log_marginal, means, scalars.named(logs), variances, np.zeros_like(logs)]
+        named = scalars.named(logs)
+        return np.column_stack([fixed.log_marginal, means, named, variances, np.zeros_like(named)])
 
     def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
         logs = scalars.to_logs(x)
@@ -109,8 +110,8 @@ def leave_one_out(
     """
 
     def losses(part: Integers, x: Floats) -> Floats:
-        means, variances = posterior.conditional(design[part], x)
-        noise = posterior.variances(x)[:, :1] / precisions[part]
+        means, variances = posterior.given.conditional(design[part], x)
+        noise = posterior.given.variances(x)[:, :1] / precisions[part]
         left = np.maximum(1 - variances / noise, 1e-15)
         return ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
 

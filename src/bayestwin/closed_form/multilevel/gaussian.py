@@ -44,15 +44,22 @@ def _cholesky(matrices: Floats) -> Floats:
         if len(matrices) == 1:
             return np.full_like(matrices, np.nan)
         return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
-    lower[(lower.diagonal(0, 1, 2) ** 2 < 1e-11 * matrices.diagonal(0, 1, 2)).any(axis=1)] = np.nan
+    if (lost := lower.diagonal(0, 1, 2) ** 2 < 1e-11 * matrices.diagonal(0, 1, 2)).any():
+        lower[lost.any(axis=1)] = np.nan
     return lower
 
 
 def _inverted(lower: Floats) -> Floats:
-    """Invert triangular matrices. Past a small size, LAPACK's routine for those repays a loop."""
-    if lower.shape[-1] < 12:
-        return np.linalg.inv(lower)
-    return np.array([lapack.dtrtri(each.T)[0].T for each in lower])
+    """Invert triangular matrices: one at a time or, if they are small and many, a row at a time."""
+    size = lower.shape[-1]
+    if size >= min(12, len(lower)):
+        return np.array([lapack.dtrtri(each.T)[0].T for each in lower]).reshape(lower.shape)
+    rows, result = lower.transpose(1, 2, 0).copy(), np.zeros((size, size, len(lower)))
+    for k, row in enumerate(rows):
+        result[k] = -np.einsum("jm,jim->im", row[:k], result[:k])
+        result[k, k] = 1
+        result[k] /= row[k]
+    return result.transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +85,7 @@ class GaussianBlock:
         self.blocks, self.scalars, self.centre = blocks, scalars, statistics.centre
         n_groups, q, width = blocks.shared.shape
         self.n_others = width - len(self.centre)
-        self._spare = statistics.count - n_groups * q
-        self._constant = (statistics.log_precision - statistics.count * np.log(2 * np.pi)) / 2
+        self._constant = (statistics.log_precision - statistics.count * np.log(2 * np.pi) + 1) / 2
 
         prior, labels = scalars.prior, list(statistics.coef_labels)
         _, means, sds = prior.coefficients.stated(labels, intercept=True)
@@ -102,16 +108,20 @@ class GaussianBlock:
         )
 
         # Groups with the same design are weighted alike, so their cross products are added first.
-        keys = np.ascontiguousarray(blocks.own).reshape(n_groups, -1).view(f"V{8 * q * q}").ravel()
-        _, first, design, self._counts = np.unique(keys, True, True, True)
-        self._designs, size = blocks.own[first], q * width
+        keys = blocks.own.ravel().view(f"V{8 * q * q}" if q > 1 else float)
+        _, first, design, counts = np.unique(keys, True, True, True)
+        size = q * width
         BLOCK_VALUES.check(len(first) * size**2)
         flat = (blocks.shared @ self._basis).reshape(n_groups, size)
         columns = (design[:, None] * size + np.arange(size)).ravel()
         spread = csr_array((flat.ravel(), columns, size * np.arange(n_groups + 1)))
         products = (spread.T @ flat).reshape(len(first), q, width, q, width)
-        products = products.transpose(1, 3, 0, 2, 4).reshape(-1, width**2)
-        self._products = np.vstack([products, within.ravel()])
+        # The rows within groups count as one more design, on which no effect bears.
+        products = np.concatenate([products, np.zeros_like(products[:1])])
+        products[-1, 0, :, 0] = within
+        self._products = products.transpose(1, 3, 0, 2, 4).reshape(-1, width**2)
+        self._designs = np.dstack([blocks.own[first].transpose(1, 2, 0), np.zeros((q, q))])
+        self._counts = np.append(counts, statistics.count / q - n_groups)
         # The target's extra 1 keeps the system definite where the residuals vanish.
         self._ones = np.diag(np.r_[np.ones(self.n_others), np.zeros(len(sds)), 1])
         self._belief = belief + self._ones
@@ -131,23 +141,30 @@ class GaussianBlock:
                 start += factor.size
         return matrices
 
-    def _factorised(self, logs: Floats, prior: bool) -> tuple[Floats, Floats]:
-        """Return the factor of the shared system, and the log likelihood's other terms."""
-        noise, roots = self.scalars.noise_variance(logs), self.scalars.roots(logs, self.centre)
-        loading = np.matmul(roots[self.blocks.main].mT, self._designs.transpose(1, 2, 0)[:, None])
+    def _weights(self, noise: Floats, root: Floats) -> tuple[Floats, Floats]:
+        """Return the precisions of each design's rows, flattened, and their log determinants."""
+        q, _, n_designs = self._designs.shape
+        if q == 1:
+            weights = 1 / (noise[:, None] + (root[:, 0] * self._designs[0]) ** 2)
+            return weights, np.log(weights)
+        loading = (root.mT.reshape(-1, q) @ self._designs).reshape(q, -1, q, n_designs)
         covariance = np.einsum("amcp,bmcp->abmp", loading, loading)
         np.einsum("aamp->amp", covariance)[:] += noise[:, None]
         white = whitener(covariance)
-        weights = np.einsum("camp,cbmp->mabp", white, white).reshape(len(logs), -1)
-        weights = np.concatenate([weights, 1 / noise[:, None]], axis=1)
+        weights = np.einsum("camp,cbmp->mabp", white, white).reshape(len(noise), -1)
+        return weights, 2 * log_diagonal(white)
+
+    def _factorised(self, logs: Floats, prior: bool) -> tuple[Floats, Floats]:
+        """Return the factor of the shared system, and the log likelihood's other terms."""
+        noise, roots = self.scalars.noise_variance(logs), self.scalars.roots(logs, self.centre)
+        weights, log_determinants = self._weights(noise, roots[self.blocks.main])
         system = (weights @ self._products).reshape(-1, *self._basis.shape)
         if self.n_others:
             transposed = [root.mT for root in roots]
             system = self._mixed(self._mixed(system, transposed).mT, transposed).mT
         system += self._belief if prior else self._ones
         lower = _cholesky(system)
-        rest = log_diagonal(white) @ self._counts - self._spare * np.log(noise) / 2
-        return lower, rest + self._constant + (1 - lower[:, -1, -1] ** 2) / 2
+        return lower, self._constant + (log_determinants @ self._counts - lower[:, -1, -1] ** 2) / 2
 
     def _integrated(self, lower: Floats, rest: Floats) -> Floats:
         return rest + self._log_volume - log_diagonal(lower[:, :-1, :-1].T)
@@ -179,7 +196,7 @@ class GaussianBlock:
         log_marginal = self._integrated(lower, rest)
         lower[:, -1, -1], at = 1, slice(self.n_others if fixed_only else 0, None)
         corner, basis = lower[:, at, at], self._basis[self.n_others :, self.n_others :]
-        corner[~np.isfinite(corner).all(axis=(1, 2))] = np.eye(corner.shape[-1])
+        corner[~np.isfinite(log_marginal)] = np.eye(corner.shape[-1])
         both = np.ascontiguousarray(_inverted(corner).mT)
         both[:, -len(basis) :] = basis @ both[:, -len(basis) :]
         if not fixed_only:
@@ -194,6 +211,9 @@ class GaussianBlock:
         sd = np.sqrt(self.scalars.noise_variance(logs))[:, None]
         root = self.scalars.roots(logs, self.centre)[self.blocks.main]
         design, q = self.blocks.own[groups].transpose(1, 2, 0), root.shape[-1]
+        if q == 1:
+            variance = root[:, 0] ** 2 / (1 + (root[:, 0] / sd * design) ** 2)
+            return np.sqrt(variance)[None], (variance * design / sd**2)[None]
         # Gram-Schmidt on the rows and the prior. Their cross products would lose the prior where
         # a group has fewer rows than terms, and the noise is slight.
         columns = np.zeros((q, 2 * q, len(logs), design.shape[-1]))

@@ -11,24 +11,28 @@ _LONGEST = 1.0  # step, in a log
 _ITERATIONS = 500
 
 
-def _ascend(height: Batched, x: Floats, value: Floats, basis: Floats) -> tuple[Floats, Floats]:
+def _ascend(height: Batched, x: Floats, basis: Floats) -> tuple[Floats, float]:
     """Use Newton's method along the columns of a basis, which are about an sd long."""
-    rounding = 1e-15 * abs(value[0]) + 1e-12
-    spacing = max(1e-3, 100 * np.sqrt(rounding))
-    for _ in range(_ITERATIONS):
-        (slope,), (hessian,) = differences(height, x[None], value, basis[None], spacing)
+    spacing = 0.01
+    for iteration in range(_ITERATIONS):
+        (value,), (slope,), (hessian,) = differences(height, x[None], basis[None], spacing)
         if not np.isfinite(hessian).all():
             break
         curvature, axes = np.linalg.eigh(-hessian)
         scores = slope @ axes / np.maximum(abs(curvature), 1e-5)
-        step = basis @ axes @ scores
-        if abs(scores).max() < spacing:  # slopes keep their digits nearer than heights
+        step, length = basis @ axes @ scores, abs(scores).max()
+        rounding = 1e-15 * abs(value) + 1e-12
+        spacing = max(1e-3, 100 * np.sqrt(rounding))
+        if not iteration and length < 0.1 and curvature[0] > 0.2:  # too near to go astray
+            x = x + step
+            continue
+        if length < spacing:  # slopes keep their digits nearer than heights
             return x + step, value
         trials = x + np.minimum(_MULTIPLES, _LONGEST / abs(step).max()) * step
         heights = np.nan_to_num(height(trials), nan=-np.inf)
-        if not heights.max() > value[0] + rounding:
+        if not heights.max() > value + rounding:
             break
-        x, value = trials[heights.argmax()], heights.max(keepdims=True)
+        x, value = trials[heights.argmax()], heights.max()
     return x, value
 
 
@@ -38,7 +42,7 @@ def highest(height: Batched, start: Floats, sds: Floats, n_logs: int) -> Floats:
     An infinite entry in the result is an sd of 0, or a partial correlation of ±1.
     """
     basis = np.diag(np.minimum(sds, 0.5))
-    x, top = _ascend(height, start, height(start[None]), basis)
+    x, top = _ascend(height, start, basis)
     walls = np.where(np.arange(len(x)) < n_logs, -np.inf, np.copysign(np.inf, x))
     while np.isfinite(x).any():
         trials = np.where(np.eye(len(x), dtype=bool), walls, x)[np.isfinite(x)]
@@ -47,5 +51,5 @@ def highest(height: Batched, start: Floats, sds: Floats, n_logs: int) -> Floats:
             break
         x = trials[level.argmax()]
     if np.isinf(x).any() and np.isfinite(x).any():
-        x = _ascend(height, x, height(x[None]), basis[:, np.isfinite(x)])[0]
+        x = _ascend(height, x, basis[:, np.isfinite(x)])[0]
     return x

@@ -9,11 +9,8 @@ from scipy import sparse
 
 from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.closed_form.multilevel.gaussian import (
-    GaussianBlock,
-    log_diagonal,
-    whitener,
-)
+from bayestwin.closed_form.multilevel.gaussian import GaussianBlock
+from bayestwin.closed_form.multilevel.linear import Linear
 from bayestwin.closed_form.multilevel.modes import highest
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.integration import Rule
@@ -37,6 +34,8 @@ class MultilevelPosterior(Posterior):
     ----------
     rule
         The integral over the scalars. Its ``method`` is quadrature or importance sampling.
+    given
+        The linear components given the scalars.
     """
 
     mode_is_joint = False
@@ -48,27 +47,7 @@ class MultilevelPosterior(Posterior):
         self._scalars, self._n_fixed = block.scalars, len(block.centre) - 1
         self._scalar_at = self._n_fixed + np.arange(self._scalars.size)
         self.linear = np.delete(np.arange(layout.size), self._scalar_at)
-
-        # The block's unknowns are heights at the columns' means, where the parameters are at 0.
-        # `_to_zero` takes the first to the second, and twice the identity less it takes them back.
-        places, start = [np.arange(self._n_fixed)[:, None]], self._n_fixed
-        for factor in statistics.factors:
-            places.append(start + np.arange(factor.size).reshape(len(factor.terms), -1))
-            start += factor.size
-        terms = [range(self._n_fixed), *(factor.terms for factor in statistics.factors)]
-        entries = [
-            np.broadcast_arrays(-block.centre[list(own), None], at[0], at)
-            for own, at in zip(terms, places, strict=True)
-        ]
-        entries.append((np.ones(start), np.arange(start), np.arange(start)))
-        values, rows, columns = (np.concatenate(each, None) for each in zip(*entries, strict=True))
-        self._to_zero = sparse.csr_array((values, (rows, columns)), (start, start))
-        self._offset = block.centre[-1] * (np.arange(start) == 0)
-        self._own_at = places.pop(1 + block.blocks.main)
-        self._shared_at = np.concatenate([*places[1:], places[0]], None)
-        # Main effects count from the start of their array, and shared unknowns from its end.
-        self._places = np.argsort(np.append(self._own_at, self._shared_at))
-        self._places[self._shared_at] -= start
+        self.given = Linear(block)
         self._cost = block.cost + 2 * block.blocks.shared.size
 
     @property
@@ -77,67 +56,10 @@ class MultilevelPosterior(Posterior):
 
     # Linear combinations.
 
-    def _sorted_out(self, weights: sparse.csr_array) -> tuple[Floats, Integers, Floats]:
-        """Express r sums of linear components in the block's unknowns.
-
-        Return their weights (d, r) on the shared ones, the k main groups (k, r) whose effects enter
-        each, and the weights (q, k, r) on those. A sum with fewer groups has weights of 0.
-        """
-        (q, n_groups), count = self._own_at.shape, weights.shape[0]
-        entries = (weights @ self._to_zero).tocoo(copy=False)
-        places = self._places[entries.col]
-        own = places >= 0
-        on_shared = np.zeros((len(self._shared_at), count))
-        on_shared[places[~own], entries.row[~own]] = entries.data[~own]
-        term, group = np.divmod(places[own], n_groups)
-        owner = entries.row[own].astype(np.int64)
-        links, link = np.unique(owner * n_groups + group, return_inverse=True)
-        slot = link - np.searchsorted(links, owner * n_groups)
-        groups = np.zeros((slot.max(initial=0) + 1, count), np.intp)
-        loads = np.zeros((q, *groups.shape))
-        groups[slot, owner], loads[term, slot, owner] = group, entries.data[own]
-        return on_shared, groups, loads
-
-    def conditional(self, weights: sparse.csr_array, x: Floats) -> tuple[Floats, Floats]:
-        """Return the means and variances (m, r) of r sums of linear components, given scalars."""
-        block, offset = self._block, weights @ self._offset
-        on_shared, groups, loads = self._sorted_out(weights)
-        rows = np.ascontiguousarray(block.blocks.shared[groups].transpose(2, 3, 0, 1))
-
-        def some(logs: Floats) -> Floats:
-            shared = block.shared(logs)
-            root, gain = (
-                np.einsum("akr,abmkr->bmkr", loads, each.reshape(*each.shape[:3], *groups.shape))
-                for each in block.own(logs, groups.ravel())
-            )
-            pulled = np.einsum("cmkr,cwkr->mwr", gain, rows)
-            net = on_shared - pulled[:, :-1]
-            spread = shared.root.mT @ net
-            mean = offset + pulled[:, -1] + np.vecmat(shared.mean, net)
-            variance = np.einsum("bmkr,bmkr->mr", root, root)
-            return np.stack([mean, variance + np.einsum("mdr,mdr->mr", spread, spread)], axis=1)
-
-        both = blockwise(some, block.cost + rows.size, self._scalars.to_logs(x))
-        return both[:, 0], both[:, 1]
-
     def mixtures(self, weights: sparse.csr_array, extra: Floats | None = None) -> Marginals:
-        """Return the distributions of combinations, plus noise of ``extra`` times `variances`."""
-        return many_mixtures(self.rule, partial(self._with_noise, weights, extra), weights.shape[0])
-
-    def _with_noise(
-        self, weights: sparse.csr_array, extra: Floats | None, entries: Integers, x: Floats
-    ) -> tuple[Floats, Floats]:
-        means, variances = self.conditional(weights[entries], x)
-        if extra is not None:
-            variances += self.variances(x) @ extra[entries].T
-        return means, variances
-
-    def variances(self, x: Floats) -> Floats:
-        """Return the noise variance, and then each grouping's covariance at the centre."""
-        logs = self._scalars.to_logs(x)
-        roots = self._scalars.roots(logs, self._block.centre)
-        covariances = [(root @ root.mT).reshape(len(x), -1) for root in roots]
-        return np.column_stack([self._scalars.noise_variance(logs), *covariances])
+        """Return the distributions of combinations, plus noise as in `Linear.with_noise`."""
+        conditional = partial(self.given.with_noise, weights, extra)
+        return many_mixtures(self.rule, conditional, weights.shape[0])
 
     def predictive(self, terms: Floats, codes: Integers, noise: Floats) -> Marginals:
         """Return the distributions of new rows, given their multiples of the noise variance."""
@@ -181,27 +103,10 @@ class MultilevelPosterior(Posterior):
 
     # Points.
 
-    def _own(self, logs: Floats, shared: Floats) -> tuple[Floats, Floats]:
-        """Return the main groups' means (q, m, groups) and covariances, given all else."""
-        rows = self._block.blocks.shared
-        residuals = rows[..., -1:] - rows[..., :-1] @ shared.T
-        root, gain = self._block.own(logs, slice(None))
-        covariance = np.einsum("admg,bdmg->abmg", root, root)
-        return np.einsum("acmg,gcm->amg", gain, residuals), covariance
-
     def _points(self, x: Floats, rng: np.random.Generator | None, *, prior: bool = True) -> Floats:
         """Complete scalars with draws of the linear components or, without ``rng``, their means."""
-        logs, linear = self._scalars.to_logs(x), np.empty((len(x), len(self.linear)))
-        given = self._block.shared(logs, prior=prior)
-        shared = given.mean
-        if rng:
-            shared = shared + np.matvec(given.root, rng.standard_normal(shared.shape))
-        own, covariance = self._own(logs, shared)
-        if rng:
-            steps = np.einsum("abmg,cbmg->acmg", covariance, whitener(covariance))
-            own += np.einsum("acmg,cmg->amg", steps, rng.standard_normal(own.shape))
-        linear[:, self._shared_at], linear[:, self._own_at] = shared, own.swapaxes(0, 1)
-        linear = self._offset + (self._to_zero @ linear.T).T
+        logs = self._scalars.to_logs(x)
+        linear = self.given.draw(logs, rng, prior=prior)
         fixed, effects = np.hsplit(linear, [self._n_fixed])
         return np.hstack([fixed, self._scalars.named(logs), effects])
 
@@ -211,28 +116,14 @@ class MultilevelPosterior(Posterior):
 
     def _standardised(self, points: Floats) -> Floats:
         """Return points with coordinates for scalars and scores for the rest, and log densities."""
-        named, linear = points[:, self._scalar_at], points[:, self.linear] - self._offset
+        named = points[:, self._scalar_at]
         logs = self._scalars.from_named(named)
         x = self._scalars.from_logs(logs)
         outside = ~np.isfinite(x).all(axis=1)
         logs[outside] = self._scalars.to_logs(self.rule.points[[self.rule.weights.argmax()]])
-        linear += linear - (self._to_zero @ linear.T).T
-        given, shared = self._block.shared(logs), linear[:, self._shared_at]
-        mean, covariance = self._own(logs, shared)
-        white, gaps = whitener(covariance), linear[:, self._own_at].swapaxes(0, 1) - mean
-        linear[:, self._own_at] = np.einsum("abmg,bmg->mag", white, gaps)
-        scores = np.linalg.solve(given.root, (shared - given.mean)[..., None])
-        linear[:, self._shared_at] = scores[..., 0]
-        log_density = (
-            given.log_marginal
-            + self._scalars.log_prior(logs)
-            + self._scalars.log_shift(logs, named)
-            - self.rule.log_integral
-            + log_diagonal(white).sum(axis=1)
-            - np.linalg.slogdet(given.root)[1]
-            - (linear**2 + np.log(2 * np.pi)).sum(axis=1) / 2
-        )
-        result = np.column_stack([points, log_density])
+        linear, log_density = self.given.scores(logs, points[:, self.linear])
+        log_density += self._scalars.log_prior(logs) + self._scalars.log_shift(logs, named)
+        result = np.column_stack([points, log_density - self.rule.log_integral])
         result[:, self._scalar_at], result[:, self.linear] = x, linear
         result[outside] = np.append(np.full(self.layout.size, np.nan), -np.inf)
         return result
@@ -258,7 +149,7 @@ class MultilevelPosterior(Posterior):
         """Return the log density of the rows, with the points' effects integrated out."""
         flat = points.reshape(-1, self.layout.size)
         fixed, named = flat[:, : self._n_fixed].copy(), flat[:, self._scalar_at]
-        fixed[:, 0] += fixed @ self._block.centre[:-1] - self._offset[0]
+        fixed[:, 0] += fixed @ self._block.centre[:-1] - self._block.centre[-1]
         logs = self._scalars.from_named(np.where(named == 0, 1e-100, named))
         values = blockwise(self._block.log_likelihood, self._block.cost, logs, fixed)
         return values.reshape(points.shape[:-1])

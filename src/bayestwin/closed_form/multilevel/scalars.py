@@ -1,5 +1,6 @@
 """The sds and correlations of a multilevel model, in the coordinates that are integrated over."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +29,7 @@ def log_scale_prior(prior: ScalePrior, sd: Floats) -> Floats:
     if isinstance(prior, HalfStudentT):
         peak = log_gamma_ratio(prior.dof / 2, 0.5) - np.log(np.pi * prior.dof / 4) / 2
         return peak - (prior.dof + 1) / 2 * np.log1p(unit**2 / prior.dof) - np.log(prior.scale)
-    return -(unit**2 + np.log(np.pi / 2)) / 2 - np.log(prior.scale)
+    return -0.5 * unit**2 - math.log(prior.scale * math.sqrt(math.pi / 2))
 
 
 def moved(root: Floats, shift: Floats) -> Floats:
@@ -82,7 +83,7 @@ class Scalars:
 
     def _excess(self, ratios: Floats) -> Floats:
         """Return roughly the log of how far each grouping raises the rows' geometric mean sd."""
-        return self._shares / 2 * np.log1p(np.exp(2 * ratios).dot(self._information))
+        return self._shares / 2 * np.log(1 + np.exp(2 * ratios).dot(self._information))
 
     def from_logs(self, logs: Floats) -> Floats:
         """Return the coordinates."""
@@ -129,12 +130,16 @@ class Scalars:
         """Return a root of each grouping's covariance, for terms measured from ``centre`` or 0."""
         roots = []
         for factor, sds, places, origin in self._parts:
-            root = np.exp(logs[:, sds, None]) * np.eye(len(factor.terms))
+            root = np.exp(logs[:, sds, None])
+            if not factor.slopes:
+                roots.append(root)
+                continue
+            root = root * np.eye(len(factor.terms))
             for at, first, second in places:
                 root[:, second, first] = root[:, second, second] * np.tanh(logs[:, at])
                 root[:, second, second] /= np.cosh(logs[:, at])
             there = 0.0 if centre is None else centre[factor.terms[1:]]
-            roots.append(moved(root, there - origin) if len(origin) else root)
+            roots.append(moved(root, there - origin))
         return roots
 
     def named(self, logs: Floats) -> Floats:

@@ -36,11 +36,11 @@ def split(rows: Floats, codes: Integers, size: int, leading: list[int]) -> tuple
     roots, columns = np.zeros((size, len(leading), rows.shape[1])), np.ascontiguousarray(rows.T)
     for at, leader in enumerate(leading):
         lengths = np.sqrt(np.bincount(codes, columns[leader] ** 2, size))
-        unit = columns[leader] / np.where(lengths > 0, lengths, 1)[codes]
+        unit = columns[leader] / np.where(lengths > 0, lengths, 1).take(codes)
         roots[:, at, leader], columns[leader] = lengths, 0
         for place in set(range(len(columns))) - set(leading[: at + 1]):
             roots[:, at, place] = shares = np.bincount(codes, unit * columns[place], size)
-            columns[place] -= unit * shares[codes]
+            columns[place] -= unit * shares.take(codes)
     return roots, linalg.qr(columns.T, overwrite_a=True, mode="raw", check_finite=False)[1]
 
 
@@ -111,7 +111,7 @@ class MultilevelStatistics:
         table: Table,
         y: Floats,
         weights: Floats | None,
-        precisions: Floats,
+        precisions: Floats | None,
         *,
         groupings: tuple[Grouping, ...],
         known_noise: bool,
@@ -121,11 +121,16 @@ class MultilevelStatistics:
         others = predictors(table, groupings)
         pooled = RegressionStatistics.of(others, y, weights, earlier)
         kept = slice(None) if weights is None else weights > 0
-        copies, precisions = np.ones(len(y)) if weights is None else weights[kept], precisions[kept]
-        rows = np.empty((len(copies), len(pooled.moments.mean)), order="F")
+        copies, log_precision = None if weights is None else weights[kept], 0.0
+        rows = np.empty((len(y[kept]), len(pooled.moments.mean)), order="F")
         gather([*pooled.design.parts(others), y], kept, rows)
         rows[:, 1:] -= pooled.moments.mean[1:]
-        rows *= np.sqrt(copies * precisions)[:, None]
+        if copies is not None:
+            rows *= np.sqrt(copies)[:, None]
+        if precisions is not None:
+            rows *= np.sqrt(precisions[kept])[:, None]
+            logs = np.log(precisions[kept])
+            log_precision = float(logs.sum() if copies is None else copies @ logs)
         found = [each.labels(table, FILL_OR_DROP, weights) for each in groupings]
         groups = [Labels(each.codes[kept], each.levels) for each in found]
         return cls(
@@ -135,7 +140,7 @@ class MultilevelStatistics:
             column_levels=tuple(
                 table.labels(table.names.index(name)).levels for name in combined_columns(groupings)
             ),
-            log_precision=float(copies @ np.log(precisions)),
+            log_precision=log_precision,
             known_noise=known_noise,
             **_by_cell(rows, copies, groups, _varying(pooled.design, groupings)),
         )
@@ -213,15 +218,16 @@ class MultilevelStatistics:
     def pooled_fit(self) -> PooledFit:
         """The least-squares fit that ignores the groups and the precisions."""
         moments = self.pooled.free(intercept=True)
-        fit, sd = LeastSquares.resolved(moments, centred=True), moments.spreads(centred=True)
+        sd = moments.spreads(centred=True)
+        fit = LeastSquares.resolved(moments.take(list(range(1, len(sd)))), centred=True)
         units = np.where(sd > 0, sd, 1.0)
-        coef = fit.shortest_coef(units[:-1])
+        coef = fit.shortest_coef(units[1:-1])
         return PooledFit(
             spreads=sd,
             units=units,
             length=float(np.linalg.norm(coef)),
             residual_sd=float(np.sqrt(fit.squares / self.count)),
-            collinear=fit.rank < len(coef) - 1,
+            collinear=fit.rank < len(coef),
             exact=not fit.squares and self.count > fit.rank + 1.5,
         )
 
@@ -274,19 +280,21 @@ def _varying(design: Design, groupings: tuple[Grouping, ...]) -> list[int]:
     return [at for at, (name, _) in enumerate(design.terms) if name in names]
 
 
-def _by_cell(rows: Floats, copies: Floats, groups: list[Labels], varying: list[int]) -> Any:
+def _by_cell(rows: Floats, copies: Floats | None, groups: list[Labels], varying: list[int]) -> Any:
     """Return the fields that stand for these rows. Groups without rows are forgotten."""
-    cell, cells, levels = np.zeros(len(rows), np.intp), np.zeros((1, 0), np.intp), []
+    cell, cells, levels = np.zeros(0, np.intp), np.zeros((1, 0), np.intp), []
     for each in groups:
-        seen = np.bincount(each.codes, minlength=len(each.levels)) > 0
-        levels.append(tuple(compress(each.levels, seen)))
-        size = max(len(levels[-1]), 1)
-        cell, keys = cell * size + (np.cumsum(seen) - 1)[each.codes], np.arange(len(levels[-1]))
-        if len(levels) > 1:
-            cell, keys = pd.factorize(cell, sort=True)
+        codes = each.codes.astype(np.intp)
+        seen = np.bincount(codes, minlength=len(each.levels)) > 0
+        levels.append(tuple(compress(each.levels, seen.tolist())))
+        size, codes = max(len(levels[-1]), 1), codes if seen.all() else (seen.cumsum() - 1)[codes]
+        if len(levels) == 1:
+            cell, keys = codes, np.arange(len(levels[0]))
+        else:
+            cell, keys = pd.factorize(cell * size + codes, sort=True)
         cells = np.column_stack([cells[keys // size], keys % size])
     roots, within = split(rows, cell, len(cells), varying)
-    sizes = np.bincount(cell, copies, len(cells))
+    sizes = np.bincount(cell, copies, len(cells)).astype(float)
     return {
         "levels": tuple(levels),
         "cells": cells,

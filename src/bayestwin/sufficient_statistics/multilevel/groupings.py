@@ -31,8 +31,9 @@ class Grouping:
     def labels(self, table: Table, remedy: str, weights: Floats | None = None) -> Labels:
         """Return each row's group. Only a row of weight zero may lack one."""
         columns = [table.labels(table.names.index(name)) for name in self.columns]
+        counted = np.ones(table.n_rows, dtype=bool) if weights is None else weights > 0
         for name, labels in zip(self.columns, columns, strict=True):
-            counted, what = weights is None or weights > 0, f"the grouping column {quote(name)}"
+            what = f"the grouping column {quote(name)}"
             refuse_cells((labels.codes < 0) & counted, what, "missing (NaN)", remedy)
             for end in sorted({np.inf, -np.inf}.intersection(labels.levels)):
                 infinite = (labels.codes == labels.levels.index(end)) & counted
@@ -94,7 +95,8 @@ def predictors(table: Table, groupings: Sequence[Grouping]) -> Table:
         for at in kept
     ]
     schema = Schema(names=(ONES, *(table.names[at] for at in kept)), named=table.schema.named)
-    return Table(schema, table.n_rows, series=(pd.Series(np.ones(table.n_rows)), *series))
+    ones = pd.Series(np.broadcast_to(1.0, table.n_rows), copy=False)
+    return Table(schema, table.n_rows, series=(ones, *series))
 
 
 @dataclass(frozen=True, eq=False)
