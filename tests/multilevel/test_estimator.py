@@ -1,6 +1,8 @@
 """What a user asks of a multilevel fit."""
 
+import gc
 import pickle
+import weakref
 from functools import cache
 
 import dask.dataframe as dd
@@ -90,6 +92,18 @@ def test_an_unpooled_slope_is_the_groups_own_or_nan():
     line = np.polyfit(X["dose"][X["clinic"] == 4], y[X["clinic"] == 4], 1)
     assert_allclose(unpooled.loc[4, ["dose", "intercept"]] + [*model.coef_, model.intercept_], line)
     assert unpooled.loc[50].isna().all()
+
+
+def test_a_dropped_fit_is_freed_without_the_garbage_collector():
+    model = Multilevel("clinic").fit(*clinics(3000, size=2))
+    model.summary()
+    posterior = weakref.ref(model.posterior_)
+    gc.disable()
+    try:
+        del model
+        assert posterior() is None
+    finally:
+        gc.enable()
 
 
 def test_many_distributions_at_once_are_those_of_each_alone(rng):

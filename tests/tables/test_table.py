@@ -44,6 +44,14 @@ def test_masked_cells_are_missing():
     assert_array_equal(as_table(masked).numbers(0), [1, np.nan])
 
 
+@pytest.mark.parametrize("levels", [[0, 1, 2], [127, 128, 1499], [-1, 0, 5], [3, 7, 10**12]])
+def test_a_long_column_of_integers_as_labels(rng, levels):
+    column = rng.choice(levels, 1500)
+    labels = as_table({"group": column}).labels(0)
+    assert labels.levels == tuple(levels)
+    assert_array_equal(np.take(levels, labels.codes), column)
+
+
 def test_columns_are_matched_by_name():
     schema = as_table({"a": [1], "b": [2]}).schema
     assert as_table({"b": [2], "a": [1]}).aligned(schema, "it").numbers(0) == 1
