@@ -22,6 +22,22 @@ def assert_same_distribution(found, expected, rtol=1e-7):
     assert_allclose(found.quantile([0, 1]), expected.support())
 
 
+def test_two_quantities_of_one_fit_are_taken_jointly(rng):
+    model = bt.BayesianLinearRegression("reference").fit(*correlated_columns(rng, 15))
+    later, earlier = (model.contrast({"intercept": 1, "coef[x0]": at}) for at in (5, 4))
+    slope = model.posterior_.marginal("coef[x0]")
+    assert_allclose(difference(later, earlier).interval(), slope.quantile([0.025, 0.975]))
+    doubled = model.contrast({"intercept": 2, "coef[x0]": 10})
+    assert_allclose(ratio(later, doubled).interval(), 0.5)
+    draws = model.posterior_.sample(100_000, rng)
+    found = ratio(slope, model.posterior_.marginal("noise_variance"))
+    assert_allclose(np.mean(draws[:, 1] / draws[:, -1] < found.quantile(0.3)), 0.3, atol=0.01)
+    with pytest.raises(bt.InputError, match="already a difference or a ratio"):
+        difference(found, doubled)
+    with pytest.raises(bt.InputError, match="same quantity"):
+        difference(model, slope, "coef[x0]")
+
+
 @pytest.mark.parametrize("width", [1e-6, 0.7, 1e6])
 def test_differences_that_algebra_knows(width):
     normal = difference(Marginal(marginals.Normal(3.1, 1.9)), Marginal(marginals.Normal(1, width)))

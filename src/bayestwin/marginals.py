@@ -5,7 +5,7 @@ These call `scipy.special` directly, because importing `scipy.stats` takes longe
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -85,10 +85,23 @@ class Marginals(ABC):
 
 
 @dataclass(frozen=True, eq=False)
+class Source:
+    """A weighted sum of a posterior's components, and any draws that stand for the posterior."""
+
+    posterior: Any
+    weights: Floats
+    draws: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Marginal:
-    """One distribution, whose functions take and return arrays of any shape."""
+    """One distribution, whose functions take and return arrays of any shape.
+
+    Its ``sources`` let `bayestwin.difference` and `bayestwin.ratio` see what two have in common.
+    """
 
     _alone: Marginals
+    sources: tuple["Source", ...] = field(default=(), kw_only=True, repr=False)
 
     def mean(self) -> float:
         """Return the mean, or NaN if there is none."""

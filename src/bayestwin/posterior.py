@@ -13,7 +13,7 @@ from bayestwin import limits
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import unknown
 from bayestwin.layout import Layout
-from bayestwin.marginals import Joined, Marginal, Marginals
+from bayestwin.marginals import Joined, Marginal, Marginals, Source
 
 type Points = Mapping[str, ArrayLike] | ArrayLike
 
@@ -86,7 +86,9 @@ class Posterior(Density):
         """Return the distribution of one component, such as ``"coef[age]"``."""
         if label not in self.layout.labels:
             raise unknown("parameter", label, self.layout.labels)
-        return Marginal(self.marginals.take([self.layout.labels.index(label)]))
+        at = self.layout.labels.index(label)
+        source = Source(self, np.eye(1, self.layout.size, at)[0])
+        return Marginal(self.marginals.take([at]), sources=(source,))
 
     def sample(self, size: int | tuple[int, ...], seed: Seed = None) -> Floats:
         """Return independent exact draws, as points. ``layout.unflatten`` names them."""

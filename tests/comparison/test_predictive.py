@@ -54,6 +54,22 @@ def test_a_wrong_regression_is_named_with_its_remedy(rng, target, words, remedy)
     assert remedy in warning
 
 
+def test_advice_does_not_name_what_the_fit_has_or_cannot_take(rng):
+    def advice(model, X, y=None, **per_row):
+        rows = Rows(X, y, per_row=per_row)
+        return check_predictions(model.fit(X, y, **per_row), rows, np.empty(0)).warnings[0]
+
+    studies, effects = pd.DataFrame({"study": range(30)}), np.append(rng.normal(0, 0.1, 29), 5)
+    meta = bt.BayesianMultilevelRegression("study")
+    said = advice(meta, studies, effects, standard_error=np.full(30, 0.1))
+    assert "Student-t" in said
+    assert "precision_weight" not in said
+    assert "BayesianRobustRegression" not in said
+    said = advice(bt.BayesianPoisson(), rng.negative_binomial(1, 0.1, 80), exposure=np.full(80, 2))
+    assert "negative binomial" in said
+    assert "exposure" not in said
+
+
 def test_a_series_is_said_to_be_dependent():
     rows = datasets.macrodata.load_pandas().data
     (warning,) = check(bt.BayesianLinearRegression(), rows[["infl"]], rows["unemp"]).warnings

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import cross_val_score
 
@@ -66,6 +67,39 @@ def test_equal_precision_weights_change_only_the_noise_sd(fits, name):
     assert_allclose(model.fit_quality()["mean"], plain.fit_quality()["mean"] * [4, 1], rtol=0.02)
 
 
+@pytest.mark.parametrize("name", OF_NUMBERS)
+def test_a_saved_fit_asks_for_the_precision_weights_of_new_rows(name, tmp_path):
+    X, y = rows(name)
+    bt.save(KINDS[name]().fit(X, y, precision_weight=1e-4), tmp_path / "fit.btwin")
+    with pytest.warns(bt.BayestwinWarning, match="give precision_weight"):
+        bt.load(tmp_path / "fit.btwin").predict_interval(X)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_row_left_out_of_a_lasso_leaves_its_noise_estimate_too(rng, weighted):
+    X = rng.normal(size=(14, 2))
+    y, w = rng.normal(X @ [2, 0.3]), rng.uniform(0.5, 2, 14) if weighted else np.ones(14)
+    lasso = partial(bt.BayesianLasso, bt.priors.Laplace(coef_scale=1.5), fit_intercept=False)
+    expected = []
+    for row, rest in enumerate(~np.eye(14, dtype=bool)):
+        refit = lasso().fit(X[rest], y[rest], precision_weight=w[rest])
+        heights = refit.posterior_.sample(20_000, rng) @ X[row]
+        expected += [
+            stats.norm.pdf(y[row], heights, (refit.noise_variance_ / w[row]) ** 0.5).mean()
+        ]
+    found = lasso().fit(X, y, precision_weight=w).leave_one_out(X, y, precision_weight=w)
+    assert_allclose(found, np.log(expected), atol=0.05)
+
+
+def test_accuracy_over_trials_is_that_over_their_rows(rng):
+    x, trials = rng.normal(size=(12, 1)), rng.integers(1, 9, 12)
+    wins = rng.binomial(trials, special.expit(2 * x[:, 0]))
+    model = bt.BayesianLogisticRegression().fit(x, wins, trials=trials)
+    each = np.concatenate([np.arange(n) < k for k, n in zip(wins, trials, strict=True)])
+    expected = np.mean(model.predict(np.repeat(x, trials, axis=0)) == each)
+    assert model.score(x, wins, trials=trials) == pytest.approx(expected)
+
+
 def test_one_table_holds_every_regression_of_numbers(fits):
     X, y = rows("multilevel")
     models = {name: fits[name] for name in OF_NUMBERS} | {"level": KINDS["linear"]().fit(X[[]], y)}
@@ -88,6 +122,27 @@ def test_the_pymc_model_has_data_and_a_mean_along_rows(fits, name):
     model, fit = fits[name].pymc_model(X, y), fits[name]
     assert [model.named_vars_to_dims[each][0] for each in ("X", "mu", "y")] == ["row"] * 3
     assert_allclose(model["X"].get_value(), fit.design_matrix(X))
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_pymc_predicts_new_rows_from_its_own_draws(name):
+    import pymc as pm
+
+    (X, y), fit = rows(name), KINDS[name]().fit(*rows(name))
+    draws, new = fit.sample(draws=500, seed=1), X[:-6:-1]
+    fitted = list(fit.posterior_.layout.slices)
+    with fit.pymc_model(X, y):
+        pm.set_data(fit.pymc_data(new))
+        found = pm.sample_posterior_predictive(
+            draws, var_names=["mu", "y"], freeze_vars=fitted, random_seed=1, progressbar=False
+        )["posterior_predictive"]
+    assert found["y"].sizes["row"] == 5
+    median = found["mu"].median(["chain", "draw"])
+    if name == "logistic":
+        ends = special.logit(fit.predict_proba_interval(new, 0.2)[:, 1])
+    else:
+        ends = fit.predict_interval(new, 0.2, noise=False)
+    assert ((ends[:, 0] < median) & (median < ends[:, 1])).all()
 
 
 @pytest.mark.parametrize("name", KINDS)

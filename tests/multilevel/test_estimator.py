@@ -332,6 +332,13 @@ def test_the_twins_agree_on_correlated_slopes():
     assert result.verdict == "pass", result.reasons
 
 
+def test_the_twins_agree_on_casks_within_batches_that_hardly_differ(data):
+    rows = pd.read_csv(data / "multilevel" / "pastes.csv")
+    model = Multilevel(["batch:cask", "batch"])
+    result = bt.compare(model, rows[["batch", "cask"]], rows["strength"], seed=1)
+    assert result.verdict == "pass", result.reasons
+
+
 def test_the_twins_agree_on_a_meta_analysis_whose_draws_hold_the_log_likelihood():
     result = bt.compare(Multilevel("school"), SCHOOLS, GAIN, standard_error=ERROR, seed=1)
     assert result.verdict == "pass", result.reasons
@@ -346,11 +353,19 @@ def test_set_data_predicts_new_rows():
     model, X, y = with_slopes()
     new = pd.DataFrame({"dose": [0.5, 6.1, 3.0], "clinic": [3, 3, 11]})
     with model.pymc_model(X, y) as built:
-        data = {"X": new[["dose"]], "groups": new[["clinic"]].to_numpy()}
-        pm.set_data(data, coords={"row": range(3)})
+        pm.set_data(model.pymc_data(new))
     means = model.posterior_.layout.unflatten(model.posterior_.marginals.mean())
     given = {built[name]: means[name] for name in ("intercept", "coef", "group_effect")}
     assert_allclose(built["mu"].eval(given, mode="FAST_COMPILE"), model.predict(new))
+    with pytest.raises(bt.InputError, match="groups that were not fitted"):
+        model.pymc_data(new.assign(clinic=99))
+
+
+def test_a_far_origin_does_not_make_the_mle_singular():
+    model, X, y = with_slopes()
+    shifted = Multilevel({"clinic": ["dose"]}).fit(X.assign(dose=X["dose"] + 2010), y)
+    assert shifted.summary().loc["group_correlation[clinic, dose|clinic]", "mle"] < -0.99999
+    assert shifted.posterior_.mle.notes == model.posterior_.mle.notes == []
 
 
 # Refusals.

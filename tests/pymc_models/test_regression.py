@@ -85,7 +85,7 @@ def test_set_data_predicts_new_rows(rng):
     values = {name: (dims[name], each) for name, each in values.items()}
     draws = xr.Dataset(values, coords={"column": model.coef_names_})
     with model.pymc_model(X, y, precision_weight=w):
-        pm.set_data({"X": model.design_matrix(new), "precision_weight": w[:4]})
+        pm.set_data(model.pymc_data(new, precision_weight=w[:4]))
         found = pm.sample_posterior_predictive(
             draws, var_names=["mu", "y"], random_seed=1, progressbar=False
         )["posterior_predictive"]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,14 +58,33 @@ class Classical:
             return Estimate(point)
         return Estimate(point, [f"The MLE is not unique: {collinear(self._fit, self.labels)}."])
 
-    def standard_errors(self) -> Floats:
-        """Return the standard errors of the `estimates`."""
+    @cached_property
+    def _basic(self) -> Line:
+        """The line in the independent columns alone."""
         line, kept = self._line, self._fit.independent
-        basic = replace(
+        return replace(
             line, coef=line.coef[kept], centre=line.centre[kept], root=line.root[kept][:, kept]
         )
-        sd = np.full(len(line.mean), np.nan)
-        sd[np.append(True, kept) if self.intercept else kept] = basic.sd
+
+    def deleted_variances(
+        self, terms: Floats, y: Floats, precisions: Floats, copies: Any
+    ) -> Floats:
+        """Return the unbiased estimate of the noise variance without so many copies of each row.
+
+        It is NaN where the other rows leave no residual, or do not determine the row's height.
+        """
+        heights, variances = self._basic.at(terms[:, self._fit.independent])
+        weights = precisions * copies
+        with np.errstate(all="ignore"):
+            free = 1 - weights * variances
+            squares = self._fit.squares - weights * (y - heights) ** 2 / free
+            known = (free > 1e-8) & (squares > 1e-8 * self._fit.squares) & (self.dof - copies > 0.5)
+            return np.where(known, squares / (self.dof - copies), np.nan)
+
+    def standard_errors(self) -> Floats:
+        """Return the standard errors of the `estimates`."""
+        kept, sd = self._fit.independent, np.full(len(self._line.mean), np.nan)
+        sd[np.append(True, kept) if self.intercept else kept] = self._basic.sd
         noise_sd = self.residual_sd if self.noise_variance is None else self.noise_variance**0.5
         return np.where(self._determined, sd * noise_sd, np.nan)
 

@@ -102,13 +102,14 @@ def _outliers(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
     for sign, side in ((-1, "below"), (1, "above")):
         ordered = np.sort(sign * replicas.residuals, axis=1)
         farthest, others = ordered[:, -1], ordered[:, :-1]
-        spread = np.maximum(others.std(axis=1), 1e-6) if others.size else 1.0
+        spread = np.maximum(others.std(axis=1), 1e-6) if others.size else np.ones(1)
+        rest = f", where the rest scatter by {spread[0]:.1g}" if spread[0] < 0.5 else ""
         cell = np.argmax(sign * replicas.residuals[0])
         yield Discrepancy(
             np.arcsinh((farthest - ordered.mean(axis=1)) / spread),
             "tails",
             f"the value {replicas.values[0, cell]:.10g} ({rows.place(replicas.rows[cell])}) is an "
-            f"outlier, {abs(farthest[0]):.1f} sds {side} its prediction",
+            f"outlier, {abs(farthest[0]):.1f} sds {side} its prediction{rest}",
         )
 
 

@@ -171,8 +171,10 @@ def _judged(
         pairs = zip(found[at], scores[at][:, 0], strict=True)
         if faults := [each for each, score in pairs if score > limit]:
             meanings = "; ".join(each.meaning for each in faults)
-            measured = variables[at].kind == "measurement"
-            advice = remedies([each.fault for each in faults], model, measured=measured)
+            measured, given = variables[at].kind == "measurement", rows[at].per_row
+            advice = remedies(
+                [each.fault for each in faults], model, measured=measured, given=given
+            )
             warnings.append(Message(f"In {quote(variables[at].name)}, {meanings}.", advice))
     if (unshown := len(warnings) - _MOST_WARNINGS) > 1:
         warnings[_MOST_WARNINGS:] = [f"{unshown} more columns depart from the model."]

@@ -1,6 +1,6 @@
 """What to try when the data depart from a model, for each way in which they can."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
@@ -46,7 +46,12 @@ _FOR_COLUMNS: dict[Fault, Message] = {
 }
 # What is left to try when the estimator that those name is the one in use.
 _IF_IN_USE: dict[tuple[Fault, Model], str] = {
-    ("serial", _MULTILEVEL): "If the rows are a series, add the time or lagged values as columns",
+    ("serial", _MULTILEVEL): Message(
+        "If each group is a series, let the slope on time vary in ",
+        Option("groups"),
+        ", or add lagged values as columns",
+    ),
+    ("tails", _MULTILEVEL): f"Write a model with Student-t noise or effects{_OWN_MODEL}",
     ("groups", _MULTILEVEL): Message("Add their column to ", Option("groups")),
     ("tails", _ROBUST): "Check the farthest rows for mistakes, or transform the target",
     **{
@@ -67,10 +72,18 @@ _FOR_ARGUMENTS: dict[tuple[Fault, str], Message] = {
         f"; or else write a negative binomial likelihood{_OWN_MODEL}",
     ),
 }
+# What is left to try when an argument was given, and the advice above cannot be followed.
+_IF_GIVEN: dict[tuple[Fault, str], str] = {
+    ("fan", "standard_error"): "Check the standard errors, or transform the estimates",
+    ("counts", "exposure"): f"Write a model with a negative binomial likelihood{_OWN_MODEL}",
+}
 
 
-def _ready_made(fault: Fault, estimator: Any, measured: bool) -> str | None:
+def _ready_made(fault: Fault, estimator: Any, measured: bool, given: Collection[str]) -> str | None:
     """Return the other estimator, or the argument of this one, that answers the fault."""
+    for argument in given:
+        if (fault, argument) in _IF_GIVEN:
+            return _IF_GIVEN[fault, argument]
     for argument in estimator.per_row:
         if (fault, argument) in _FOR_ARGUMENTS:
             return _FOR_ARGUMENTS[fault, argument]
@@ -82,16 +95,19 @@ def _ready_made(fault: Fault, estimator: Any, measured: bool) -> str | None:
     return _FOR_MEASUREMENTS.get(fault) if measured or is_regressor(estimator) else None
 
 
-def remedies(faults: Iterable[Fault], model: object, *, measured: bool) -> Message:
+def remedies(
+    faults: Iterable[Fault], model: object, *, measured: bool, given: Collection[str] = ()
+) -> Message:
     """Return a sentence for each distinct answer, each after a space.
 
-    ``measured`` says that the cells at fault are measurements, and not counts or labels.
+    ``measured`` says that the cells at fault are measurements, and not counts or labels. ``given``
+    names the per-row arguments of the fit.
     """
 
     def remedy(fault: Fault) -> str:
         if not isinstance(model, BaseEstimator):  # a user's own model, which they can change
             return _ADJUSTMENTS.get(fault) or f"Try {_EXTENSIONS[fault]}"
-        found = _ready_made(fault, model, measured) or _ADJUSTMENTS.get(fault)
+        found = _ready_made(fault, model, measured, given) or _ADJUSTMENTS.get(fault)
         return found or f"Write a model with {_EXTENSIONS[fault]}{_OWN_MODEL}"
 
     return Message(*(Message(" ", each, ".") for each in dict.fromkeys(map(remedy, faults))))

@@ -254,16 +254,38 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
         pivots = replace(likelihood, noise_variance=None).confidence_distribution()
         return None if pivots is None else pivots.take(np.arange(self._layout().size))
 
+    def _left_out_variances(self, X: Any, counted: Counted, precision_weight: Any) -> Floats:
+        """Return the noise variance that a fit without each row would hold."""
+        held = np.full(counted.table.n_rows, self.noise_variance_)
+        likelihood = self._density.likelihood
+        if self.fitted_params_["noise_variance"] is not None:
+            return held
+        terms, y = self._terms(counted.table), as_measurements(counted.y, len(held))
+        precisions = counted_values("precision_weight", precision_weight, X, counted)
+        copies = 1.0 if counted.weights is None else np.minimum(counted.weights, 1)
+        deleted = likelihood.deleted_variances(terms, y, precisions, copies)
+        estimated = np.isclose(likelihood.residual_sd**2, held, atol=0) & np.isfinite(deleted)
+        return np.where(estimated, deleted, held)
+
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
     ) -> Callable[[slice], Floats]:
         terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
         precisions = counted_values("precision_weight", precision_weight, X, counted)
-        rows = Normal(y, np.sqrt(self.noise_variance_ / precisions))
+        variances = self._left_out_variances(X, counted, precision_weight)
+        rows = Normal(y, np.sqrt(variances / precisions))
         return lambda block: (
             rows.take(np.arange(len(y))[block]).logpdf(self._lines(terms[block], points).T).T
         )
+
+    @override
+    def _log_tilts(
+        self, X: Any, counted: Counted, points: Floats, **per_row: Any
+    ) -> Callable[[slice], Any]:
+        variances = self._left_out_variances(X, counted, per_row.get("precision_weight"))
+        powers, logs = self.noise_variance_ / variances - 1, self._log_likelihood(points)
+        return lambda block: powers[block, None] * (logs - logs.max())
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.lasso import textbook

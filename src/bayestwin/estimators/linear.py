@@ -25,6 +25,11 @@ from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 
 
+def far_from_one(typical: float) -> bool:
+    """Say whether rows of precision weight 1 are unlike fitted rows of this typical weight."""
+    return not 1 / 4 <= typical <= 4
+
+
 def new_precisions(precision_weight: Any, n_rows: int, typical: float, *, noise: bool) -> Floats:
     """Return the precision weights of rows to predict for, which are 1 by default.
 
@@ -32,7 +37,7 @@ def new_precisions(precision_weight: Any, n_rows: int, typical: float, *, noise:
     """
     if precision_weight is not None:
         return positive_per_row("precision_weight", precision_weight, n_rows)
-    if noise and not 1 / 4 <= typical <= 4:
+    if noise and far_from_one(typical):
         warn(
             "These rows are taken to have a precision weight of 1, but the fitted rows' is about "
             f"{typical:.3g}, which makes the noise sd {typical**0.5:.3g} times theirs; give ",
@@ -105,11 +110,18 @@ class LinearModel(TwinEstimator):
         return named_terms(table, self.coef_names_.tolist(), self.fitted_levels())
 
     def design_matrix(self, X: Any) -> pd.DataFrame:
-        """Return what each coefficient multiplies in these rows, with shape (rows, terms).
-
-        This is the ``X`` of `pymc_model`, to give to ``pm.set_data``.
-        """
+        """Return what each coefficient multiplies in these rows, with shape (rows, terms)."""
         return pd.DataFrame(self._terms(X), columns=self.coef_names_)
+
+    def pymc_data(self, X: Any, **per_row: Any) -> dict[str, np.ndarray]:
+        """Return what ``pm.set_data`` needs to put new rows into `pymc_model`.
+
+        Give the new rows' values of any ``precision_weight``, ``standard_error`` or ``trials``
+        that the model was built with.
+        """
+        terms, given = self._terms(X), self._given_per_row(X, per_row)
+        data = {name: positive_per_row(name, each, len(terms)) for name, each in given.items()}
+        return {"X": terms, **data}
 
     def prior_influence(self) -> pd.DataFrame:
         """Tabulate how far the prior moves the intercept and each coefficient.

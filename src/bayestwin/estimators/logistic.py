@@ -282,6 +282,20 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             )
         return self._averaged_logs(X, draws)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, trials: Any = None) -> float:
+        """Return the accuracy of `predict`: over the rows or, if ``y`` counts successes, trials."""
+        if trials is None:
+            return super().score(X, y, sample_weight)
+        if len(self.classes_) > 2:
+            raise InputError(Option("trials"), " are for a fit of two classes")
+        table = self.fitted_table(X)
+        counted = Counted.of(table, y, sample_weight, self._missing)
+        successes, sizes = _outcomes(
+            table, counted, self._given_per_row(X, {"trials": trials})["trials"]
+        )
+        right = np.where(self._best(counted.table), successes, sizes - successes)
+        return float(np.divide(*np.average([right, sizes], axis=1, weights=counted.weights)))
+
     # Hooks.
 
     @override

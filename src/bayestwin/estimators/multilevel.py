@@ -203,8 +203,8 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         """Tabulate how each group departs from the population's intercept and slopes.
 
         The index is ``grouping``, ``term`` and ``group``. Beside the posterior ``mean``, ``sd``,
-        ``lower`` and ``upper`` stand the ``unpooled`` estimate from the group's own ``rows``, which
-        is NaN where they do not determine it.
+        ``lower`` and ``upper`` stand the ``unpooled`` estimate from the group's own ``rows``, net
+        of all other terms, or NaN where they do not determine it.
         """
         tails, effects = tail_probabilities(level), self.posterior_.effects
         statistics, counts = self._statistics, []
@@ -349,6 +349,19 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
 
     # The twins.
 
+    def pymc_data(self, X: Any, **per_row: Any) -> dict[str, np.ndarray]:
+        """Return what ``pm.set_data`` needs to put new rows of fitted groups into `pymc_model`."""
+        data = {"groups": self._fitted_groups(X)} | super().pymc_data(X, **per_row)
+        return {name: each for name, each in data.items() if each.shape[1:] != (0,)}
+
+    def _fitted_groups(self, X: Any) -> Integers:
+        if ((codes := self._rows(X)[1]) < 0).any():
+            raise InputError(
+                "these rows have groups that were not fitted, for which the PyMC model has no "
+                "effects; fit them, or use predictive(X)"
+            )
+        return codes
+
     def twin_pair(self) -> TwinPair:
         """Return the record of this fit's two twins."""
         posterior = self.posterior_
@@ -374,10 +387,7 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         statistics, counted = self._statistics, self.counted_rows(X, y, sample_weight)
         if statistics.known_noise != (per_row.get("standard_error") is not None):
             self._require_same_noise(per_row)
-        if (self._rows(counted.table)[1] < 0).any():
-            raise InputError(
-                "these rows have groups that were not fitted; fit them, or use a clone"
-            )
+        self._fitted_groups(counted.table)
         precisions = self._counted_precisions(X, counted.positions, per_row) if per_row else None
         targets = as_measurements(counted.y, counted.table.n_rows)
         rows = counted.table, targets, counted.weights, precisions

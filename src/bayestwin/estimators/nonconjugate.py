@@ -155,6 +155,12 @@ class NonconjugateEstimator(LinearModel):
         A model's per-row arguments come as keywords.
         """
 
+    def _log_tilts(
+        self, X: Any, counted: Counted, points: Floats, **per_row: Any
+    ) -> Callable[[slice], Any]:
+        """Return the same for any further change in the log posterior when a row leaves."""
+        return lambda block: 0.0
+
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.
 
@@ -167,12 +173,12 @@ class NonconjugateEstimator(LinearModel):
             raise InputError("leave_one_out needs the rows and weights that were fitted")
         counted, points = self.counted_rows(X, y, sample_weight), self._points()
         log_densities = self._row_log_densities(X, counted, points, **per_row)
-        rows = counted.positions
+        log_tilts, rows = self._log_tilts(X, counted, points, **per_row), counted.positions
         shares = np.ones(len(rows)) if counted.weights is None else np.minimum(counted.weights, 1)
         estimates, unreliable = np.empty(len(rows)), []
         for block in blocks(len(rows), len(points)):
             logs = log_densities(block)
-            ratios = special.softmax(-shares[block, None] * logs, axis=1)
+            ratios = special.softmax(log_tilts(block) - shares[block, None] * logs, axis=1)
             for at in np.flatnonzero(ratios.max(axis=1) > 10 / len(points)):
                 if pareto_k(ratios[at]) > _WORST_K:
                     unreliable.append(int(rows[block][at]))

@@ -14,9 +14,10 @@ from bayestwin.closed_form import robust as exact
 from bayestwin.closed_form.known_mode import PosteriorDigest
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
+from bayestwin.errors import Option, warn
 from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
-from bayestwin.estimators.linear import new_precisions
+from bayestwin.estimators.linear import far_from_one, new_precisions
 from bayestwin.estimators.nonconjugate import (
     NonconjugateRegressor,
     RowKeepingEstimator,
@@ -43,6 +44,7 @@ ROBUST_TERMS = Limit(
     1_000, "coefficients in a robust regression", "use fewer columns, or BayesianLinearRegression"
 )
 _NOISE_DRAWS = 32_000
+_WEIGHTED = "The fitted precision weights are far from 1, so new rows need theirs for an interval."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -153,6 +155,7 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
             intercept=intercept,
         )
         notes = [*dropped_note(counted.n_dropped), *weights_note(count), *design.notes(count)]
+        notes += [_WEIGHTED] if far_from_one(rows.moments.typical_precision) else []
         starts = resistant_lines(**vars(rows))
         record = prior
         if not isinstance(prior, Robust):
@@ -213,6 +216,8 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
         """
         terms, tails, rows = self._terms(X), tail_probabilities(level)[:, 0], self._density.rows
         typical = 1.0 if rows is None else rows.moments.typical_precision
+        if rows is None and noise and precision_weight is None and _WEIGHTED in self._fit.notes:
+            warn(_WEIGHTED, " They are taken to be 1; give ", Option("precision_weight"), ".")
         widths = new_precisions(precision_weight, len(terms), typical, noise=noise) ** -0.5
         points = self._points(draws, seed)
         errors = np.zeros((1, len(points)))
@@ -270,6 +275,7 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
         table = goodness.fit_quality(1.0, fitted, sds**2, level)
         ends = np.quantile(sds, tail_probabilities(level)[:, 0])
         table.loc["noise_sd"] = [sds.mean(), sds.std(), *ends]
+        table.attrs["notes"].append("Both describe the ordinary rows, and ignore the outliers.")
         return table
 
     def _row_noise(

@@ -110,7 +110,10 @@ class Lattice(Rule):
     def marginals(self, function: Batched) -> Interpolated:  # noqa: D102
         values = function(self.points)
         peak, stretch = self.chart.peak, self.chart.stretch
-        curves = self._interpolant.curves(lambda at: function(peak.unwhiten(at)), stretch, values)
+        with np.errstate(all="ignore"):
+            curves = self._interpolant.curves(
+                lambda at: function(peak.unwhiten(at)), stretch, values
+            )
         return Interpolated(curves, self.moments(values))
 
     def sample(self, size: int, rng: np.random.Generator) -> Floats:  # noqa: D102

@@ -1,7 +1,8 @@
 """Linear combinations of one fit's parameters, and differences and ratios between two fits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from math import isqrt
 from numbers import Real
 from typing import Any, Protocol, runtime_checkable
@@ -12,11 +13,11 @@ import pandas as pd
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import InputError, Option, listing, quote, unknown
-from bayestwin.interface.derived import Drawn, Multiple, OfTwo, Ratio, Sum
+from bayestwin.interface.derived import Drawn, Multiple, OfTwo, Quotients, Ratio, Sum
 from bayestwin.interface.protocols import HasTwins
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout
-from bayestwin.marginals import Marginal, Marginals
+from bayestwin.marginals import Marginal, Marginals, Source
 from bayestwin.posterior import Density, Posterior
 
 _FEWEST_DRAWS, _MOST_DRAWS = 2000, 100_000
@@ -65,7 +66,7 @@ class Contrast(Marginal):
 
     def __repr__(self) -> str:
         lower, median, upper = self.quantile([0.025, 0.5, 0.975])
-        even = 1 if isinstance(self._alone, Ratio) else 0
+        even = 1 if isinstance(self._alone, Ratio | Quotients) else 0
         error = f", error {self.error:.1g} sd" if self.error else ""
         return (
             f"<Contrast: median {median:.6g}, 95% interval {lower:.6g} to {upper:.6g}, "
@@ -116,7 +117,7 @@ def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
 
 
 def _exact_draws(posterior: Posterior, weights: Floats, seed: Seed) -> Floats:
-    """Draw the combination, holding few points at a time."""
+    """Draw the combination, or one for each column of weights, holding few points at a time."""
     rng, size = np.random.default_rng(seed), len(weights)
     total = min(max(_VALUES_IN_ALL // size, _FEWEST_DRAWS), _MOST_DRAWS)
     batches = (at.stop - at.start for at in blocks(total, size, _VALUES_AT_ONCE))
@@ -146,7 +147,18 @@ def contrast(
     seed
         For the posterior's own draws, which are made if it knows no better way.
     """
-    vector, error, n_moments = _weight_vector(weights, posterior.layout), 0.0, 2
+    source = Source(posterior, _weight_vector(weights, posterior.layout), draws)
+    return replace(_combined(source, seed), sources=(source,))
+
+
+def _combined(source: Source, seed: Seed) -> Contrast:
+    posterior, vector, draws, error, n_moments = (
+        source.posterior,
+        source.weights,
+        source.draws,
+        0.0,
+        2,
+    )
     if draws is not None:
         values = draws @ vector
     elif not isinstance(posterior, Posterior):
@@ -163,8 +175,8 @@ def contrast(
 
 
 def _quantity(fit: Any, parameter: str | None) -> Marginal:
-    if isinstance(fit, Marginal):
-        return fit
+    if isinstance(fit, Marginal):  # one of no known origin is its own
+        return replace(fit, sources=fit.sources or (Source(fit, np.ones(1)),))
     if not isinstance(fit, HasTwins):
         raise InputError(f"give a fitted model, a marginal or a contrast, not {type(fit).__name__}")
     posterior = fit.twin_pair().reference
@@ -180,20 +192,51 @@ def _quantity(fit: Any, parameter: str | None) -> Marginal:
     return contrast(posterior, {parameter: 1})
 
 
-def _two(first: Any, second: Any, parameter: str | None) -> tuple[Marginal, Marginal, float]:
-    """Return the two quantities, and the greater of their errors."""
+def _two(first: Any, second: Any, parameter: str | None) -> tuple[Marginal, Marginal]:
     if first is second:
         raise InputError("the two must be separate fits; within one fit, use its contrast")
     one, other = _quantity(first, parameter), _quantity(second, parameter)
     if 0 in (one.sd(), other.sd()):
         raise InputError("one of the two is known for certain; compare the other with its value")
-    return one, other, max(getattr(each, "error", 0.0) for each in (one, other))
+    return one, other
+
+
+def _are_independent(first: Source, second: Source) -> bool:
+    posterior = first.posterior
+    if posterior is not second.posterior:
+        return True
+    pairs = product(*(np.flatnonzero(each.weights).tolist() for each in (first, second)))
+    return isinstance(posterior, Factorises) and all(
+        one != other and posterior.are_independent(one, other) for one, other in pairs
+    )
+
+
+def _jointly(one: Marginal, other: Marginal) -> Source | None:
+    """Return a source with a column of weights for each, unless the two are independent."""
+    if all(_are_independent(*pair) for pair in product(one.sources, other.sources)):
+        return None
+    if len(sources := one.sources + other.sources) > 2:
+        raise InputError(
+            "the two share a fit, and one is already a difference or a ratio; work from the fits' "
+            "draws, made with different seeds"
+        )
+    first, second = sources
+    draws = second.draws if first.draws is None else first.draws
+    return Source(first.posterior, np.column_stack([first.weights, second.weights]), draws)
+
+
+def _of_two(kind: type[OfTwo], one: Marginal, other: Marginal, factor: float = 1.0) -> Contrast:
+    """Combine one quantity with a multiple of another, which is independent."""
+    error = max(getattr(each, "error", 0.0) for each in (one, other))
+    second = other if factor == 1 else Marginal(Multiple(other, factor))
+    return replace(_by_quadrature(kind(one, second), error), sources=one.sources + other.sources)
 
 
 def difference(first: Any, second: Any, parameter: str | None = None) -> Contrast:
-    """Return the posterior of the first fit's parameter less the second's, by quadrature.
+    """Return the posterior of the first fit's parameter less the second's.
 
-    The fits must be independent, as those of two separate groups of rows are.
+    The fits must be independent, as those of two separate groups of rows are. Two quantities of
+    one fit are taken jointly.
 
     Parameters
     ----------
@@ -209,15 +252,30 @@ def difference(first: Any, second: Any, parameter: str | None = None) -> Contras
     >>> round(difference(before, after).probability_above(0), 2)
     0.98
     """
-    one, other, error = _two(first, second, parameter)
-    return _by_quadrature(Sum(one, Marginal(Multiple(other, -1.0))), error)
+    one, other = _two(first, second, parameter)
+    if (both := _jointly(one, other)) is None:
+        return _of_two(Sum, one, other, -1.0)
+    source = replace(both, weights=both.weights @ [1, -1])
+    if not source.weights.any():
+        raise InputError("the two are the same quantity of one fit")
+    return replace(_combined(source, 0), sources=(source,))
 
 
 def ratio(first: Any, second: Any, parameter: str | None = None) -> Contrast:
-    """Return the posterior of the first fit's parameter over the second's, by quadrature.
+    """Return the posterior of the first fit's parameter over the second's.
 
     The arguments are those of `difference`. Where the second can be 0, as a Gaussian's mean can,
     the ratio has quantiles but its mean and sd do not exist, and are NaN.
     """
-    one, other, error = _two(first, second, parameter)
-    return _by_quadrature(Ratio(one, other), error)
+    one, other = _two(first, second, parameter)
+    if (both := _jointly(one, other)) is None:
+        return _of_two(Ratio, one, other)
+    if both.draws is None:
+        values, error = _exact_draws(both.posterior, both.weights, 0), both.posterior.error
+    else:
+        values, error = both.draws @ both.weights, 0.0
+    ratios, apart = np.divide(*values.T), Ratio(one, other)
+    n_moments = int(np.isfinite([apart.mean(), apart.sd()]).sum())
+    error = float(np.hypot(error, _monte_carlo_error(values[:, 0])))
+    sources = one.sources + other.sources
+    return Contrast(Quotients(np.sort(ratios), n_moments), "Monte Carlo", error, sources=sources)

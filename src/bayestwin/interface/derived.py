@@ -91,6 +91,10 @@ class Drawn(Single):
         return np.interp(self._checked(probability), self._shares, self.values)
 
 
+class Quotients(Drawn):
+    """Draws of a ratio."""
+
+
 @dataclass(frozen=True, eq=False)
 class OfTwo(Single):
     """A function of two independent quantities, with the second integrated out.

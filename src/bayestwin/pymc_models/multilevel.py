@@ -1,6 +1,6 @@
 """Multilevel regression, in PyMC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -14,6 +14,7 @@ from bayestwin.layout import Layout
 from bayestwin.priors.multilevel import Multilevel
 from bayestwin.priors.scales import Exponential, HalfStudentT, InverseGammaVariance, ScalePrior
 from bayestwin.pymc_models._shared import observe
+from bayestwin.pymc_models.nesting import Nest, faint_nests
 from bayestwin.pymc_models.terms import named_terms
 from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
@@ -22,6 +23,10 @@ from bayestwin.tables.table import Table
 from bayestwin.target import Target
 
 type Constant = Callable[[str, Any], Any]
+
+
+def _as_it_is(name: str, value: Any) -> Any:
+    return value
 
 
 def _sd(name: str, prior: ScalePrior, constant: Constant) -> Any:
@@ -53,13 +58,16 @@ class _Parameters:
     ``partial_g_j_k`` less one.
 
     Offsets suit NUTS where a group has few rows, and the effects themselves where it has many. So
-    given each effect's ``information``, the offset is stretched to whichever lies between.
+    given each effect's ``information``, the offset is stretched to whichever lies between. In
+    the ``nests``, an inner offset also absorbs the line and the outer effects, since the rows fix
+    little but their sum.
     """
 
     prior: Multilevel
     statistics: MultilevelStatistics
     layout: Layout
     information: list[Floats] | None = None
+    nests: Sequence[Nest] = ()
 
     @property
     def correlated(self) -> bool:
@@ -69,6 +77,19 @@ class _Parameters:
         factors = enumerate(self.statistics.factors)
         levels = {f"group_{g}": list(map(str, factor.levels)) for g, factor in factors}
         return pm.Model(coords=self.layout.coords | levels, model=None)
+
+    def _around(self, g: int, intercept: Any, coef: Any, effects: Any, constant: Constant) -> Any:
+        """Return what a grouping's offsets absorb, from arrays or tensors of the parameters."""
+        if not (nests := [nest for nest in self.nests if nest.inner == g]):
+            return 0.0
+        centre = self.statistics.centre
+        height = intercept - constant(f"height_{g}", centre[-1])
+        if coef is not None:
+            height = height + (constant(f"centre_{g}", centre[1:-1]) * coef).sum(axis=-1)
+        return height[..., None] + sum(
+            effects[nest.outer][..., constant(f"holders_{g}_{nest.outer}", nest.holders)]
+            for nest in nests
+        )
 
     def add(self, constant: Constant) -> tuple[Any, Any, Any, Any]:
         """Add the intercept, the coefficients (or None), the effects and the noise sd."""
@@ -84,9 +105,16 @@ class _Parameters:
         if prior.noise_sd is not None:
             noise_sd = _sd("noise_sd", prior.noise_sd, constant)
             pm.Deterministic("noise_variance", noise_sd**2)
-        groupings = [self._grouping(g, constant) for g in range(len(self.statistics.factors))]
+        factors, inner = self.statistics.factors, {nest.inner for nest in self.nests}
+        added: dict[int, Any] = {}
+        heights: dict[int, Any] = {}
+        for g in sorted(range(len(factors)), key=lambda g: (g in inner) * len(factors[g].levels)):
+            added[g] = self._grouping(
+                g, constant, self._around(g, intercept, coef, heights, constant)
+            )
+            heights[g] = added[g][2][0]
         group_sds, correlations, effects = (
-            list(chain(*each)) for each in zip(*groupings, strict=True)
+            list(chain(*each)) for each in zip(*(added[g] for g in sorted(added)), strict=True)
         )
         pm.Deterministic("group_sd", pt.stack(group_sds), dims="group_term")
         if correlations:
@@ -94,7 +122,7 @@ class _Parameters:
         effect = pm.Deterministic("group_effect", pt.concatenate(effects), dims="effect")
         return intercept, coef, effect, noise_sd
 
-    def _grouping(self, g: int, constant: Constant) -> tuple[list[Any], list[Any], list[Any]]:
+    def _grouping(self, g: int, constant: Constant, around: Any) -> tuple[list[Any], ...]:
         factor, prior = self.statistics.factors[g], self.prior
         q, effects, rows = len(factor.terms), [], []
         offsets: list[Any] = []
@@ -111,7 +139,7 @@ class _Parameters:
             else:
                 information = constant(f"information_{g}_{k}", self.information[g][k])
                 stretch = pt.sqrt(1 + information * sd**2)
-                shift = expected * information * sd / stretch
+                shift = (expected if k else around) * information * sd / stretch
                 offsets.append((pm.Normal(name, shift, stretch, dims=dims) - shift) / stretch)
             effects.append(expected + sd * offsets[k])
             rows.append(pt.stack(row))
@@ -130,6 +158,7 @@ class _Parameters:
             entry, volume = _free_sd("noise_sd", self.prior.noise_sd, sd)
             free, volume = free | entry, volume - np.log(2 * sd)
         sds, effects = values["group_sd"], values["group_effect"]
+        heights = np.split(effects, np.cumsum([each.size for each in self.statistics.factors]), -1)
         correlations = iter(np.moveaxis(values.get("group_correlation", sds), -1, 0))
         for g, factor in enumerate(self.statistics.factors):
             q, leading = len(factor.terms), sds.shape[:-1]
@@ -145,6 +174,7 @@ class _Parameters:
             root = upper.mT * np.sign(np.diagonal(upper, 0, -2, -1))[..., None, :]
             own = move @ own.reshape(*leading, q, -1)
             offsets = np.linalg.solve(root, own)
+            around = self._around(g, values["intercept"], values.get("coef"), heights, _as_it_is)
             for k, label in enumerate(factor.labels):
                 sd = np.linalg.norm(root[..., k, :], axis=-1)
                 entry, change = _free_sd(f"sd_{g}_{k}", self.prior.group_sd[label], sd)
@@ -156,7 +186,7 @@ class _Parameters:
                 offset, sd = offsets[..., k, :], root[..., k, k, None]
                 information = 0 * offset if self.information is None else self.information[g][k]
                 stretch = np.sqrt(1 + information * sd**2)
-                shift = (own[..., k, :] - sd * offset) * information * sd / stretch
+                shift = (own[..., k, :] - sd * offset if k else around) * information * sd / stretch
                 free[f"offset_{g}_{k}"] = shift + stretch * offset
                 volume = volume + np.log(stretch / sd).sum(axis=-1)
         return free, volume
@@ -210,8 +240,7 @@ def textbook(
     codes = np.column_stack([each.labels(table, "").recode(levels) for each, levels in pairs])
     with parameters.model() as model:
         model.add_coord("grouping", [factor.name for factor in statistics.factors])
-        model.add_coord("row", np.arange(len(y)))
-        intercept, coef, effect, noise_sd = parameters.add(lambda _, value: value)
+        intercept, coef, effect, noise_sd = parameters.add(_as_it_is)
         groups = pm.Data("groups", codes.astype(int), dims=("row", "grouping"))
         terms, mu = pt.ones((groups.shape[0], 1)), intercept
         if coef is not None:
@@ -236,7 +265,9 @@ def collapsed(prior: Multilevel, statistics: MultilevelStatistics, layout: Layou
             0, prior.origin_of(factor.labels[1:])
         )
         information.append(np.array([np.bincount(own, each) for each in (columns.T / rough) ** 2]))
-    parameters = _Parameters(prior, statistics, layout, information)
+    for nest in (nests := faint_nests(statistics)):
+        information[nest.outer][0] = np.minimum(information[nest.outer][0], nest.information)
+    parameters = _Parameters(prior, statistics, layout, information, nests)
     with parameters.model() as model:
         intercept, coef, effect, noise_sd = parameters.add(pm.Data)
         terms, count = pm.Data("terms", rows[:, :-1]), pm.Data("count", statistics.count)

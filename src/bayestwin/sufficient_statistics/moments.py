@@ -34,7 +34,7 @@ class Moments:
         the sum over them of the log precision weights.
     epsilons
         Where some columns came in less than float64: each column's machine epsilon, or 0. It is
-        set only for solving, and `merge` and `take` forget it.
+        set only for solving, and `merge` forgets it.
     """
 
     count: float

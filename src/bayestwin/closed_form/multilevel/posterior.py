@@ -160,7 +160,9 @@ class MultilevelPosterior(Posterior):
     def _modeless(self) -> bool:
         return bool(self._scalars.n_noise and self._block.blocks.dof < 0.5)
 
-    def _peak(self, *, prior: bool) -> Floats:
+    def _peak(self, *, prior: bool) -> tuple[Floats, bool]:
+        """Return the highest point, and whether a covariance is singular there."""
+
         def height(x: Floats) -> Floats:
             logs = self._scalars.to_logs(x)
             profile = self._block.log_profile(logs, prior=prior)
@@ -168,11 +170,11 @@ class MultilevelPosterior(Posterior):
 
         with np.errstate(all="ignore"):
             x = highest(height, *self.rule.moments(self.rule.points), len(self._scalars.priors))
-            return self._points(x[None], None, prior=prior)[0]
+            return self._points(x[None], None, prior=prior)[0], bool(np.isinf(x).any())
 
     @cached_property
     def _mode(self) -> Floats:
-        return super().mode() if self._modeless else self._peak(prior=True)
+        return super().mode() if self._modeless else self._peak(prior=True)[0]
 
     def mode(self) -> Floats:
         """Return the mode with the effects integrated out, and their means given that."""
@@ -198,9 +200,8 @@ class MultilevelPosterior(Posterior):
             return Estimate(blank, ["The columns are collinear, so the MLE is not unique."])
         if self._scalars.n_noise and (self._block.blocks.exact or pooled.exact):
             return Estimate(blank, ["The fit is exact, so the likelihood has no maximum."])
-        point = self._peak(prior=False)
-        singular = np.isclose(abs(point[self.layout.slices.get("group_correlation", slice(0))]), 1)
-        if singular.any() or not point[self.layout.slices["group_sd"]].all():
+        point, singular = self._peak(prior=False)
+        if singular:
             note = (
                 "The MLE is singular, with a group sd of 0 or a correlation of ±1. The "
                 "posterior is not."
