@@ -1,6 +1,5 @@
 """The Bayesian lasso."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, override
 
@@ -16,7 +15,7 @@ from bayestwin.errors import InputError, Model
 from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
 from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, new_precisions
-from bayestwin.estimators.nonconjugate import NonconjugateRegressor
+from bayestwin.estimators.nonconjugate import LeftOut, NonconjugateRegressor
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
@@ -254,15 +253,14 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
         pivots = replace(likelihood, noise_variance=None).confidence_distribution()
         return None if pivots is None else pivots.take(np.arange(self._layout().size))
 
-    def _left_out_variances(self, X: Any, counted: Counted, precision_weight: Any) -> Floats:
+    def _left_out_variances(
+        self, terms: Floats, y: Floats, precisions: Floats, weights: Floats | None
+    ) -> Floats:
         """Return the noise variance that a fit without each row would hold."""
-        held = np.full(counted.table.n_rows, self.noise_variance_)
-        likelihood = self._density.likelihood
+        held, likelihood = np.full(len(y), self.noise_variance_), self._density.likelihood
         if self.fitted_params_["noise_variance"] is not None:
             return held
-        terms, y = self._terms(counted.table), as_measurements(counted.y, len(held))
-        precisions = counted_values("precision_weight", precision_weight, X, counted)
-        copies = 1.0 if counted.weights is None else np.minimum(counted.weights, 1)
+        copies = 1.0 if weights is None else np.minimum(weights, 1)
         deleted = likelihood.deleted_variances(terms, y, precisions, copies)
         estimated = np.isclose(likelihood.residual_sd**2, held, atol=0) & np.isfinite(deleted)
         return np.where(estimated, deleted, held)
@@ -270,22 +268,16 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
-    ) -> Callable[[slice], Floats]:
+    ) -> LeftOut:
         terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
         precisions = counted_values("precision_weight", precision_weight, X, counted)
-        variances = self._left_out_variances(X, counted, precision_weight)
-        rows = Normal(y, np.sqrt(variances / precisions))
+        variances = self._left_out_variances(terms, y, precisions, counted.weights)
+        rows, whole = Normal(y, np.sqrt(variances / precisions)), self._log_likelihood(points)
+        powers = self.noise_variance_ / variances - 1
         return lambda block: (
-            rows.take(np.arange(len(y))[block]).logpdf(self._lines(terms[block], points).T).T
+            rows.take(np.arange(len(y))[block]).logpdf(self._lines(terms[block], points).T).T,
+            powers[block, None] * (whole - whole.max()),
         )
-
-    @override
-    def _log_tilts(
-        self, X: Any, counted: Counted, points: Floats, **per_row: Any
-    ) -> Callable[[slice], Any]:
-        variances = self._left_out_variances(X, counted, per_row.get("precision_weight"))
-        powers, logs = self.noise_variance_ / variances - 1, self._log_likelihood(points)
-        return lambda block: powers[block, None] * (logs - logs.max())
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.lasso import textbook

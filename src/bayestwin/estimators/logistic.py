@@ -1,6 +1,6 @@
 """Bayesian logistic regression."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, override
 
@@ -19,7 +19,7 @@ from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.descriptions.nonconjugate import describe_logistic
 from bayestwin.estimators.linear import by_term
-from bayestwin.estimators.nonconjugate import RowKeepingEstimator, RowlessState
+from bayestwin.estimators.nonconjugate import LeftOut, RowKeepingEstimator, RowlessState
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
 from bayestwin.priors.regression_natural import NormalCoefficients
@@ -301,21 +301,24 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, trials: Any = None
-    ) -> Callable[[slice], Floats]:
+    ) -> LeftOut:
         terms, start = self._terms(counted.table), int(self._intercept)
         matrices = exact.weight_matrices(self._layout(), points)
         if trials is not None:
             successes, sizes = (each[:, None] for each in _outcomes(X, counted, trials))
-            return lambda block: log_binomial(
-                successes[block],
-                (sizes - successes)[block],
-                np.exp(np.clip(self._lines(terms[block], points), -700, 700)),
+            return lambda block: (
+                log_binomial(
+                    successes[block],
+                    (sizes - successes)[block],
+                    np.exp(np.clip(self._lines(terms[block], points), -700, 700)),
+                ),
+                0.0,
             )
         codes = self.class_codes(counted.y, len(terms))
 
-        def log_densities(block: slice) -> Floats:
+        def log_densities(block: slice) -> tuple[Floats, float]:
             scores = terms[block] @ matrices[:, start:] + matrices[:, :start].sum(1, keepdims=True)
-            return exact.log_probabilities(scores)[:, range(scores.shape[1]), codes[block]].T
+            return exact.log_probabilities(scores)[:, range(scores.shape[1]), codes[block]].T, 0.0
 
         return log_densities
 

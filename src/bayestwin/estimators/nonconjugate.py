@@ -41,6 +41,10 @@ if TYPE_CHECKING:
 
 _WORST_K = 0.7
 
+type LeftOut = Callable[[slice], tuple[Floats, Floats | float]]
+"""Maps a block of rows to their log densities, as (row, point), and to any further change in the
+log posterior when each row leaves."""
+
 
 class _Deferred(Solution[Any]):
     """A solution whose density is integrated when its posterior or evidence is first read."""
@@ -147,19 +151,8 @@ class NonconjugateEstimator(LinearModel):
         return table
 
     @abstractmethod
-    def _row_log_densities(
-        self, X: Any, counted: Counted, points: Floats
-    ) -> Callable[[slice], Floats]:
-        """Return a function from a block of the counted rows to log densities: (row, point).
-
-        A model's per-row arguments come as keywords.
-        """
-
-    def _log_tilts(
-        self, X: Any, counted: Counted, points: Floats, **per_row: Any
-    ) -> Callable[[slice], Any]:
-        """Return the same for any further change in the log posterior when a row leaves."""
-        return lambda block: 0.0
+    def _row_log_densities(self, X: Any, counted: Counted, points: Floats) -> LeftOut:
+        """Return the `LeftOut` of the counted rows. Per-row arguments come as keywords."""
 
     def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.
@@ -173,12 +166,12 @@ class NonconjugateEstimator(LinearModel):
             raise InputError("leave_one_out needs the rows and weights that were fitted")
         counted, points = self.counted_rows(X, y, sample_weight), self._points()
         log_densities = self._row_log_densities(X, counted, points, **per_row)
-        log_tilts, rows = self._log_tilts(X, counted, points, **per_row), counted.positions
+        rows = counted.positions
         shares = np.ones(len(rows)) if counted.weights is None else np.minimum(counted.weights, 1)
         estimates, unreliable = np.empty(len(rows)), []
         for block in blocks(len(rows), len(points)):
-            logs = log_densities(block)
-            ratios = special.softmax(log_tilts(block) - shares[block, None] * logs, axis=1)
+            logs, tilts = log_densities(block)
+            ratios = special.softmax(tilts - shares[block, None] * logs, axis=1)
             for at in np.flatnonzero(ratios.max(axis=1) > 10 / len(points)):
                 if pareto_k(ratios[at]) > _WORST_K:
                     unreliable.append(int(rows[block][at]))

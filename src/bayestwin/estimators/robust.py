@@ -19,6 +19,7 @@ from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
 from bayestwin.estimators.linear import far_from_one, new_precisions
 from bayestwin.estimators.nonconjugate import (
+    LeftOut,
     NonconjugateRegressor,
     RowKeepingEstimator,
     RowlessState,
@@ -295,13 +296,13 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
-    ) -> Callable[[slice], Floats]:
+    ) -> LeftOut:
         noise = self._row_noise(X, counted, points, precision_weight)
         standard = StudentT(self._density.split(points)[2], 0.0, 1.0)
 
-        def log_densities(block: slice) -> Floats:
+        def log_densities(block: slice) -> tuple[Floats, float]:
             residuals, scales = noise(block)
-            return standard.logpdf(residuals / scales) - np.log(scales)
+            return standard.logpdf(residuals / scales) - np.log(scales), 0.0
 
         return log_densities
 

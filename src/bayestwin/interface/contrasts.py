@@ -151,22 +151,21 @@ def contrast(
     return replace(_combined(source, seed), sources=(source,))
 
 
+def _drawn(source: Source, seed: Seed) -> tuple[Floats, float]:
+    """Return draws of the source's sums, and the error of the posterior behind them."""
+    if source.draws is not None:
+        return source.draws @ source.weights, 0.0
+    return _exact_draws(source.posterior, source.weights, seed), source.posterior.error
+
+
 def _combined(source: Source, seed: Seed) -> Contrast:
-    posterior, vector, draws, error, n_moments = (
-        source.posterior,
-        source.weights,
-        source.draws,
-        0.0,
-        2,
-    )
-    if draws is not None:
-        values = draws @ vector
-    elif not isinstance(posterior, Posterior):
-        raise InputError("this needs the posterior, but fit found only its mode; call sample()")
-    elif (known := _without_draws(posterior, vector)) is not None:
-        return known
-    else:
-        values, error = _exact_draws(posterior, vector, seed), posterior.error
+    posterior, vector, n_moments = source.posterior, source.weights, 2
+    if source.draws is None:
+        if not isinstance(posterior, Posterior):
+            raise InputError("this needs the posterior, but fit found only its mode; call sample()")
+        if (known := _without_draws(posterior, vector)) is not None:
+            return known
+    values, error = _drawn(source, seed)
     if isinstance(posterior, Posterior):
         used = posterior.marginals.take(np.flatnonzero(vector))
         n_moments = sum(bool(np.isfinite(moment).all()) for moment in (used.mean(), used.sd()))
@@ -270,10 +269,7 @@ def ratio(first: Any, second: Any, parameter: str | None = None) -> Contrast:
     one, other = _two(first, second, parameter)
     if (both := _jointly(one, other)) is None:
         return _of_two(Ratio, one, other)
-    if both.draws is None:
-        values, error = _exact_draws(both.posterior, both.weights, 0), both.posterior.error
-    else:
-        values, error = both.draws @ both.weights, 0.0
+    values, error = _drawn(both, 0)
     ratios, apart = np.divide(*values.T), Ratio(one, other)
     n_moments = int(np.isfinite([apart.mean(), apart.sd()]).sum())
     error = float(np.hypot(error, _monte_carlo_error(values[:, 0])))
