@@ -6,7 +6,10 @@ unexport PYTHONDONTWRITEBYTECODE
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench reports tutorial install install-dev
+# The tested versions, so that another project's release cannot break these targets.
+TESTED := --constraints constraints.txt --build-constraints constraints.txt
+
+.PHONY: demo test lint wheel bench reports tutorial constraints install install-dev
 
 demo: install  ## Run the analyses in models/ into reports/demo/
 	$(BIN)/bayestwin run models/*.toml --out reports/demo --figures brief
@@ -21,12 +24,13 @@ lint: install-dev  ## Check style, types and the import contracts
 	$(BIN)/lint-imports --no-cache
 
 wheel: $(filter .uv/%,$(UV))  ## Build the wheel into dist/
-	$(UV) build --quiet --wheel
+	$(UV) build --quiet --wheel --build-constraints constraints.txt
 
 bench: install-dev  ## Measure speed against the peers, on an otherwise idle machine
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.multilevel speed
 	$(BIN)/python -m benchmarks.first_run
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.mixed speed
 
 reports: install  ## Rebuild the committed gallery
 	$(BIN)/bayestwin run models/*.toml --out reports --markdown-only
@@ -34,12 +38,20 @@ reports: install  ## Rebuild the committed gallery
 tutorial: install  ## Rebuild the tutorial's output and pictures
 	$(BIN)/python examples/build_tutorial.py
 
-install: $(filter .uv/%,$(UV))
-	$(UV) sync --inexact --no-dev
+constraints: $(filter .uv/%,$(UV))  ## Move constraints.txt to the newest versions; then run .ci/run
+	echo . | $(UV) pip compile - --quiet --upgrade --universal --python-version 3.12 --no-annotate \
+		pyproject.toml --all-extras --group dev --group install --no-emit-package bayestwin \
+		--custom-compile-command "make constraints" --output-file constraints.txt
 
-install-dev: $(filter .uv/%,$(UV))
-	$(UV) sync --quiet --inexact
+install: $(BIN)/python $(filter .uv/%,$(UV))
+	$(UV) pip install --python $(BIN)/python $(TESTED) --editable ".[formula]"
+
+install-dev: $(BIN)/python $(filter .uv/%,$(UV))
+	$(UV) pip install --quiet --python $(BIN)/python $(TESTED) --editable . --group dev
+
+$(BIN)/python: | $(filter .uv/%,$(UV))
+	$(UV) venv --quiet --allow-existing .venv
 
 .uv/bin/uv:
-	python3 -m venv .uv && .uv/bin/pip install --quiet uv \
-		|| { rm -rf .uv && python3 -m pip install --quiet --target .uv uv; }
+	python3 -m venv .uv && .uv/bin/pip install --quiet -c constraints.txt uv \
+		|| { rm -rf .uv && python3 -m pip install --quiet -c constraints.txt --target .uv uv; }

@@ -1,8 +1,10 @@
-"""Multilevel regression beside statsmodels' MixedLM, Bambi and `bt.twin`.
+"""Multilevel regression beside statsmodels' MixedLM, lme4, Bambi and `bt.twin`.
 
     python -m benchmarks.multilevel speed            # on an otherwise idle machine
     python -m benchmarks.multilevel coverage [400]   # so many simulated studies of each design
     python -m benchmarks.multilevel twin             # needs BAYESTWIN_REFERENCE_DATA
+    python -m benchmarks.multilevel lme4             # needs that too, and races R's lme4 if it can
+    python -m benchmarks.multilevel growth           # with ten times the rows, or the groups
 
 `fit` integrates the posterior, and `summary` adds the MLE, the MAP and every group's interval.
 """
@@ -10,12 +12,14 @@
 import logging
 import os
 import resource
+import shutil
+import subprocess
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import pandas as pd
@@ -100,6 +104,65 @@ def speed():
         print(f"| {' | '.join(cells)} | {ratio:.1f} |")
 
 
+def _timed(groups, X, y, **arguments):
+    """Return the CPU seconds of a fit and its summary, its error, and the peak memory in MB."""
+    import scipy.stats  # noqa: F401 - as R's time leaves out loading lme4
+
+    summarised("group", *random_intercepts(100, 10))
+    start, model = process_time(), bt.BayesianMultilevelRegression(groups, **arguments)
+    model.fit(X, y).summary()
+    unit = 1e-6 if sys.platform == "darwin" else 1024e-6
+    peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return process_time() - start, model.posterior_.error, peak
+
+
+def timed(*rows, **arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        return fresh.submit(_timed, *rows, **arguments).result()
+
+
+def lmer_seconds(formula, table):
+    """Return the CPU seconds of lmer's ML fit, after a small one has warmed it up, or NaN."""
+    script = (
+        "suppressMessages(library(lme4)); d <- read.csv(file('stdin'));"
+        "m <- lmer(Reaction ~ (1 | Subject), sleepstudy);"
+        f"cat(sum(system.time(lmer({formula}, d, REML = FALSE))[1:2]))"
+    )
+    if not shutil.which("Rscript"):
+        return np.nan
+    command, rows = ["Rscript", "-e", script], table.to_csv(index=False)
+    done = subprocess.run(command, input=rows, capture_output=True, text=True, check=False)
+    return np.nan if done.returncode else float(done.stdout)
+
+
+def lme4():
+    from tests.multilevel.published import REAL_STUDIES, real_study
+
+    print("| Study | bayestwin | Its error | Peak MB | lmer | Ratio |\n|---|--:|--:|--:|--:|--:|")
+    for name, (*_, formula, _) in REAL_STUDIES.items():
+        arguments, X, y = real_study(Path(os.environ["BAYESTWIN_REFERENCE_DATA"]), name)
+        ours, error, peak = timed(arguments.pop("groups"), X, y, **arguments)
+        theirs = lmer_seconds(f"y ~ {formula}", X.assign(y=y))
+        cells = f"{ours:.2f} s | {error:.1g} | {peak:.0f} | {theirs:.2f} s | {ours / theirs:.2g}"
+        print(f"| {name} | {cells} |", flush=True)
+
+
+def growth():
+    print("| Rows | Groups | Crossed with | CPU | Peak MB |\n|--:|--:|--:|--:|--:|")
+    for n_rows, *sizes in ((10_000, 300, 100), (100_000, 300, 100), (100_000, 3000, 1000)):
+        rng = np.random.default_rng(0)
+        X = pd.DataFrame(
+            {name: rng.integers(0, n, n_rows) for name, n in zip("ab", sizes, strict=True)}
+        )
+        X["x"] = rng.normal(size=n_rows)
+        y = rng.normal(X["x"] + sum(rng.normal(0, 0.5, sizes[0])[X[name]] for name in "ab"))
+        seconds, _, peak = timed(["a", "b"], X, y)
+        print(
+            f"| {n_rows:,} | {sizes[0]:,} | {sizes[1]:,} | {seconds:.1f} s | {peak:.0f} |",
+            flush=True,
+        )
+
+
 def covered(rng, n_groups, slopes):
     """Say whether each library's 90% interval holds the true 0.5, or NaN if it has none."""
     group = np.repeat(np.arange(n_groups), 10)
@@ -137,4 +200,6 @@ def twin():
 
 if __name__ == "__main__":
     mode, *sizes = sys.argv[1:] or ["speed"]
-    {"speed": speed, "coverage": coverage, "twin": twin}[mode](*map(int, sizes))
+    {"speed": speed, "coverage": coverage, "twin": twin, "lme4": lme4, "growth": growth}[mode](
+        *map(int, sizes)
+    )

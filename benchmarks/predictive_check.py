@@ -26,6 +26,11 @@ def regression(rng, n, p, *, bend=0.0, fan=0.0, serial=0.0):
     return bt.BayesianLinearRegression(), X, 2 * line + bend * line**2 + noise
 
 
+def parabola(rng, n):
+    x = rng.uniform(-2, 2, n)
+    return bt.BayesianLinearRegression(), x[:, None], x**2 + 0.5 * rng.normal(size=n)
+
+
 def classes(rng, n, *, shared=0.0, overdispersion=0.0):
     y = rng.choice(3, n, p=[0.5, 0.3, 0.2])
     X = pd.DataFrame(rng.normal(size=(n, 2)) + shared * rng.normal(size=(n, 1)) + y[:, None])
@@ -45,6 +50,7 @@ WRONG = {
     "Student-t with 3 degrees of freedom, 100 rows": lambda rng: column(rng.standard_t(3, 100)),
     "Exponential, 50 rows": lambda rng: column(rng.exponential(size=50)),
     "Regression with a square left out, 100 rows": lambda rng: regression(rng, 100, 4, bend=0.5),
+    "A line through a parabola, 100 rows": lambda rng: parabola(rng, 100),
     "Regression with growing noise, 100 rows": lambda rng: regression(rng, 100, 4, fan=0.5),
     "Regression, serial correlation 0.5, 100 rows": lambda rng: regression(rng, 100, 4, serial=0.5),
     "Naive Bayes, correlation 0.6, 60 rows": lambda rng: classes(rng, 60, shared=1.5**0.5),

@@ -1,7 +1,7 @@
 """Speed as a ratio to a peer in the same run. Run it on an otherwise idle machine.
 
     python -m benchmarks.speed             # everything
-    python -m benchmarks.speed sampling    # some of: exact, small, sampling, startup
+    python -m benchmarks.speed sampling    # some of: exact, logistic, small, sampling, startup
 
 Each time is the least of a few runs after a warm-up, so compiled code is cached on both sides.
 """
@@ -104,6 +104,21 @@ def exact():
     yield from race_classifiers(work, ours, MultinomialNB(), words, classes)
 
 
+def logistic():
+    from statsmodels.api import Logit, add_constant
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(ROWS, 20))
+    y = X @ rng.normal(0, 0.3, 20) + rng.logistic(size=ROWS) > 0.5
+    ours, plug_in = bt.BayesianLogisticRegression(), bt.BayesianLogisticRegression(estimate="map")
+    peers = {"statsmodels' `Logit`": lambda: Logit(y, add_constant(X)).fit(disp=0).summary()}
+    work = "Logistic, 1e6 × 20"
+    yield from race(f"{work}: fit and `summary`", lambda: ours.fit(X, y).summary(), peers, repeat=1)
+    plug_in.fit(X, y)
+    peers = {"itself at the mode": lambda: plug_in.predict_proba(X)}
+    yield from race(f"{work}: `predict_proba`", lambda: ours.predict_proba(X), peers)
+
+
 def small():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 5))
@@ -191,7 +206,9 @@ def startup():
 
 
 def main():
-    sections = {section.__name__: section for section in (exact, small, sampling, startup)}
+    sections = {
+        section.__name__: section for section in (exact, logistic, small, sampling, startup)
+    }
     libraries = ", ".join(f"{n} {version(n)}" for n in ("numpy", "scikit-learn", "pymc", "nutpie"))
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {libraries}\n")
     print("| Work | bayestwin | Peer | Peer's | Times faster |\n|---|--:|---|--:|--:|")

@@ -28,7 +28,7 @@ from tests.model_twin import models
 
 
 def raced(data):
-    """Yield models of up to three scalars."""
+    """Yield models of up to three hyperparameters."""
     yield "Eight schools, non-centred", models.eight_schools()
     for name in ("kidiq-kidscore_momiq", "earnings-logearn_interaction", "diamonds-diamonds"):
         yield name, models.posteriordb(data, name)

@@ -23,7 +23,6 @@ pairs = {
     "normal": (ridge.fit(*train), Ridge(alpha=penalty)),
     "Laplace": (lasso.fit(*train), Lasso(alpha=6, tol=1e-12)),
 }
-lasso.sample(seed=4)  # its mode is exact, but its means and intervals need draws
 
 rows = [
     {

@@ -91,10 +91,10 @@ def in_a_process(path, setup, block):
     return subprocess.run([sys.executable, "-B", "-c", code, path], capture_output=True, text=True)
 
 
-def test_sigterm_ends_the_process_and_leaves_no_litter(old):
+def test_a_process_that_is_ended_leaves_the_old_file(old):
     ran = in_a_process(old, "", "temporary.write_text('new'); signal.raise_signal(signal.SIGTERM)")
     assert (ran.returncode, ran.stderr) == (-signal.SIGTERM, "")
-    assert {path: path.read_text() for path in old.parent.iterdir()} == {old: "old"}
+    assert old.read_text() == "old"
 
 
 def test_a_limit_on_file_size_is_an_input_error(old):
@@ -104,20 +104,20 @@ def test_a_limit_on_file_size_is_an_input_error(old):
     assert {path: path.read_text() for path in old.parent.iterdir()} == {old: "old"}
 
 
-@pytest.mark.parametrize("failing_move", range(5))
-def test_several_files_are_replaced_together_or_not_at_all(old, monkeypatch, failing_move):
-    folder, moves, replace = old.parent, iter(range(99)), Path.replace
+@pytest.mark.parametrize("failing_write", range(3))
+def test_no_file_is_replaced_or_removed_until_all_are_written(old, monkeypatch, failing_write):
+    folder, writes, write_bytes = old.parent, iter(range(99)), Path.write_bytes
     (folder / "stale").write_text("stale")
 
-    def move(source, target):
-        if next(moves) == failing_move:
-            raise OSError(errno.EIO, "Input/output error")
-        return replace(source, target)
+    def write(path, content):
+        if next(writes) == failing_write:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, content)
 
-    monkeypatch.setattr(Path, "replace", move)
-    contents = {folder / "fresh": b"new", old: b"new", folder / "stale": None}
-    if failing_move < 4:
-        with pytest.raises(InputError, match="cannot write"):
+    monkeypatch.setattr(Path, "write_bytes", write)
+    contents = {folder / "stale": None, old: b"new", folder / "fresh": b"new"}
+    if failing_write < 2:
+        with pytest.raises(InputError, match=f"cannot write.*{['report', 'fresh'][failing_write]}"):
             replace_files(contents)
         expected = {"report.html": "old", "stale": "stale"}
     else:

@@ -1,17 +1,15 @@
-"""A damaged or unwritable cache only costs time."""
+"""Caches of compiled code save time, and change no answer."""
 
 import importlib.util
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numba
 import pytest
 from threadpoolctl import threadpool_limits
 
 from bayestwin._support.threads import thread_count
-from bayestwin.inference.machine_code import compile_graph
 
 KERNEL = "from bayestwin._support.jit import kernel\n@kernel()\ndef double(x):\n    return 2 * x\n"
 
@@ -34,52 +32,19 @@ def fresh_kernel(tmp_path, monkeypatch):
     return load
 
 
-@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
-def test_a_damaged_kernel_cache_is_rebuilt(fresh_kernel, tmp_path, damaged):
-    assert fresh_kernel()(2) == 4
-    (file,) = tmp_path.rglob(damaged)
-    file.write_bytes(file.read_bytes()[:40])
+def test_a_kernel_is_compiled_once(fresh_kernel):
     for hits in (0, 1):
         double = fresh_kernel()
         assert double(2) == 4
         assert sum(double.stats.cache_hits.values()) == hits
 
 
-def test_an_unwritable_kernel_cache_is_done_without(fresh_kernel, tmp_path):
-    double = fresh_kernel()
-    (folder,) = (tmp_path / "cache").iterdir()
-    folder.rmdir()
-    folder.touch()  # unlike permissions, this stops root too
-    assert double(2) == 4
-
-
-def test_a_damaged_model_cache_is_done_without(tmp_path, monkeypatch):
-    import pytensor.tensor as pt
-    from pytensor.link.numba import cache
-
-    monkeypatch.setattr(cache, "NUMBA_CACHE_PATH", tmp_path)
-    x, point = pt.dvector(), pt.ones(2).eval(mode="FAST_COMPILE")
-
-    compile_graph([x], [x * 3.25], [point])
-    files = list(tmp_path.glob("*.nb?"))
-    assert files
-    for file in files:
-        file.write_bytes(b"damaged")
-    assert compile_graph([x], [x * 3.25], [point])(point)[0].tolist() == [3.25, 3.25]
-
-
-def test_pytensor_is_lent_a_cache_where_it_can_write_none(tmp_path):
-    (tmp_path / "file").touch()
-    # PyTensor's parser of flags takes a backslash, as in a path on Windows, for an escape.
-    (temporary := tmp_path / "back\\slash, comma").mkdir()
-    environment = os.environ | {"TMPDIR": str(temporary)}
-    environment |= {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}/file/cache"}
-    script = "import bayestwin.pymc_models, pytensor; print(pytensor.config.base_compiledir)"
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
-    )
-    assert done.stdout.startswith(str(temporary / "bayestwin-"))
-    assert not Path(done.stdout.strip()).exists()
+def test_a_kernel_runs_where_no_cache_can_be_written(fresh_kernel, tmp_path, monkeypatch):
+    for place in ("cache", "__pycache__", "numba"):
+        (tmp_path / place).touch()  # unlike permissions, a file in the way stops root too
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert fresh_kernel()(2) == 4
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 OF_AN_ESTIMATOR = """

@@ -1,5 +1,7 @@
 """The five rules that hold for every model, over every family."""
 
+import inspect
+import pickle
 import subprocess
 import sys
 
@@ -189,3 +191,11 @@ def test_an_exact_fit_imports_nothing_of_the_other_twin():
         [sys.executable, "-c", script], capture_output=True, check=True, text=True
     )
     assert done.stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_bound_method_can_be_sent_to_a_worker(name):
+    model = FAMILIES[name].estimator()
+    for member, function in inspect.getmembers(type(model), inspect.isfunction):
+        if not member.startswith(("_", "set_")):
+            assert pickle.loads(pickle.dumps(getattr(model, member))).__func__ is function

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
@@ -132,3 +133,29 @@ def test_two_fits_must_be_two_and_say_which_parameter(rng):
         ratio(first, first, "coef[x0]")
     found = difference(first, second, "coef[x0]")
     assert found.mean() == pytest.approx(first.coef_[0] - second.coef_[0])
+
+
+@pytest.mark.parametrize("family", ["regression", "multilevel", "logistic"])
+def test_a_baselines_coefficient_is_zero(rng, family):
+    X = pd.DataFrame({"g": np.resize(list("abc"), 60)})
+    y, prefix = rng.normal(size=60), ""
+    if family == "logistic":
+        model, y, prefix = bt.BayesianLogisticRegression(), rng.choice(list("uvw"), 60), "v, "
+    elif family == "multilevel":
+        model, X["site"] = bt.BayesianMultilevelRegression("site"), np.arange(60) // 12
+    else:
+        model = bt.BayesianLinearRegression()
+    a, b = f"coef[{prefix}g=a]", f"coef[{prefix}g=b]"
+    gap, row = model.fit(X, y).contrast({b: 1, a: -1}), model.summary().loc[b]
+    assert_allclose([gap.mean(), gap.sd()], row[["mean", "sd"]], atol=1e-6 + gap.error * row["sd"])
+    with pytest.raises(bt.InputError, match="is a baseline"):
+        model.contrast({a: 1})
+
+
+def test_a_missing_moment_has_its_reason():
+    first, second = (bt.BayesianGaussian("reference").fit(x) for x in ([1, 2, 4, 8], [3, 1, 2, 7]))
+    assert bt.difference(first, second).notes == []
+    assert bt.difference(first, second, "variance").notes == [
+        "The sd does not exist: a tail is too heavy."
+    ]
+    assert "The mean does not exist: the denominator" in bt.ratio(first, second).notes[0]

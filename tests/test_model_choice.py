@@ -34,7 +34,7 @@ def test_the_table_is_that_of_refitting_without_each_row(rng, kind):
     assert list(table.index) == list(rows)
     assert_allclose(table[["elpd", "difference"]].T, [rows.sum(), gaps.sum()])
     assert_allclose(
-        table[["se", "difference_se"]].T / 14**0.5, [rows.std(ddof=0), gaps.std(ddof=0)]
+        table[["se", "difference_se"]].T / 14**0.5, [rows.std(ddof=1), gaps.std(ddof=1)]
     )
     assert table["log_bayes_factor"].isna().all()
 
@@ -134,3 +134,9 @@ def test_a_prior_as_precise_as_the_rows_moves_the_estimate_half_way():
     prior = bt.priors.RegressionKnownVariance(coef_mean=1, coef_covariance=0.5, noise_variance=5)
     model = Regression(prior, fit_intercept=False).fit([[1], [3]], [5, 15])
     assert_allclose(model.prior_influence().loc["coef[x0]"], [5, 3, -2, -4])
+
+
+def test_the_standard_error_has_arvizs_divisor():
+    X, y = np.c_[1:7], [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]
+    table = bt.compare_models({"line": Regression().fit(X, y)}, X, y)
+    assert table.loc["line", "se"] == pytest.approx(0.674, abs=1e-3)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 import bayestwin as bt
 from bayestwin.inference import optimiser
 from bayestwin.inference.engine import Engine, as_tree
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_target import FlatTarget
 from tests.families import fitted
 
 
@@ -137,7 +137,7 @@ INAPPLICABLE = {
 def test_a_closed_form_that_misreads_the_prior(bench, fault):
     misread, fields = MISREADINGS[fault]
     prior = bench.model.prior
-    field = next(field for field in fields if hasattr(prior, field))
+    field = next(field for field in fields if getattr(prior, field, None) is not None)
     wrong = replace(prior, **{field: misread(getattr(prior, field))})
     bench.keep_pymc_sound()
     assert failed(bench.compare(clone(bench.model).set_params(prior=wrong))) >= DENSITIES
@@ -177,9 +177,9 @@ def test_statistics_that_swap_class_labels(bench):
 
 @pytest.mark.parametrize("name", CONJUGATE)
 def test_a_dropped_jacobian(bench, monkeypatch):
-    objective = FlatModel.objective
+    objective = FlatTarget.objective
     monkeypatch.setattr(
-        FlatModel, "objective", lambda *given, jacobian: objective(*given, jacobian=False)
+        FlatTarget, "objective", lambda *given, jacobian: objective(*given, jacobian=False)
     )
     audit = bench.compare(draws=bench.sound.settings.draws)
     assert failed(audit) == {"draws"}
@@ -200,10 +200,10 @@ def test_an_optimiser_stopped_early(bench, monkeypatch):
 
 
 def test_an_optimiser_allowed_one_iteration(monkeypatch):
-    improve, peaks = optimiser._Separate.improve, optimiser.peaks
-    monkeypatch.setattr(optimiser._Separate, "improve", lambda *given: improve(*given[:-1], 1))
+    improve, modes = optimiser._Diagonal.improve, optimiser.modes
+    monkeypatch.setattr(optimiser._Diagonal, "improve", lambda *given: improve(*given[:-1], 1))
     monkeypatch.setattr(
-        optimiser, "peaks", lambda *given, **options: peaks(*given, **options, rounds=1)
+        optimiser, "modes", lambda *given, **options: modes(*given, **options, rounds=1)
     )
     prior = bt.priors.NormalInverseGamma(mean=2, mean_count=1, variance_shape=1, variance_scale=2)
     assert "mode" in failed(bt.compare(bt.BayesianGaussian(prior), [1, 2, 3], seed=1).audit)

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,9 @@ from sklearn.exceptions import NotFittedError
 import bayestwin as bt
 from bayestwin.storage.archive import FORMAT_VERSION
 from tests.families import FAMILIES, fitted
+from tests.kept import FIXTURES, assert_same_answers
 
-KEPT = sorted((Path(__file__).parent / "fixtures").glob("format_*/*.btwin"))
+KEPT = sorted(FIXTURES.glob("format_*/*.btwin"))
 
 
 @pytest.fixture
@@ -62,18 +62,21 @@ def test_the_file_does_not_grow_with_the_rows(name, path):
 @pytest.mark.parametrize("file", KEPT, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_files_of_every_format_open_whole(file):
     expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
-    model = bt.load(file)
-    assert model.n_dropped_ == expected.get("n_dropped", 0)
-    summary = model.summary()
-    assert list(summary.index) == expected["labels"]
-    table = np.array(expected["summary"], float)
-    # A posterior that is integrated on opening may move by the error that it stated, in sds.
-    slack = 2 * expected["error"] * table[:, [3]] if "error" in expected else 0
-    assert np.isclose(summary, table, rtol=1e-7, atol=slack, equal_nan=True).all()
+    assert_same_answers(bt.load(file), expected)
 
 
-def test_every_estimator_has_a_file_in_the_current_format():
-    kept = {type(bt.load(file)) for file in KEPT if file.parent.name == f"format_{FORMAT_VERSION}"}
+@pytest.mark.parametrize(
+    "file", sorted(FIXTURES.glob("format_*/twins/*.btwin")), ids=lambda file: file.stem
+)
+def test_twins_of_every_format_open_whole(file):
+    expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
+    summary = bt.load(file).summary()
+    assert list(summary.index) == list(expected)
+    np.testing.assert_allclose(summary, list(expected.values()), rtol=1e-7)
+
+
+def test_every_estimator_has_a_file_in_the_latest_format():
+    kept = {type(bt.load(file)) for file in KEPT if file.parent == KEPT[-1].parent}
     assert kept == {type(family.estimator()) for family in FAMILIES.values()}
 
 

@@ -1,13 +1,10 @@
 """Bayesian models fitted twice, with PyMC and exactly, and a verdict on whether the two agree."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayestwin._support.moved import MOVED, MovedModules
+from bayestwin._support.versions import library_version
 from bayestwin.interface.registry import BUILT_IN
-
-sys.meta_path.append(MovedModules())
 
 # Names are imported on first use, so that the command line starts at once and an exact fit never
 # pays for PyMC.
@@ -33,7 +30,7 @@ _HOMES = {
     "register": "interface.registry",
     "risk": "decision.loss",
     "save": "storage.archive",
-    "twin": "model_twin",
+    "twin": "model_twin.twin",
 }
 __all__ = [*_HOMES, "extend", "plots", "priors", "report"]
 
@@ -74,7 +71,7 @@ if TYPE_CHECKING:
     from bayestwin.interface.contrasts import ratio as ratio
     from bayestwin.interface.model_choice import compare_models as compare_models
     from bayestwin.interface.registry import register as register
-    from bayestwin.model_twin import twin as twin
+    from bayestwin.model_twin.twin import twin as twin
     from bayestwin.storage.archive import load as load
     from bayestwin.storage.archive import save as save
     from bayestwin.tables.examples import load_example as load_example
@@ -84,8 +81,8 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
-    if name in ("extend", "plots", "priors", "report") or f"{__name__}.{name}" in MOVED:
+        return library_version()
+    if name in ("extend", "plots", "priors", "report"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -104,6 +104,10 @@ class ImproperPosteriorError(InputError):
     """The prior is improper and these rows do not make the posterior proper."""
 
 
+class NotSavedError(InputError):
+    """An answer needs the model's code or its rows, which its file does not keep."""
+
+
 class BayestwinWarning(UserWarning):
     """The answer stands, but something about the input or the run deserves a look."""
 

@@ -59,20 +59,41 @@ EXPLAINED_CELLS = Limit(250_000_000, "cells to explain", "explain fewer rows at 
 HELD_CELLS = Limit(
     100_000_000,
     "cells to hold in memory",
-    "use fewer rows, or a model that streams (all but logistic) in its collapsed form",
+    "use fewer rows, or a model that streams (not logistic or robust) in its collapsed form",
 )
-IMPORTANCE_SCALARS = Limit(
-    150, "parameters to integrate by importance sampling", "use a model with fewer"
+FORMULA_CELLS = Limit(
+    100_000_000,
+    "cells in a formula's design matrices",
+    "use fewer rows or levels, or the multilevel model if the outcome is Gaussian",
 )
-TWIN_PARAMETERS = Limit(10_000, "free parameters in a twin", "try the model on fewer groups")
+IMPORTANCE_DIMENSIONS = Limit(
+    5_000, "parameters to integrate by importance sampling", "use a model with fewer"
+)
+TWIN_ERROR = 0.03
+"""The greatest error of a twin, in posterior sds, unless it is given a tolerance."""
+
+TWIN_PARAMETERS = Limit(30_000, "free parameters in a twin", "try the model on fewer groups")
 TWIN_COUPLINGS = Limit(
-    250_000, "dependent pairs among a twin's Gaussian variables", "try the model on fewer groups"
+    250_000, "dependent pairs in a twin's latent field", "try the model on fewer groups"
 )
-TWIN_SCALARS_BESIDE_BLOCK = Limit(
-    30, "parameters that are not Gaussian given the rest", "use normal priors, or fewer scales"
+TWIN_READINGS = Limit(
+    20_000_000,
+    "pairs of a parameter and a term of the density that reads it",
+    "try the model on fewer rows, or give each group's effect a prior of its own",
 )
-TWIN_IMPORTANCE_PARAMETERS = Limit(
-    250,
-    "free parameters, of which more than four are not Gaussian given the rest,",
-    "use normal priors, or fewer scales or groups",
+TWIN_HYPERPARAMETERS = Limit(30, "hyperparameters", "use fewer scales and correlations")
+TWIN_FIELD = Limit(
+    500,
+    "parameters that are neither Gaussian nor independent given the rest",
+    "try the model on fewer columns, or fewer groups outside the largest grouping",
+)
+TWIN_REFITS = Limit(
+    30,
+    "observations too influential to leave out by importance sampling",
+    "sum any effect of a single row out of the model, as a negative binomial does",
+)
+TWIN_STATES = Limit(
+    1_000_000,
+    "pairs of a state of the discrete variables and a term of the density",
+    "narrow their range, or sum them out in the model",
 )

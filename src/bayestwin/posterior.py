@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +25,7 @@ class Density(ABC):
     """
 
     layout: Layout
-    mode_is_joint: ClassVar[bool] = True
+    mode_is_joint: bool = True
     """False where `mode` has some parameters integrated out, so that no optimiser can find it."""
 
     def logpdf(self, points: Points) -> Floats:
@@ -74,7 +73,7 @@ class Posterior(Density):
 
     @property
     def error(self) -> float:
-        """The estimated greatest error of a mean or an sd, in posterior sds. Algebra has none."""
+        """The greatest error of a mean, an sd or an interval's end, in sds. Algebra has none."""
         return 0.0
 
     @property
@@ -91,7 +90,7 @@ class Posterior(Density):
         return Marginal(self.marginals.take([at]), sources=(source,))
 
     def sample(self, size: int | tuple[int, ...], seed: Seed = None) -> Floats:
-        """Return independent exact draws, as points. ``layout.unflatten`` names them."""
+        """Return independent draws, as points. ``layout.unflatten`` names them."""
         shape = size if isinstance(size, tuple) else (int(size),)
         limits.SAMPLED_VALUES.check(prod(shape) * self.layout.size)
         return self._sample(shape, np.random.default_rng(seed))

@@ -12,6 +12,7 @@ from bayestwin._support.typing import Seed
 from bayestwin.errors import InputError, unknown
 
 type Sampler = Literal["nutpie", "pymc", "smc"]
+type Figures = Literal["none", "brief", "full"]
 type Form = Literal["collapsed", "textbook"]
 
 FALSE_ALARM_RATE = 1e-3

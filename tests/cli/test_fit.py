@@ -79,6 +79,16 @@ def test_a_prior_record_on_the_command_line(cli, write):
     assert_allclose(table.loc["variance", ["mle", "map", "mean"]], [2 / 3, 0.75, 2])
 
 
+def test_a_study_gets_its_means_differences_and_iccs(cli, data):
+    words = "fit multilevel --target score --groups Worker/Machine -c Worker"
+    summaries = cli(f"{words} --json", str(data / "mixed/machines.csv")).json["summaries"]
+    assert_allclose([row["mean"] for row in summaries["means"]], [52.4, 60.3, 66.3], atol=0.06)
+    assert [row["level"] for row in summaries["differences"]] == ["B - A", "C - A", "C - B"]
+    shown = cli(words, str(data / "mixed/machines.csv")).out
+    for text in ("icc[Worker:Machine]", "marginal_r_squared", "Machine: C - B", "P(> 0)"):
+        assert text in shown
+
+
 def test_groups_are_read_though_other_columns_were_chosen(cli, trees):
     words = "fit multilevel trees.csv --target height -c age --groups soil:kind=girth --groups kind"
     sd = '{record="HalfNormal", scale=2}'

@@ -18,7 +18,7 @@ from bayestwin.errors import InputError, Model, Option, Row
 from bayestwin.tables.examples import CREDITS
 from bayestwin.tables.files import ReadOptions
 
-COMMANDS = ["compare", "fit", "predict", "audit", "run"]
+COMMANDS = ["compare", "fit", "predict", "audit", "run", "convert"]
 
 
 def imported(ran):

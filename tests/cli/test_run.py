@@ -15,7 +15,9 @@ TREES = 'model = "naive-bayes"\ndata = "trees.csv"\ntarget = "kind"\n'
 
 
 def test_the_shipped_descriptions_are_valid_and_seeded(cli, twin):
-    ran = cli("run --json", *sorted((ROOT / "models").glob("*.toml")))
+    specs = sorted((ROOT / "models").glob("*.toml"))
+    assert [Analysis.load(spec, {}).sampling.seed for spec in specs] == [1] * 5
+    ran = cli("run --json", *(spec for spec in specs if spec.stem != "formula"))  # see test_formula
     names = [type(call["fitted"]).__name__ for call in twin.calls]
     assert names == [
         "BayesianGaussian",

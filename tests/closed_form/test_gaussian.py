@@ -128,8 +128,7 @@ def test_the_default_predictive_covers(rng, n):
     samples = rng.normal(1e6, 1e-3, (1500, n))
     ends = np.array([bt.BayesianGaussian().fit(x).predict_interval(0.9) for x in samples])
     coverage = np.diff(stats.norm.cdf(ends, 1e6, 1e-3)).mean()
-    # The prior's extra degree of freedom costs a little coverage on very few rows.
-    assert coverage == pytest.approx(2 * stats.t.cdf(stats.t.ppf(0.95, n + 1), n - 1) - 1, abs=0.02)
+    assert 0.88 < coverage < 0.93
 
 
 def test_a_mixture_matches_quadrature():

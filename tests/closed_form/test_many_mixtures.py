@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import integrate as adaptive
 from scipy import optimize, stats
 
-from bayestwin.integration import Mixture, find_peaks, integrate
+from bayestwin.integration import find_modes, quadrature
 from bayestwin.integration.many_mixtures import many_mixtures
-from bayestwin.marginals import Normal
+from bayestwin.integration.nodes import without_field
+from bayestwin.marginals import Mixture, Normal
 
 COUNT = 6000
 
@@ -18,7 +19,8 @@ def rule():
     def log_density(x):
         return -(x**2).sum(axis=1) / 2
 
-    return integrate(log_density, find_peaks(log_density, np.ones(2)))
+    modes = find_modes(log_density, np.ones(2))
+    return quadrature(without_field(log_density), modes, values=lambda x: x)
 
 
 def unlike(odd):

@@ -47,9 +47,10 @@ def test_one_column_is_the_normal_inverse_gamma():
     )
     gamma = NormalInverseGamma(mean=0.7, mean_count=2.3, variance_shape=3.1, variance_scale=1.9)
     for first, second in ((wishart, gamma), ("auto", "auto"), ("reference", "reference")):
+        rows = np.tile(x, 4) if first == "auto" else x  # the defaults differ under 16 rows
         table, column = (
-            bt.BayesianGaussian(first).fit(x[:, None]),
-            bt.BayesianGaussian(second).fit(x),
+            bt.BayesianGaussian(first).fit(rows[:, None]),
+            bt.BayesianGaussian(second).fit(rows),
         )
         assert_allclose(table.summary(), column.summary())
         assert_allclose(table.predict_interval()[0], column.predict_interval())

@@ -213,7 +213,7 @@ def test_collinearity_is_judged_at_the_precision_of_the_input(rng, dtype, n_rows
     assert model.summary()["mle"].isna().tolist() == [True, True, False, True, False]
     point = model.posterior_.sample(1, rng)[0]
     rows = stats.norm(point[0] + X.to_numpy(float) @ point[1:-1], point[-1] ** 0.5)
-    assert_allclose(model.negative_log_likelihood(point), -rows.logpdf(y).sum(), rtol=1e-9)
+    assert_allclose(model.negative_log_likelihood(point), -rows.logpdf(y).sum(), rtol=1e-11)
 
 
 def test_coarse_columns_that_are_not_collinear_are_fitted_as_they_are(rng):

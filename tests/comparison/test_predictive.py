@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import sparse
 from statsmodels import datasets
@@ -166,3 +167,41 @@ def test_an_outlier_in_a_subsample_is_placed_among_all_the_rows(rng):
     values[150] = 40
     model, some = bt.BayesianGaussian().fit(values), Rows(values).take(np.arange(100, 200))
     assert "(at position 150)" in check_predictions(model, some, None, seed=1).warnings[0]
+
+
+@pytest.mark.parametrize("order", [np.asarray, np.sort], ids=["unsorted", "sorted"])
+def test_a_parabola_is_named_and_not_its_symptoms(rng, order):
+    X = pd.DataFrame({"other": rng.normal(size=100), "x": order(rng.uniform(-2, 2, 100))})
+    y = X["x"] ** 2 + 0.5 * rng.normal(size=100)
+    for columns in (["x"], ["other", "x"]):
+        (warning,) = check(bt.BayesianLinearRegression(), X[columns], y.rename("y")).warnings
+        assert warning.startswith("In 'y', the residuals bend with 'x', whose effect is a curve. ")
+
+
+def test_a_curve_in_the_log_odds_is_named(rng):
+    X = pd.DataFrame({"age": rng.uniform(-2, 2, 300)})
+    y = rng.logistic(size=300) < 1.5 * X["age"].to_numpy() ** 2 - 2
+    assert "bend with 'age'" in check(bt.BayesianLogisticRegression(), X, y).warnings[0]
+
+
+def test_noise_that_grows_along_a_column_without_effect_is_named(rng):
+    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["dose", "size"])
+    y = 3 * X["dose"] + np.exp(0.6 * X["size"]) * rng.normal(size=200)
+    assert "noise grows as 'size' grows" in check(bt.BayesianLinearRegression(), X, y).warnings[0]
+
+
+def test_many_columns_are_not_taken_for_curves(rng):
+    for seed in range(4):
+        X = rng.normal(size=(25, 15))
+        found = check(bt.BayesianLinearRegression(), X, X[:, 0] + rng.normal(size=25), seed=seed)
+        assert "bend" not in " ".join(found.warnings)
+
+
+def test_a_curve_in_a_column_of_ones_own_model_is_named(rng):
+    x = rng.uniform(-2, 2, 100)
+    y = x**2 + 0.5 * rng.normal(size=100)
+    with pm.Model() as model:
+        line = pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * pm.Data("dose", x)
+        pm.Normal("y", line, pm.HalfNormal("sd", 3), observed=pm.Data("response", y))
+    (warning,) = bt.compare(model, draws=200, seed=1).predictive_check.warnings
+    assert "bend with 'dose'" in warning

@@ -46,6 +46,19 @@ def test_no_row_is_predicted_by_a_clone_that_saw_it(rng):
     assert any("probability 0" in note for note in result.notes)
 
 
+def test_copies_of_a_row_are_held_out_with_it(rng):
+    X, y = rng.normal(size=(300, 2)), rng.integers(2, size=300)
+    rows = rng.permutation(np.repeat(np.arange(300), rng.integers(1, 6, 300)))
+    assert check(X[rows], y[rows], model=Memoriser(1)).held_out.accuracy < 0.65
+
+
+def test_rows_that_agree_by_chance_are_held_out_apart(rng):
+    y = rng.integers(2, size=400)
+    X = (y ^ (rng.random(400) < 0.2))[:, None]
+    found = check(X, y, model=bt.NaiveBayes("categorical")).held_out
+    assert found.accuracy == pytest.approx(np.mean(X[:, 0] == y))
+
+
 def test_copied_columns_make_a_calibrated_model_overconfident(rng):
     X, y = rows(rng, 3000)
     honest, copied = check(X, y), check(np.tile(X, 4), y)

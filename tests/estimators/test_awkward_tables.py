@@ -1,6 +1,7 @@
 """On any table, an estimator gives a finite answer or an InputError, and NumPy stays quiet."""
 
 import copy
+import re
 import warnings
 
 import numpy as np
@@ -18,6 +19,8 @@ from tests.families import FAMILIES, fitted, plainest
 
 TYPES = sorted({type(family.estimator()) for family in FAMILIES.values()}, key=str)
 LINEAR = [bt.BayesianLinearRegression, bt.BayesianLasso, bt.BayesianLogisticRegression]
+SLOW = (bt.BayesianLasso, bt.BayesianMultilevelRegression)
+REASONS = {"mle": "MLE", "map": "MAP|mode", "mean": r"\bmean\b", "sd": r"\bsd\b"}
 CELLS = [
     ("float64", [0.0, 1.0, 2.0, 7.0]),
     ("float64", [-2.5, 0.1, 0.3, 1e9]),
@@ -56,6 +59,20 @@ def answers(model, X):
     return model.predict(X) if hasattr(model, "predict") else model.score_samples(X)
 
 
+def check_fit(model, X, y, weights):
+    """A fit answers for the rows that it counted, and names the reason for each NaN."""
+    counted = model.row_weights(X, y, weights) > 0
+    assert np.isfinite(answers(model, X[counted])).all()
+    # Quadrature is too slow to repeat so often, and has tests of its own.
+    if not hasattr(model, "partial_fit") or isinstance(model, SLOW):
+        return
+    table = model.summary()
+    assert table[["lower", "upper"]].notna().all(axis=None)
+    assert (table["lower"] <= table["upper"]).all()
+    for column in table.columns[table.isna().any()]:
+        assert any(re.search(REASONS[column], note) for note in table.attrs["notes"]), column
+
+
 @pytest.mark.parametrize("kind", TYPES, ids=lambda kind: kind.__name__)
 @given(rows=tables(), drop=st.booleans())
 def test_a_finite_answer_or_an_input_error(kind, rows, drop):
@@ -67,13 +84,10 @@ def test_a_finite_answer_or_an_input_error(kind, rows, drop):
         warnings.simplefilter("ignore", bt.BayestwinWarning)
         try:
             model.fit(X, y, weights)
-            # Quadrature is too slow to repeat so often, and has tests of its own.
-            if not hasattr(model.posterior_, "density"):
-                table = model.summary()
-                assert table.attrs["notes"] or table.notna().all(axis=None)
-            assert np.isfinite(answers(model, X)).all()
         except bt.InputError:
-            pass
+            assert not model.__sklearn_is_fitted__()
+        else:
+            check_fit(model, X, y, weights)
     assert X.equals(before[0])
     assert y.equals(before[1])
 

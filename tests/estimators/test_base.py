@@ -1,11 +1,14 @@
 """What every estimator gets from the base class."""
 
+import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayestwin as bt
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE
+from bayestwin.interface import registry
 from tests.families import FAMILIES, fitted
 
 
@@ -62,3 +65,26 @@ def test_intervals_of_many_covariances_are_those_of_each_alone(rng):
     for label, row in model.summary()[30::40].iterrows():
         reached = model.posterior_.marginal(label).cdf(row[["lower", "upper"]].to_numpy())
         assert_allclose(reached, [0.025, 0.975], atol=1e-7)
+
+
+def test_a_fit_without_a_posterior_can_list_its_attributes():
+    model = bt.BayesianLinearRegression("reference").fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    assert "coef_" in dir(model)
+
+
+@pytest.mark.parametrize("name", registry.BUILT_IN)
+def test_estimators_are_shallow_and_share_one_twin_pair(name):
+    kind = registry.estimator_type(name)
+    ancestors = [each for each in kind.__mro__[1:] if each.__module__.startswith("bayestwin.")]
+    assert len(ancestors) <= 4
+    assert kind.twin_pair is bt.extend.TwinEstimator.twin_pair
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_evidence_under_a_prior_from_the_data_says_so(name):
+    """`compare_models` reads this note, and gives such a fit no Bayes factor."""
+    model, other = fitted(name)[0], fitted(name, seed=1)[0]
+    if not np.isnan(model.log_evidence_) and repr(model.prior_) != repr(other.prior_):
+        assert DATA_DEPENDENT_EVIDENCE in model.notes_
+    if isinstance(model.prior_, bt.priors.Improper):
+        assert np.isnan(model.log_evidence_)

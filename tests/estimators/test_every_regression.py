@@ -64,7 +64,8 @@ def test_equal_precision_weights_change_only_the_noise_sd(fits, name):
     scores = model.leave_one_out(X, y, precision_weight=16), plain.leave_one_out(X, y)
     assert_allclose(*scores, atol=0.1)
     assert isinstance(model, MeasuresFit)
-    assert_allclose(model.fit_quality()["mean"], plain.fit_quality()["mean"] * [4, 1], rtol=0.02)
+    quality, expected = model.fit_quality()["mean"], plain.fit_quality()["mean"]
+    assert_allclose(quality, expected * np.where(expected.index == "noise_sd", 4, 1), rtol=0.02)
 
 
 @pytest.mark.parametrize("name", OF_NUMBERS)
@@ -79,14 +80,14 @@ def test_a_saved_fit_asks_for_the_precision_weights_of_new_rows(name, tmp_path):
 def test_a_row_left_out_of_a_lasso_leaves_its_noise_estimate_too(rng, weighted):
     X = rng.normal(size=(14, 2))
     y, w = rng.normal(X @ [2, 0.3]), rng.uniform(0.5, 2, 14) if weighted else np.ones(14)
-    lasso = partial(bt.BayesianLasso, bt.priors.Laplace(coef_scale=1.5), fit_intercept=False)
+    prior = bt.priors.Laplace(coef_scale=1.5, variance_shape=1.3, variance_scale=0.9)
+    lasso = partial(bt.BayesianLasso, prior, fit_intercept=False)
     expected = []
     for row, rest in enumerate(~np.eye(14, dtype=bool)):
         refit = lasso().fit(X[rest], y[rest], precision_weight=w[rest])
-        heights = refit.posterior_.sample(20_000, rng) @ X[row]
-        expected += [
-            stats.norm.pdf(y[row], heights, (refit.noise_variance_ / w[row]) ** 0.5).mean()
-        ]
+        points = refit.posterior_.sample(20_000, rng)
+        heights, variances = points[:, :2] @ X[row], points[:, 2]
+        expected += [stats.norm.pdf(y[row], heights, (variances / w[row]) ** 0.5).mean()]
     found = lasso().fit(X, y, precision_weight=w).leave_one_out(X, y, precision_weight=w)
     assert_allclose(found, np.log(expected), atol=0.05)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Lasso
 
 import bayestwin as bt
+from bayestwin.integration.importance import importance_sample
 from bayestwin.priors import Laplace, lasso_prior
 
 
@@ -105,7 +108,7 @@ def test_the_noise_and_the_classical_intervals_are_least_squares(rng):
         bt.BayesianLinearRegression("reference").fit(X, y),
     )
     assert model.noise_variance_ == pytest.approx(np.polyfit(X[:, 0], y, 1, full=True)[1][0] / 10)
-    assert_allclose(model.intervals().iloc[:, -2:], classical.intervals().iloc[:2, :2])
+    assert_allclose(model.intervals().iloc[:, -2:], classical.intervals().iloc[:, :2])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +146,7 @@ def test_labels_holes_and_batches(rng):
     complete = bt.BayesianLasso().fit(frame.drop([3, 25]), np.delete(y, [3, 25]))
     assert model.n_dropped_ == 2
     pd.testing.assert_frame_equal(model.summary(), complete.summary())
-    assert model.summary().index[-1] == "coef[soil=z]"
+    assert model.summary().index[-2] == "coef[soil=z]"
 
 
 def test_draws_are_kept_until_the_posterior_changes(rng):
@@ -183,3 +186,75 @@ def test_the_twins_agree(rng, case):
 def test_bad_arguments_are_refused(rng, model, message):
     with pytest.raises(bt.InputError, match=message):
         model.fit(*rows(rng, 9, 2))
+
+
+NOISY = Laplace(coef_scale=0.7, variance_shape=2.3, variance_scale=1.9)
+
+
+def test_an_unknown_noise_variance_against_a_plain_grid(rng):
+    X, y = rows(rng, 7, 1)
+    model = bt.BayesianLasso(NOISY, fit_intercept=False).fit(X, y)
+    coef, log_variance = np.meshgrid(np.linspace(-6, 9, 1501), np.linspace(-3, 8, 221))
+    variance = np.exp(log_variance)
+    joint = stats.laplace.pdf(coef, scale=0.7) * stats.invgamma.pdf(variance, 2.3, scale=1.9)
+    for x, target in zip(X[:, 0], y, strict=True):
+        joint *= stats.norm.pdf(target, coef * x, variance**0.5)
+    masses, grid = (joint * variance).ravel(), np.column_stack([coef.ravel(), variance.ravel()])
+    table = model.summary()
+    assert model.log_evidence_ == pytest.approx(np.log(masses.sum() * 0.01 * 0.05), abs=1e-5)
+    assert_allclose(table["mean"], np.average(grid, axis=0, weights=masses), rtol=1e-4)
+    assert_allclose(table["sd"] ** 2, np.cov(grid.T, aweights=masses, ddof=0).diagonal(), rtol=1e-3)
+    assert_allclose(table["map"], grid[joint.argmax()], rtol=0.03)
+    ends = model.predict_interval([[2.0]], 0.9)[0]
+    below = stats.norm.cdf(ends[:, None], 2 * grid[:, 0], grid[:, 1] ** 0.5) @ masses / masses.sum()
+    assert_allclose(below, [0.05, 0.95], atol=0.005)
+
+
+def test_the_scale_mixture_and_the_kinked_density_give_one_posterior(rng):
+    prior = replace(NOISY, intercept_mean=1.4, intercept_variance=2.6, origin=[0.3, 1.2])
+    model = bt.BayesianLasso(prior).fit(*rows(rng, 12, 2))
+    mixture, kinked = model.posterior_, importance_sample(model.solution_.density)
+    assert len(mixture.integrand.latent) == 3
+    assert mixture.log_integral == pytest.approx(kinked.log_integral, abs=kinked.error)
+    ends = [each.quantile([[0.025], [0.975]]) for each in (mixture.marginals, kinked.tabulated)]
+    assert (abs(ends[0] - ends[1]) / mixture.marginals.sd() < kinked.error + mixture.error).all()
+
+
+def test_on_eight_rows_the_default_intervals_are_as_wide_as_students(rng):
+    """Those hold the slope in 95% of trials. With the noise held, they would be 80% as wide."""
+    x = rng.normal(size=(8, 1))
+    ends = bt.BayesianLasso().fit(x, 5 * x[:, 0] + rng.normal(size=8)).intervals().loc["coef[x0]"]
+    ours, classical = np.diff(ends.to_numpy())[[0, 4]]
+    assert ours == pytest.approx(classical, rel=0.01)
+
+
+@pytest.mark.parametrize(("scale", "zero"), [(0.03, True), (0.2, False)])
+def test_of_two_joint_modes_the_higher_is_the_map(rng, scale, zero):
+    """The rows are either all noise, or a steep line that the prior finds hard to believe."""
+    x = rng.normal(size=30)
+    y = 6 * x + rng.normal(0, 0.3, 30)
+    model = bt.BayesianLasso(replace(NOISY, coef_scale=scale), fit_intercept=False)
+    coef = np.linspace(0, 7, 7001)
+    squares = ((y - coef[:, None] * x) ** 2).sum(axis=1) + 2 * 1.9
+    best = coef[np.argmax(-(15 + 3.3) * np.log(squares) - coef / scale)]
+    assert model.fit(x[:, None], y).coef_[0] == pytest.approx(best, abs=1e-3)
+    assert (best == 0) == zero
+
+
+def test_the_evidence_is_a_basis_for_a_bayes_factor_only_under_a_whole_prior(rng):
+    X, y = rows(rng, 9, 1)
+    for prior, said in ((NOISY, False), (Laplace(coef_scale=0.7), True)):
+        notes = bt.BayesianLasso(prior, fit_intercept=False).fit(X, y).notes_
+        assert any("Bayes factor" in note for note in notes) == said
+    with pytest.raises(bt.InputError, match="variance_scale must be"):
+        Laplace(coef_scale=1, variance_shape=2)
+
+
+def test_a_row_that_carries_the_fit_is_left_out_by_integrating_again(rng):
+    X, y = np.append(rng.normal(size=7), 40)[:, None], np.append(rng.normal(size=7), 30)
+    model = bt.BayesianLasso(NOISY, fit_intercept=False)
+    found = model.fit(X, y).leave_one_out(X, y)
+    coef, variance = model.fit(X[:7], y[:7]).posterior_.sample(200_000, rng).T
+    expected = np.log(stats.norm.pdf(30, 40 * coef, variance**0.5).mean())
+    assert found[7] == pytest.approx(expected, abs=0.06)
+    assert len(found.attrs["notes"]) == 1

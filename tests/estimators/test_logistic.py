@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import bayestwin as bt
 from bayestwin import BayesianLogisticRegression as Logistic
+from bayestwin.integration import integrate
 from bayestwin.priors import Normal
 
 
@@ -22,7 +23,7 @@ def rows(rng, n, p, n_classes=2):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_the_mode_and_the_mle_are_scikit_learns(rng, n_classes, intercept):
     (X, y), weights = rows(rng, 80, 3, n_classes), rng.uniform(0.5, 2, 80)
-    ours = Logistic(Normal(coef_sd=0.6), fit_intercept=intercept).fit(X, y, weights)
+    ours = Logistic(Normal(coef_sd=0.6), estimate="map", fit_intercept=intercept).fit(X, y, weights)
     options = {"fit_intercept": intercept, "solver": "newton-cholesky", "tol": 1e-13}
     theirs = LogisticRegression(alpha=1 / 0.36, **options).fit(X, y, weights)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-9, strict=True)
@@ -43,7 +44,9 @@ def test_the_mode_and_the_mle_are_scikit_learns(rng, n_classes, intercept):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_normal_intercept_is_a_penalised_column_of_ones(rng, n_classes):
     X, y = rows(rng, 30, 2, n_classes)
-    ours = Logistic(Normal(coef_sd=0.6, intercept_variance=0.09, origin=[1, 4])).fit(X, y)
+    ours = Logistic(
+        Normal(coef_sd=0.6, intercept_variance=0.09, origin=[1, 4]), estimate="map"
+    ).fit(X, y)
     terms = np.column_stack([np.full(30, 0.3), (X - [1, 4]) * 0.6])
     theirs = LogisticRegression(alpha=1, fit_intercept=False, solver="newton-cholesky", tol=1e-13)
     assert_allclose(ours.predict_proba(X), theirs.fit(terms, y).predict_proba(terms), atol=1e-9)
@@ -106,7 +109,12 @@ def test_quadrature_gives_the_known_law_of_a_log_odds_ratio():
     table, means = model.summary(), special.digamma(counts)
     assert_allclose(table["mean"], [means @ [-1, 1, 0, 0], means @ [1, -1, -1, 1]])
     assert_allclose(table["sd"] ** 2, special.polygamma(1, counts).cumsum()[[1, 3]])
-    assert_allclose(special.expit(table["lower"].iloc[0]), special.betaincinv(2, 7, 0.025))
+    lower = special.logit(special.betaincinv(2, 7, 0.025))
+    assert abs(table["lower"].iloc[0] - lower) / table["sd"].iloc[0] < model.posterior_.error < 1e-3
+    tight = integrate(model.solution_.density, tolerance=1e-8)
+    assert (
+        abs(tight.marginals.quantile(0.025)[0] - lower) / table["sd"].iloc[0] < tight.error < 2e-6
+    )
     # Monte Carlo answers, each allowed about four standard errors.
     averaged = model.predict_proba([[0], [1]], draws=model.posterior_.sample(2000, seed=1))
     assert_allclose(averaged[:, 1], [2 / 9, 5 / 8], atol=0.015)

@@ -49,8 +49,8 @@ def test_one_compiled_function_serves_any_rows_and_columns(rng):
         for shape in ((9, 1), (500, 40))
     ]
     narrow, wide = (Engine(model._collapsed()).model for model in models)
-    assert narrow.functions is wide.functions
-    assert narrow.functions is not Engine(fitted("gaussian")[0]._collapsed()).model.functions
+    assert narrow.graphs is wide.graphs
+    assert narrow.graphs is not Engine(fitted("gaussian")[0]._collapsed()).model.graphs
     for model in (narrow, wide):
         assert len(model.objective(jacobian=True).function.signatures) == 1
 

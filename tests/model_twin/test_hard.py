@@ -17,7 +17,7 @@ def test_no_answer_is_off_by_three_times_its_stated_error(build):
 
 
 def discrete():
-    pm.Normal("y", pm.Poisson("count", 3), observed=2.0)
+    pm.Normal("y", pm.Poisson("count", 3), pm.HalfNormal("sd"), observed=2.0)
 
 
 def redundant():
@@ -49,7 +49,7 @@ def nothing_free():
 
 
 def too_large():
-    pm.Normal("x", shape=20_000)
+    pm.Normal("x", shape=40_000)
 
 
 def impossible():
@@ -59,7 +59,7 @@ def impossible():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (discrete, "continuous variables, unlike 'count'"),
+        (discrete, "'count' is discrete"),
         (redundant, "improper.*'[ab]'"),
         (separated, "improper.*'slope'"),
         (no_information, "improper.*'sd'"),
@@ -67,7 +67,7 @@ def impossible():
         (rounds_to_one, "too wide for float64.*'share'"),
         (underflows, "too wide for float64.*'rate'"),
         (nothing_free, "no free variables"),
-        (too_large, "20,000"),
+        (too_large, "40,000"),
         (impossible, "zero or undefined"),
     ],
 )
@@ -90,9 +90,10 @@ def test_a_density_that_is_infinite_on_its_bound(kind, numbers, exact):
     np.testing.assert_allclose(found, expected, atol=1e-3 * exact.std())
 
 
-def test_modes_that_cannot_be_weighed_are_refused():
-    with pytest.raises(bt.InputError, match="2 modes, which differ in 'x'"):
-        bt.twin(hard.far_modes()[0])
+def test_modes_too_far_apart_for_one_lattice_are_weighed():
+    model, axes, density = hard.far_modes()
+    twin = bt.twin(model)
+    assert hard.gap(twin, axes, density) < twin.error < 0.03
 
 
 def test_only_a_model_has_a_twin():

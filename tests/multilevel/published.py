@@ -1,5 +1,6 @@
 """The published studies, by their names in the reference data's multilevel/answers.json."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -25,11 +26,56 @@ STUDIES = {
         {"groups": "county_idx"},
     ),
     "penicillin": ("penicillin", "diameter", ["plate", "sample"], {"groups": ["plate", "sample"]}),
-    "pastes": ("pastes", "strength", ["batch", "cask"], {"groups": ["batch", "batch:cask"]}),
+    "pastes": (
+        *("pastes", "strength", ["batch", "cask"]),
+        {"groups": "batch/cask", "main_effects": False},
+    ),
     "sleepstudy_intercept": (*SLEEP, {"groups": "Subject"}),
     "sleepstudy_independent": (*SLEEP, {"groups": {"Subject": ["Days"]}, "correlated": False}),
     "sleepstudy_correlated": (*SLEEP, {"groups": {"Subject": ["Days"]}}),
 }
+
+
+_KB07 = ["spkr", "prec", "load"]
+# By their names in mixed/answers.json: the file, the target, lme4's formula and the arguments.
+REAL_STUDIES = {
+    "insteval": (
+        *("insteval.csv.gz", "y", "service + (1 | s) + (1 | d) + (1 | dept)"),
+        {"groups": ["s", "d", "dept"]},
+    ),
+    "egsingle": (
+        *("egsingle.csv", "math", "year + (year | childid) + (year | schoolid)"),
+        {"groups": {"childid": "year", "schoolid": "year"}},
+    ),
+    "pixel": (
+        *("pixel.csv", "pixel", "day + day2 + (1 | Dog:Side) + (day | Dog)"),
+        {"groups": {"Dog:Side": [], "Dog": "day"}, "main_effects": False},
+    ),
+    "kb07": (
+        *("kb07.csv", "rt_trunc", "spkr + prec + load + (1 | subj) + (prec | item)"),
+        {"groups": {"subj": [], "item": "prec"}},
+    ),
+    "kb07_slopes": (
+        *("kb07.csv", "rt_trunc"),
+        "spkr + prec + load + (spkr + prec + load | subj) + (spkr + prec + load | item)",
+        {"groups": {"subj": _KB07, "item": _KB07}},
+    ),
+}
+
+
+def real_study(data, name):
+    """Return the estimator's arguments, X and y."""
+    file, target, formula, arguments = REAL_STUDIES[name]
+    table = pd.read_csv(data / "mixed" / file)
+    if name == "pixel":
+        table["day2"] = table["day"] ** 2
+    if name.startswith("kb07"):
+        table[_KB07] = np.where(table[_KB07] == ["old", "maintain", "yes"], 1.0, -1.0)
+    return (
+        dict(arguments),
+        table[list(dict.fromkeys(re.findall(r"[A-Za-z]\w*", formula)))],
+        table[target],
+    )
 
 
 @cache

@@ -30,11 +30,12 @@ class Dense:
     hyperbolic tangent of a correlation, at the prior's origin. A grouping has at most one slope.
     """
 
-    def __init__(self, model, X, y, standard_error=None, precision_weight=1.0):
-        self.prior = prior = model.prior_
-        self.names, self.known = list(model.coef_names_), standard_error is not None
+    def __init__(self, model, X, y, standard_error=None, precision_weight=1.0, **fitted):
+        self.prior = prior = fitted.get("prior") or model.prior_
+        self.names = fitted.get("names") or list(model.coef_names_)
+        self.known = standard_error is not None
         self.slopes = model.groups if isinstance(model.groups, dict) else {}
-        self.slopes = self.slopes or dict.fromkeys(np.atleast_1d(model.groups).tolist(), ())
+        self.slopes = self.slopes or {each.name: () for each in model.statistics_.groupings}
         self.levels = {name: np.unique(self.groups(X, name)) for name in self.slopes}
         self.correlated = model.correlated and any(self.slopes.values())
         _, self.means, self.sds = prior.coefficients.stated(self.names, intercept=True)
@@ -202,13 +203,15 @@ def test_crossed_groups_of_which_one_has_mostly_single_rows():
     X = pd.DataFrame({"pupil": np.arange(100) * 9 // 10, "marker": np.arange(100) % 4})
     y = np.random.default_rng(5).normal(size=100)
     model = bt.BayesianMultilevelRegression(["pupil", "marker"]).fit(X, y)
-    assert model.posterior_.error < 5e-4
+    assert model.posterior_.nodes.moment_error < 5e-4
     assert_is_dense(model, Dense(model, X, y), [(0.3, 1.4, 26), (0, 1.3, 26), (0, 7, 20)], 1e-3)
 
 
 def test_a_slope_far_from_its_origin_in_groups_of_one_row():
     X, y = pd.DataFrame({"year": [2001.0, 2002, 2004], "plot": [0, 1, 2]}), [1.0, 3, 2]
-    model = bt.BayesianMultilevelRegression({"plot": ["year"]}, correlated=False).fit(X, y)
+    prior = priors.Multilevel(group_sd={"plot": priors.HalfNormal(scale=2.5 * np.std(y))})
+    model = bt.BayesianMultilevelRegression({"plot": ["year"]}, prior=prior, correlated=False)
+    model.fit(X, y)
     assert_is_dense(model, Dense(model, X, y), [(0, 14, 24), (0, 14, 24), (0, 8, 150)], 1e-3)
 
 

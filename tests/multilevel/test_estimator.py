@@ -2,9 +2,11 @@
 
 import gc
 import pickle
+import warnings
 import weakref
 from functools import cache
 
+import arviz as az
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -13,12 +15,15 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.base import clone
 
 import bayestwin as bt
 from bayestwin import priors
+from bayestwin.closed_form.multilevel import integrand
 from bayestwin.extend import checks
+from bayestwin.integration.few_nodes import usable_points
+from tests.multilevel.test_dense import Dense, assert_is_dense
 
 Multilevel = bt.BayesianMultilevelRegression
 SCHOOLS = pd.DataFrame({"school": list("ABCDEFGH")})
@@ -106,8 +111,9 @@ def test_a_dropped_fit_is_freed_without_the_garbage_collector():
         gc.enable()
 
 
-def test_many_distributions_at_once_are_those_of_each_alone(rng):
-    X, y = clinics(6)
+@pytest.mark.parametrize("seed", range(6))
+def test_many_distributions_at_once_are_those_of_each_alone(seed):
+    rng, (X, y) = np.random.default_rng(seed), clinics(6)
     model = Multilevel("clinic").fit(X, y)
     new = pd.DataFrame({"dose": rng.standard_cauchy(400), "clinic": rng.integers(0, 9, 400)})
     many = model.predictive(new)
@@ -117,7 +123,8 @@ def test_many_distributions_at_once_are_those_of_each_alone(rng):
     for asked in (levels, levels[1:]):
         assert_allclose(many.quantile(asked)[:, some] / sd, few.quantile(asked) / sd, atol=3e-5)
     outliers = many.mean() + many.sd() * np.resize([9, 1, -2], 400)
-    assert_allclose(many.logpdf(outliers)[some], few.logpdf(outliers[some]), atol=1e-4)
+    alone = [many.take(at).logpdf(outliers[at]) for at in np.split(np.arange(400), 20)]
+    assert_allclose(many.logpdf(outliers), np.concatenate(alone), atol=1e-4)
 
 
 def test_a_meta_analysis_predicts_true_effects_until_given_an_error():
@@ -177,35 +184,33 @@ def test_a_contrast_and_r_squared_are_those_of_the_draws():
         1, ddof=1
     )
     expected = draws["noise_variance"] ** 0.5, fitted / (fitted + draws["noise_variance"])
-    assert_allclose(model.fit_quality()["mean"], np.mean(expected, axis=1), rtol=5e-3)
+    assert_allclose(model.fit_quality()["mean"][:2], np.mean(expected, axis=1), rtol=5e-3)
 
 
-@pytest.mark.parametrize("name", ["precision_weight", "standard_error"])
-def test_leaving_one_out_is_a_ratio_of_evidences(name):
-    X, y = clinics(5, 3)
-    X.loc[2, "clinic"] = 77
-    prior = priors.Multilevel(
-        **vars(STATED) | {"noise_sd": None} if name[0] == "s" else vars(STATED)
-    )
-    model, given = Multilevel("clinic", prior=prior), {name: np.linspace(0.4, 1.9, len(y))}
-    copies = np.resize([1, 3, 1, 0], len(y))
-    densities = model.fit(X, y, copies, **given).leave_one_out(X, y, copies, **given)
-    assert densities.index.tolist() == np.flatnonzero(copies).tolist()
-    for row in range(3):
-        without = clone(model).fit(X, y, copies - (X.index == row), **given)
-        assert_allclose(densities[row], model.log_evidence_ - without.log_evidence_, atol=1e-4)
-    with pytest.raises(bt.InputError, match="rows and weights that were fitted"):
-        model.leave_one_out(X, y + 1, copies, **given)
+def test_the_icc_and_marginal_r_squared_are_shares_of_a_new_rows_variance():
+    model, X, _ = with_slopes()
+    draws = model.posterior_.layout.unflatten(model.posterior_.sample(8000, 1))
+    (height, slope), dose = draws["group_sd"].T, X[["dose"]].to_numpy()
+    shared = 2 * height * slope * draws["group_correlation"][:, 0]
+    groups = (height**2 + dose * shared + (dose * slope) ** 2).mean(axis=0)
+    fixed, rest = (dose * draws["coef"].T).var(axis=0, ddof=1), groups + draws["noise_variance"]
+    table = model.fit_quality(0.8, draws=8000, seed=2)
+    for name, share in {
+        "marginal_r_squared": fixed / (fixed + rest),
+        "icc[clinic]": groups / rest,
+    }.items():
+        expected = [share.mean(), share.std(), *np.quantile(share, [0.1, 0.9])]
+        assert_allclose(table.loc[name], expected, atol=0.1 * share.std())
 
 
-def test_leaving_one_out_of_many_rows_is_a_ratio_of_evidences():
-    X, y = clinics(150, 2)
-    y[1] += 6
-    model = Multilevel("clinic", prior=STATED).fit(X, y)
-    densities = model.leave_one_out(X, y)
-    for row in range(13):
-        without = clone(model).fit(X, y, X.index != row)
-        assert_allclose(densities[row], model.log_evidence_ - without.log_evidence_, atol=1e-4)
+def test_groups_that_cannot_be_told_from_the_noise_have_no_icc():
+    X, y = clinics()
+    model = Multilevel("clinic").fit(X.assign(clinic=X.index), y)
+    with pytest.raises(bt.InputError, match=r"'clinic' .* cannot be told from the noise"):
+        model.fit_quality()
+    # Under like priors for the two sds, neither is the greater.
+    table = model.set_params(confounded="prior").fit_quality()
+    assert table.loc["icc[clinic]", "mean"] == pytest.approx(0.5, abs=1e-3)
 
 
 def test_a_correlation_at_a_distant_origin_has_a_mean():
@@ -230,13 +235,44 @@ def test_the_greater_of_two_distant_modes_is_found():
     assert model.posterior_.marginal("noise_variance").mean() == pytest.approx(1, abs=0.2)
 
 
-def test_modes_that_cannot_be_weighed_get_advice_for_this_model():
-    with pytest.raises(bt.InputError, match=r"2 modes.*weigh them; centre the columns"):
-        Multilevel({"plot": "x"}, correlated=False).fit(*lines_through(30, 30, 4))
+def test_distant_modes_of_like_mass_are_weighed():
+    X, y = lines_through(30, 30, 4)
+    # This is the sd of the heights at 0 for which the slopes may or may not vary.
+    prior = priors.Multilevel(group_sd={"plot": priors.HalfNormal(scale=2.5 * y.std())})
+    model = Multilevel({"plot": "x"}, prior=prior, correlated=False).fit(X, y)
+    assert len(model.posterior_.integrand.modes) == 2
+    dense = Dense(model, X, y)
+    assert_is_dense(model, dense, [(0.5, 16, 60), (0, 260, 30), (0, 20, 50)], 0.05)
 
 
+def test_the_mode_near_the_likelihoods_is_found_from_a_distant_origin():
+    rng, plot = np.random.default_rng(0), np.arange(80) // 2
+    X = pd.DataFrame({"x": np.tile([999.0, 1001], 40), "plot": plot})
+    y = rng.normal(90 * rng.normal(size=40)[plot] * (X["x"] - 1000), 3)
+    prior = priors.Multilevel(
+        group_sd=priors.InverseGammaVariance(shape=1.25, scale=0.025),
+        noise_sd=priors.HalfStudentT(scale=0.003, dof=5),
+    )
+    model = Multilevel({"plot": "x"}, prior=prior).fit(X, y)
+    # At the lesser mode the slopes do not vary, and the noise takes their part.
+    slopes = np.diff(y)[::2] / 2
+    found = model.posterior_.marginal("group_sd[x|plot]").quantile(0.5)
+    assert found == pytest.approx(slopes.std(), rel=0.15)
+
+
+def test_a_stated_prior_at_a_far_origin_is_integrated_where_the_rows_lie():
+    X, y = clinics(10, 5, slopes=0.9)
+    X["dose"] += 4
+    model = Multilevel({"clinic": ["dose"]}, prior=STATED).fit(X, y)
+    ranges = [(0.45, 1.6, 11), (0, 14, 26), (0.12, 2.6, 16), (-1, 1, 26)]
+    assert_is_dense(model, Dense(model, X, y), ranges, 0.01)
+
+
+@pytest.mark.parametrize("costly", [False, True])
 @pytest.mark.parametrize("scale", [0.005, 0.012, 0.02])
-def test_a_prior_at_odds_with_the_groups_gets_the_highest_mode(scale):
+def test_a_prior_at_odds_with_the_groups_gets_the_highest_mode(scale, costly, monkeypatch):
+    if costly:
+        monkeypatch.setattr(integrand, "_COSTLY", 0)
     rng, (n_groups, size) = np.random.default_rng(0), (300, 30)
     y = rng.normal(rng.normal(0, 10, (n_groups, 1)), 1, (n_groups, size))
     X = pd.DataFrame({"plot": np.arange(y.size) // size})
@@ -300,7 +336,7 @@ def test_nested_groups_merge_and_any_container_gives_one_fit(tmp_path):
     X["ward"] = np.resize(["a", "b", "c"], len(y))
     model = Multilevel(["clinic", "clinic:ward"])
     whole = clone(model).fit(X, y)
-    assert whole.twin_pair().describe().details[1] == "'clinic:ward' has 24 groups."
+    assert whole.twin_pair().describe().details[2] == "'clinic:ward' has 24 groups."
     lazy = dd.from_pandas(X.assign(y=y), npartitions=3)
     checks.assert_same_fit(clone(model).fit(lazy[list(X)], lazy["y"]), whole)
     checks.assert_same_fit(clone(model).fit(pl.from_pandas(X), y), whole)
@@ -318,9 +354,17 @@ def test_a_slope_that_does_not_vary_among_three_terms(rng):
     X, y = clinics(20, 8, slopes=0.9)
     model = Multilevel({"clinic": ["dose", "age"]}).fit(X.assign(age=rng.normal(size=len(y))), y)
     posterior = model.posterior_
-    assert posterior.rule.method == "importance sampling"
+    assert posterior.method == "importance sampling"
     assert posterior.error < 0.02
     assert posterior.marginal("group_sd[age|clinic]").quantile(0.95) < 0.4
+    # The effects are tabulated from a few of the draws, and are within the error of all of them.
+    field, nodes, some = posterior.integrand.field, posterior.nodes, slice(3, None, 6)
+    sums = field.sums(sparse.eye_array(63, format="csr")[some])
+    means, covariances = field.moments(sums, posterior.integrand.covariances(usable_points(nodes)))
+    whole = nodes.mixture(means, covariances[:, 0])
+    expected = np.vstack([whole.mean(), whole.sd(), whole.quantile([[0.025], [0.975]])])
+    found = model.group_effects().iloc[::6, :4].T
+    assert (abs(found - expected) / whole.sd()).max(axis=None) < posterior.error
 
 
 # The PyMC twin.
@@ -347,6 +391,10 @@ def test_the_twins_agree_on_a_meta_analysis_whose_draws_hold_the_log_likelihood(
     posterior = draws["posterior"]
     means = posterior["intercept"].to_numpy()[..., None] + posterior["group_effect"].to_numpy()
     assert_allclose(draws["log_likelihood"]["y"], stats.norm.logpdf(GAIN, means, ERROR))
+    exact = result.estimator.leave_one_out(SCHOOLS, GAIN, standard_error=ERROR)
+    with warnings.catch_warnings():  # a school's one row is all that there is of its effect
+        warnings.filterwarnings("ignore", "Estimated shape parameter of Pareto")
+        assert_allclose(az.loo(draws).elpd, exact.sum(), atol=0.2)
 
 
 def test_set_data_predicts_new_rows():
@@ -365,7 +413,7 @@ def test_a_far_origin_does_not_make_the_mle_singular():
     model, X, y = with_slopes()
     shifted = Multilevel({"clinic": ["dose"]}).fit(X.assign(dose=X["dose"] + 2010), y)
     assert shifted.summary().loc["group_correlation[clinic, dose|clinic]", "mle"] < -0.99999
-    assert shifted.posterior_.mle.notes == model.posterior_.mle.notes == []
+    assert shifted.twin_pair().mle().notes == model.twin_pair().mle().notes == []
 
 
 # Refusals.
@@ -409,6 +457,6 @@ def test_bad_rows():
 
 
 def test_too_many_crossed_levels_are_refused():
-    X = pd.DataFrame({"a": np.arange(2000) % 400, "b": np.arange(2000) % 401})
-    with pytest.raises(bt.InputError, match=r"outside the largest grouping .* limit of 300"):
+    X = pd.DataFrame({"a": np.arange(20_000) % 6001, "b": np.arange(20_000) % 6002})
+    with pytest.raises(bt.InputError, match=r"6,001 effects crossed with .* limit of 6,000"):
         Multilevel(["a", "b"]).fit(X, np.sin(X.index))

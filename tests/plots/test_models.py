@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.linear_model import Lasso, Ridge
 
@@ -180,3 +181,18 @@ def test_a_class_that_was_never_fitted_is_named(two_classes):
     X, y = two_classes
     with pytest.raises(bt.InputError, match="y has 'lost'"):
         bt.plots.class_densities(bt.NaiveBayes().fit(X, y), X, np.where(y == "ill", "lost", y))
+
+
+def test_counts_of_successes_are_plotted_as_their_trials():
+    dose, deaths, trials = np.c_[-2.0:3], np.array([1, 4, 9, 15, 18]), 20
+    model = bt.BayesianLogisticRegression().fit(dose, deaths, trials=trials)
+    each = np.repeat(dose, trials, axis=0), (np.arange(trials)[::-1] < deaths[:, None]).ravel() * 1
+    ours = bt.plots.calibration(model, dose, deaths, trials=trials)
+    theirs = bt.plots.calibration(model, *each)
+    assert_allclose(*(figure.axes[0].lines[1].get_xydata() for figure in (ours, theirs)))
+    with pytest.raises(bt.InputError, match="fitted classes are"):
+        bt.plots.calibration(model, dose, deaths)
+    with pytest.raises(bt.InputError, match=r"from 0 to trials.*position 4"):
+        bt.plots.confusion(model, dose, deaths, trials=16)
+    with pytest.raises(TypeError, match="'exposure'"):
+        bt.plots.confusion(model, dose, deaths, exposure=2)

@@ -19,8 +19,8 @@ MODELS = [
 
 
 def test_a_hump_over_the_years_is_kept():
-    as_trials = bt.BayesianLogisticRegression().fit(CURVE, HUMP, trials=40)
-    as_rows = bt.BayesianLogisticRegression().fit(
+    as_trials = bt.BayesianLogisticRegression(estimate="map").fit(CURVE, HUMP, trials=40)
+    as_rows = bt.BayesianLogisticRegression(estimate="map").fit(
         np.tile(CURVE, (2, 1)), np.repeat([1, 0], 11), np.append(HUMP, 40 - HUMP)
     )
     for model in (as_trials, as_rows):
@@ -59,7 +59,7 @@ def cost(kind, seed):
 
 
 def mode_of(pair):
-    p = pair.solution.__dict__.get("_committed") or pair.reference
+    p = getattr(pair.solution, "density", None) or pair.reference
     return p.mode()
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayestwin as bt
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_target import FlatTarget
 from bayestwin.target import LOG_JACOBIAN
 from tests.families import COUNT_LIKELIHOODS, fitted, five_likelihoods
 
@@ -14,9 +14,7 @@ def assert_bayes_rule(model, X, y, weights=None):
     points = model.fit(X, y, weights).posterior_.sample(3, seed=1)
     expected = model.posterior_.logpdf(points) + model.log_evidence_
     for target in (model._textbook(X, y, weights), model._collapsed()):
-        assert_allclose(
-            FlatModel(target, machine_code=False).log_joint(points), expected, rtol=1e-9
-        )
+        assert_allclose(FlatTarget(target, compiled=False).log_joint(points), expected, rtol=1e-9)
 
 
 def test_holes_weights_and_a_deleted_class_under_every_likelihood(rng):
@@ -66,17 +64,16 @@ def test_one_graph_serves_every_table():
     words = bt.NaiveBayes().fit(sparse.csr_array(np.eye(4)), [0, 0, 1, 1])
     models = [fitted("naive-bayes")[0], fitted("naive-bayes-informative", n=9)[0], words]
     first, *others = (
-        FlatModel(model._collapsed(), machine_code=False).functions for model in models
+        [part.type for part in FlatTarget(model._collapsed(), compiled=False).graphs.fixed_parts]
+        for model in models
     )
-    for other in others:
-        assert [each.name for each in other.shared] == [each.name for each in first.shared]
-        assert [each.type for each in other.shared] == [each.type for each in first.shared]
+    assert others == [first, first]
 
 
 def test_the_jacobian_is_that_of_the_probabilities(rng):
     model = bt.NaiveBayes().fit({"c": list("abcdab")}, [0, 0, 1, 1, 2, 2])
     target = model._collapsed()
-    flat, free = FlatModel(target, machine_code=True), model.posterior_.scored()
+    flat, free = FlatTarget(target, compiled=True), model.posterior_.scored()
     logits, steps = rng.normal(size=flat.size), 1e-6 * np.eye(flat.size)
     slopes = (flat.points(logits + steps) - flat.points(logits - steps))[:, free] / 2e-6
     stated = target.model[LOG_JACOBIAN].eval({target.model["logits"]: logits}, mode="FAST_COMPILE")

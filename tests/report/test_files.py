@@ -1,5 +1,4 @@
 import json
-import pickle
 import re
 from dataclasses import replace
 from html import unescape
@@ -146,13 +145,6 @@ def test_presenting_a_comparison_computes_nothing(monkeypatch):
     for name in ("pymc.Model", "bayestwin.NaiveBayes.fit", "bayestwin.NaiveBayes.summary"):
         monkeypatch.setattr(name, None)
     assert all([str(result), result.to_json(), result.to_markdown(), bt.plots.confusion(result)])
-
-
-def test_a_pickle_from_before_results_were_finished_data_still_reports():
-    result, old = prepared("gaussian"), object.__new__(bt.Comparison)
-    newer = ("intervals", "summaries", "predictive_check")
-    vars(old).update({name: value for name, value in vars(result).items() if name not in newer})
-    assert pickle.loads(pickle.dumps(old)).to_json() == result.to_json()
 
 
 def test_after_a_pass_group_effects_stand_only_in_their_own_table():

@@ -179,12 +179,12 @@ def test_an_ordered_dictionary_keeps_its_order(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_percent_signs_beside_a_fit_without_them_are_told(name, tmp_path):
+def test_percent_signs_beside_a_fit_without_them_are_refused(name, tmp_path):
     X, y = rows(name)
     bt.save(build(name).fit(X, y), tmp_path / "model.btwin")
     model = bt.load(tmp_path / "model.btwin")
     X.assign(count=(100 * X["count"]).astype(str) + "%").to_csv(path := tmp_path / "new.csv")
-    with pytest.warns(bt.BayestwinWarning, match="'count' has percent signs"):
+    with pytest.raises(bt.InputError, match="'count' has percent signs"):
         model.fitted_table(bt.read_table(path))
     fractions = bt.read_table(path, percent="fraction")
     assert_allclose(answers(model, fractions), answers(model, X))

@@ -115,10 +115,14 @@ def test_long_identifiers_stay_apart(dtype):
     assert labels.codes.tolist() == [0, 1, -1]
 
 
-@pytest.mark.parametrize("build", [pd.DataFrame, pa.table, pl.DataFrame])
-def test_long_identifiers_that_became_floats_are_told(build):
-    with pytest.warns(UserWarning, match="'id' are floats of 16 digits"):
-        as_table(build({"id": LONG_IDS})).labels(0)
+@pytest.mark.parametrize("build", [pa.table, pl.DataFrame])
+def test_long_identifiers_stay_apart_in_other_libraries(build):
+    assert as_table(build({"id": LONG_IDS})).labels(0).levels == tuple(LONG_IDS[:2])
+
+
+def test_long_identifiers_that_became_floats_are_refused():
+    with pytest.raises(bt.InputError, match="'id' are floats of 16 digits"):
+        as_table(pd.DataFrame({"id": LONG_IDS})).labels(0)
 
 
 X_E = pd.DataFrame({"x": [1.0, 2, 3, 4, 5, 6]})

@@ -1,6 +1,7 @@
 """Long work is done a block at a time, so that its working arrays stay small."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def blocks(count: int, width: float = 1, budget: int = _BUDGET) -> list[slice]:
 
 
 def blockwise(
-    function: Callable[..., np.ndarray], width: float, *arrays: np.ndarray, budget: int = _BUDGET
+    function: Callable[..., np.ndarray], width: float, *arrays: Any, budget: int = _BUDGET
 ) -> np.ndarray:
     """Apply a function to `blocks` of the arrays' rows, and join the results."""
     runs = blocks(len(arrays[0]), width, budget)

@@ -31,5 +31,8 @@ def in_threads[T, R](function: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
     threads = min(len(jobs), thread_count()) if len(jobs) > 1 else 1
     if threads == 1:
         return [function(job) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         return list(pool.map(function, jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)  # Ctrl-C may come while jobs are still being queued

@@ -121,7 +121,7 @@ def _shape_findings(
     gaps: Floats,
     tolerance: Floats,
 ) -> list[Finding]:
-    """Find the parameters on which the gap depends, by moving one of them at a time.
+    """Return a finding for each parameter on which the gap depends, moving one at a time.
 
     A tilt of the log density with sd s moves a mean by up to s posterior sds, which gives the size.
     """

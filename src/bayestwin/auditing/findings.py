@@ -89,7 +89,7 @@ class Explainer:
             )
 
     def _cause_of_shift(self, component: int, shift: float, place: int) -> str:
-        """Look for a reading of the draws under which their quartiles are right."""
+        """Return the likely cause: a scale or label that makes the quartiles right, if any does."""
         usual = "another prior or other rows, a dropped Jacobian, or a mode missed or misweighted"
         if abs(shift) < 0.5 or place >= _CONFIRMED:
             return usual
@@ -187,7 +187,7 @@ class Explainer:
             )
 
     def _overall(self, uncoupled: bool) -> Iterator[Finding]:
-        """Blame a wrong joint spread on the dependence if the marginal spreads do not share it."""
+        """Yield a wrong joint spread, as a dependence if the marginal spreads do not share it."""
         for _, _, excess in self._failed("overall spread"):
             share = self._tests["spread"].estimate.mean() / excess
             if share > 0.5 or not uncoupled:

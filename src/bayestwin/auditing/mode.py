@@ -10,9 +10,9 @@ import numpy as np
 
 from bayestwin.auditing import rounding
 from bayestwin.auditing.reading import Names, Transform, groups, read_draws
-from bayestwin.auditing.references import OfModel, as_density
+from bayestwin.auditing.references import as_density, of_model
 from bayestwin.auditing.verdicts import Audit, Check, Finding, failure
-from bayestwin.errors import InputError, Option, listing
+from bayestwin.errors import InputError, NotSavedError, Option, listing
 from bayestwin.posterior import Density, Points
 
 _TOLERANCE = 1e-3  # posterior sds
@@ -63,9 +63,9 @@ def audit_map(
     points = read_draws(found, density.layout, names or {}, transforms or {}, density).points
     if points[..., 0].size != 1:
         raise InputError(f"a MAP is one point, not {points[..., 0].size}; for draws, use audit")
-    if by_name and isinstance(density, OfModel) and not (names or transforms):
+    if by_name and (model := of_model(density)) and not (names or transforms):
         # Bambi's PyMC model, which is what find_MAP sees, has another intercept than its draws.
-        points = density.from_free(dict(groups(found)[0]))
+        points = model.from_free(dict(groups(found)[0]))
     return Audit([check_mode(points[0, 0], density, tolerance=tolerance)])
 
 
@@ -131,6 +131,9 @@ def check_mode(found: Points, density: Density, *, tolerance: float = _TOLERANCE
 def _blur(density: Density) -> float:
     """Return the rounding of a typical point in sds, in which the log density has about slope 1."""
     rng = np.random.default_rng(0)
-    moves = rounding.sensitivity(density.logpdf, density.probes(16, rng), rng)
+    try:
+        moves = rounding.sensitivity(density.logpdf, density.probes(16, rng), rng)
+    except NotSavedError:
+        return 0.0
     moves = moves[np.isfinite(moves)]
     return float(np.median(moves)) if moves.size else 0.0

@@ -1,8 +1,11 @@
 """Anyone's draws become points in the posterior's layout, or an error that says what to change."""
 
 import os
+import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayestwin._support.typing import Floats
-from bayestwin.auditing.references import UNNAMED, FromSciPy, OfModel
+from bayestwin.auditing.references import UNNAMED, FromSciPy, of_model
 from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Density
@@ -69,7 +72,7 @@ def read_draws(
     if nameless and len(variables) == 1:
         names = {UNNAMED: next(iter(variables))}
     absent = [name for name in layout.slices if name not in names and name not in variables]
-    derived = posterior.derived if isinstance(posterior, OfModel) else ()
+    derived = model.derived if (model := of_model(posterior)) else ()
     if needed := [name for name in absent if name not in derived]:
         raise _missing(needed, layout, variables)
     values = {}
@@ -85,8 +88,8 @@ def read_draws(
         single |= getattr(variable, "dtype", None) == np.float32
         values[parameter.name] = _values(variable, name, parameter, transforms.get(parameter.name))
     _check_lengths(values)
-    if absent and isinstance(posterior, OfModel):
-        values = layout.unflatten(posterior.complete(values)) | values
+    if absent and model:
+        values = layout.unflatten(model.complete(values)) | values
     return Draws(
         points=layout.flatten(values),
         precision=np.float32 if single else np.float64,
@@ -103,7 +106,7 @@ def _variable(variables: Mapping[Any, Any], name: str, parameter: Parameter) -> 
 
 
 def _stacked(variables: Mapping[Any, Any], names: Sequence[str], parameter: Parameter) -> Any:
-    """Put together a parameter that the draws hold as a scalar for each component."""
+    """Return a parameter that the draws hold as a scalar for each component."""
     if len(names) != parameter.size:
         raise InputError(
             f"names[{parameter.name!r}] needs a variable for each of {listing(parameter.labels)}, "
@@ -212,7 +215,7 @@ def _missing(absent: list[str], layout: Layout, variables: Mapping[Any, Any]) ->
 
 
 def _in_order(variable: Any, name: str, parameter: Parameter) -> Any:
-    """Put named dimensions in the order chain, draw, then the parameter's own."""
+    """Return a variable with its dimensions as chain, draw, then the parameter's own."""
     if not hasattr(variable, "dims"):
         return variable
     if "draw" not in variable.dims:
@@ -264,6 +267,30 @@ def _values(variable: Any, name: str, parameter: Parameter, transform: Transform
     return values
 
 
+def _as_numbers(labels: Sequence[str]) -> list[Any]:
+    """Return each label as a number if it is one: 1 equals 1.0, and 0.1 its float32 copy."""
+
+    def value(label: str) -> Any:
+        try:
+            number = float(label)
+        except ValueError:
+            return label
+        if not np.isfinite(number) or (label.isdigit() and label != str(int(label))):
+            return label
+        return Decimal(label) if number.is_integer() else np.float32(number)
+
+    return [value(label) for label in labels]
+
+
+def _only_counts(found: list[Any], expected: Sequence[str]) -> bool:
+    """Say whether labels are the numbers, from 0 or 1, that ArviZ gives where there are none."""
+    arviz = sys.modules.get("arviz_base")
+    origins = {0, arviz.rcParams["data.index_origin"] if arviz else 0}
+    if list(expected) == [str(at) for at in range(len(expected))]:
+        origins.add(1)
+    return any(found == list(range(origin, origin + len(found))) for origin in origins)
+
+
 def _check_labels(name: str, dim: str, index: pd.Index, expected: tuple[str, ...]) -> None:
     found = index.tolist()
     if isinstance(index, pd.DatetimeIndex):  # one date has many spellings
@@ -271,9 +298,13 @@ def _check_labels(name: str, dim: str, index: pd.Index, expected: tuple[str, ...
         expected = expected if dates.hasnans else tuple(map(str, dates))
         found = pd.to_datetime(index, utc=True).tolist()
     labels = tuple(map(str, found))
-    reordered = sorted(labels) == sorted(expected)
-    # ArviZ numbers the entries of a dimension that has no labels.
-    if labels == expected or (found == list(range(len(found))) and not reordered):
+    if labels == expected:
+        return
+    ours, theirs = _as_numbers(expected), _as_numbers(labels)
+    if ours == theirs and len(set(ours)) == len(ours):
+        return
+    reordered = Counter(ours) == Counter(theirs)
+    if not reordered and _only_counts(found, expected):
         return
     remedy = (
         f"put them in that order with .sel({{{dim!r}: [...]}})"

@@ -21,7 +21,7 @@ UNNAMED = "x"
 
 @runtime_checkable
 class OfModel(Protocol):
-    """The posterior of a user's model, which can compute some variables from the others."""
+    """The density of a user's model, which can compute some variables from the others."""
 
     derived: tuple[str, ...]
 
@@ -30,6 +30,12 @@ class OfModel(Protocol):
 
     def from_free(self, values: Mapping[str, ArrayLike]) -> Floats:
         """Return points from values of the PyMC model's free variables."""
+
+
+def of_model(posterior: Density | None) -> OfModel | None:
+    """Return the user's model behind a posterior, if there is one."""
+    integrand = getattr(posterior, "integrand", None)
+    return integrand if isinstance(integrand, OfModel) else None
 
 
 def as_density(reference: Any) -> Density:
@@ -87,7 +93,7 @@ class _Columns(Marginals):
         return pmf is not None and bool(np.any(pmf(self.distribution.median()) > 0))
 
     def _stepped(self, x: Any) -> Any:
-        """Undo the interpolation between whole numbers that the newer random variables make."""
+        """Return x, floored if discrete: SciPy's newer variables interpolate between integers."""
         return np.floor(x) if self._discrete else x
 
     def __len__(self) -> int:

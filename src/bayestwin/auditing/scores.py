@@ -16,6 +16,8 @@ from bayestwin.posterior import Posterior
 
 IMPOSSIBLE = 37.0  # the score of a value with no probability beyond it
 _SATURATED = 7.0  # a score that chance gives once in 1e12 draws
+_FAR = 4.0  # a score past which a tabulated CDF may be coarse
+_END_WIDTH = 0.05  # in sds: how much of each end of such a table is taken as one bin
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,6 +70,11 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
             saturated |= usable & _saturated(scores)
             undefined |= usable & np.isnan(scores).any(axis=0)
             joint[:, block] = _bounded(scores).T
+        for own, component in (
+            zip(marginal, marginal_of.tolist(), strict=True) if posterior.error else ()
+        ):
+            width = max(_END_WIDTH, 2 * posterior.error) * spread[component]
+            _bin_ends(own, rows[:, component], marginals, component, width, rng)
         for block in blocks(*rows.shape) if at_zero or saturated.any() else ():
             exact = posterior.sample(len(rows[block]), rng)
             rounded = _Atoms(exact, spread, precision)
@@ -138,3 +145,30 @@ def _marginal_scores(
         spread_out = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above))
         scores[..., columns] = np.where(atoms.found[..., columns], spread_out, scores[..., columns])
     return scores
+
+
+def _bin_ends(
+    scores: NDArray[np.floating],
+    values: Floats,
+    marginals: Marginals,
+    component: int,
+    width: float,
+    rng: np.random.Generator,
+) -> None:
+    """Spread the scores of draws that pile up at an end of a numerical marginal, in place.
+
+    Where a density has a spike at a bound, as that of ``1 - r**2`` has, an error in the value that
+    is far below the reference's own is a great one in the score. So the draws within ``width`` of
+    such an end are known only to lie in that bin, and share its probability evenly.
+    """
+    for side in (-1, 1):
+        outward = side * values
+        piled = (outward == outward.max()).mean() > 0.002
+        if not (piled or (side * scores).max() > _FAR):
+            continue
+        marginal = marginals.take([component])
+        end = side * marginal.quantile(special.ndtr(side * _SATURATED)).item()
+        if (inside := abs(outward - end) <= width).any():
+            share = (marginal.sf if side > 0 else marginal.cdf)(np.array([side * (end - width)]))
+            beyond = share * (1 - rng.random(inside.sum()))
+            scores[inside] = _bounded(-side * special.ndtri(beyond))

@@ -122,7 +122,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """The outcome of one comparison with the exact posterior.
+    """The outcome of one comparison with the exact posterior. It is true only for a pass.
 
     Attributes
     ----------
@@ -143,6 +143,9 @@ class Check:
     reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     left_out: Sequence[str] = ()
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
     def __str__(self) -> str:
         lines = [
@@ -167,7 +170,7 @@ def failure(name: str, findings: Sequence[Finding], notes: Sequence[str] = ()) -
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
-    """Some checks and their joint verdict. Printing it gives the reasons.
+    """Some checks and their joint verdict. It is true only for a pass, and prints its reasons.
 
     Attributes
     ----------
@@ -253,6 +256,9 @@ class Audit:
             )
         factor = max((now - power.allowance) / (aim - power.allowance) for now, aim in pairs) ** 2
         return ceil(power.length * factor * (_SPARE_DRAWS if factor > 1 else 1))
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
     def __repr__(self) -> str:
         return "\n".join([f"Verdict: {self.verdict}", *map(str, self.checks)])

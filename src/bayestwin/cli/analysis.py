@@ -4,11 +4,12 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from bayestwin.cli import formulas
 from bayestwin.cli.estimators import build_estimator, per_row_columns
 from bayestwin.cli.sources import EXAMPLE
-from bayestwin.errors import InputError, listing, unknown
+from bayestwin.errors import InputError, Option, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface import registry
 from bayestwin.settings import (
@@ -20,6 +21,9 @@ from bayestwin.settings import (
     fixed_seed,
 )
 from bayestwin.tables.files import ReadOptions
+
+if TYPE_CHECKING:
+    from bayestwin.formulas.specification import Specification
 
 _TEXT, _NAMES, _TABLE = "text", "a list of names", "a table"
 _WHOLE, _NUMBER = "a whole number", "a number"
@@ -33,7 +37,7 @@ _IS = {
 # For each table, its keys and what each may hold. `ReadOptions` checks its own values.
 _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
     "": {
-        **dict.fromkeys(("title", "model", "data", "target", "weights"), (_TEXT,)),
+        **dict.fromkeys(("title", "model", "data", "target", "weights", *formulas.KEYS), (_TEXT,)),
         **dict.fromkeys(("columns", "drop"), (_NAMES,)),
         **dict.fromkeys(("prior", "likelihoods", "loss"), (_TEXT, _TABLE)),
         **dict.fromkeys(("read", "options", "per_row", "sampling"), (_TABLE,)),
@@ -61,13 +65,6 @@ def _checked(table: Mapping[str, Any], section: str) -> Mapping[str, Any]:
         if kinds and not any(_IS[kind](value) for kind in kinds):
             raise InputError(f"{key} must be {' or '.join(kinds)}, not {value!r}")
     return table
-
-
-def _with_free_text(read: Mapping[str, Any], likelihoods: Any) -> Mapping[str, Any]:
-    """Read free text as it stands, since a message of "none" or "OK" is no level to be tidied."""
-    named = likelihoods.items() if isinstance(likelihoods, dict) else ()
-    types = {name: "verbatim" for name, likelihood in named if likelihood == "text"}
-    return {**read, "types": types | read.get("types", {})} if types else read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +99,8 @@ class Analysis:
 
     Attributes
     ----------
-    estimator
-        Not fitted.
+    estimator, formula
+        What to fit. One of them is None.
     data
         ``example:NAME``, or the path of a file.
     columns
@@ -116,7 +113,8 @@ class Analysis:
 
     title: str | None
     model: str
-    estimator: TwinEstimator
+    estimator: TwinEstimator | None
+    formula: "Specification | None"
     data: str
     read: Mapping[str, Any]
     target: str | None
@@ -142,17 +140,25 @@ class Analysis:
             raise InputError("columns is empty; name some, or leave the key out to use all")
         read = _checked(keys.get("read", {}), "read")
         ReadOptions.of(read)
-        arguments = {key: keys[key] for key in ("prior", "likelihoods", "groups") if key in keys}
-        estimator = build_estimator(model, keys.get("options", {}), arguments)
+        estimator, formula, per_row = None, None, {}
+        if model == registry.FORMULA:
+            formula = formulas.specification(keys)
+        else:
+            arguments = {k: keys[k] for k in ("prior", "likelihoods", "groups") if k in keys}
+            estimator = build_estimator(model, keys.get("options", {}), arguments)
+            per_row = per_row_columns(estimator, keys.get("per_row", {}))
+            if stray := [key for key in formulas.KEYS if key in keys]:
+                raise InputError(Option(stray[0]), f" is for the model formula, not {model}")
         return cls(
             title=keys.get("title"),
             model=model,
             estimator=estimator,
+            formula=formula,
             data=data if data.startswith(EXAMPLE) else str(folder / data),
-            read=_with_free_text(read, getattr(estimator, "likelihoods", None)),
+            read=read,
             target=keys.get("target"),
             weights=keys.get("weights"),
-            per_row=per_row_columns(estimator, keys.get("per_row", {})),
+            per_row=per_row,
             columns=tuple(keys.get("columns", ())),
             drop=tuple(keys.get("drop", ())),
             loss=str(folder / loss) if isinstance(loss, str) and loss != "zero-one" else loss,

@@ -1,4 +1,4 @@
-"""The five commands: their arguments and their help. Each imports its work only when it runs."""
+"""The commands: their arguments and their help. Each imports its work only when it runs."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -90,6 +90,7 @@ def _analysis(keys: dict[str, Any]) -> Any:
         "compare regression example:diabetes --seed 1",
         "compare binomial trial.csv --target cured --per-row trials=treated",
         "compare gaussian heights.csv --target height --prior reference",
+        "compare formula trial.csv --formula 'cured ~ dose + (1|clinic)' --family bernoulli",
         "compare naive-bayes birds.xlsx --target species --drop ring --out report",
     ),
 )
@@ -122,6 +123,7 @@ def compare(
         "fit regression example:diabetes",
         "fit regression sales.parquet --target price --option missing=drop --json",
         "fit multilevel sleep.csv --target Reaction --groups Subject=Days",
+        "fit formula wards.csv --formula 'falls ~ age + (1|ward)' --family poisson",
         "fit naive-bayes birds.csv --target species --likelihood eggs=poisson --save birds.btwin",
     ),
 )
@@ -261,3 +263,20 @@ def run(
         markdown_only=markdown_only,
         as_json=as_json,
     )
+
+
+@app.command(epilog=_examples("convert old.pkl new.btwin", "convert many.joblib models"))
+def convert(
+    old: Annotated[
+        Path,
+        typer.Argument(metavar="PICKLE", help="An estimator or a dict of them, pickled earlier."),
+    ],
+    new: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="The model file. A dict fills a folder of this name."),
+    ],
+) -> int:
+    """Turn an earlier release's pickle into a model file."""
+    from bayestwin.cli.commands.convert import convert
+
+    return convert(old, new)

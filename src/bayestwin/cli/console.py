@@ -53,7 +53,7 @@ def session() -> Iterator[None]:
 
 @contextmanager
 def _writing() -> Iterator[None]:
-    """Tell a reader who has left, which Windows reports as ``EINVAL``, from a full disk."""
+    """Raise `BrokenPipeError` for a closed pipe (``EINVAL`` on Windows), else `InputError`."""
     try:
         yield
     except OSError as error:

@@ -51,7 +51,7 @@ def _records(estimator: TwinEstimator) -> dict[str, Any]:
 
 
 def _prior(value: Any, records: Mapping[str, Any]) -> Any:
-    """Turn each table that names a ``record`` into that record. Other tables are by column."""
+    """Return a prior, with a record for each table that names one. Other tables are by column."""
     if isinstance(value, list):
         return [_prior(each, records) for each in value]
     if not isinstance(value, dict):
@@ -84,7 +84,7 @@ def _record(name: str, values: Mapping[str, Any], records: Mapping[str, Any]) ->
 
 
 def _field(value: Any, records: Mapping[str, Any]) -> Any:
-    """Build any records within a field, which may itself be a list or a table by column."""
+    """Return a record's field, which may be a list or a table, with any records in it built."""
     if isinstance(value, list):
         return [_field(each, records) for each in value]
     if not isinstance(value, dict) or isinstance(value.get("record"), str):

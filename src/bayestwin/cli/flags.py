@@ -85,6 +85,19 @@ class ModelFlags:
             "(repeatable).",
         ),
     ] = None
+    formula: Annotated[
+        str | None, _model("TEXT", "For formula: such as 'cured ~ dose + (1|clinic)'.")
+    ] = None
+    family: Annotated[
+        str | None,
+        _model(
+            "NAME",
+            "For formula: gaussian (default), bernoulli, binomial, poisson, negativebinomial, ...",
+        ),
+    ] = None
+    link: Annotated[
+        str | None, _model("NAME", "For formula: such as log or probit. Default: the family's.")
+    ] = None
     prior: Annotated[
         str | None,
         _model(
@@ -152,7 +165,8 @@ class ReadFlags:
         list[str] | None, _read("WORD", "This is a real level here (repeatable).")
     ] = None
     types: Annotated[
-        list[str] | None, _read("COL=TYPE", "Read as number, text, verbatim or date (repeatable).")
+        list[str] | None,
+        _read("COL=TYPE", "Read as number, text, label, verbatim or date (repeatable)."),
     ] = None
     letter_case: Annotated[
         str | None, _read("HOW", "Levels that differ only in case: refuse, keep or lower.")
@@ -163,9 +177,9 @@ class ReadFlags:
     repeated_header: Annotated[
         str | None, _read("HOW", "A row that repeats the header: refuse, skip or keep.")
     ] = None
-    totals: Annotated[str | None, _read("HOW", "A last row of totals: refuse, skip or keep.")] = (
-        None
-    )
+    totals: Annotated[
+        str | None, _read("HOW", "Rows of totals or means: refuse, skip or keep.")
+    ] = None
     short_rows: Annotated[str | None, _read("HOW", "Rows with too few cells: refuse or pad.")] = (
         None
     )

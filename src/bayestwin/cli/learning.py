@@ -1,22 +1,23 @@
 """Fit an analysis in one pass over its data, keeping as many rows as a comparison needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 from bayestwin import limits
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.booleans import convert_bernoulli
+from bayestwin.cli.labels import require_classes, slope_columns, types_of_likelihoods
 from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.interface.protocols import Streams
+from bayestwin.interface.protocols import HasGroups, Streams
 from bayestwin.tables.files import joined
 from bayestwin.tables.files.cells import tidy
 
@@ -81,17 +82,9 @@ class Subsample:
         self._keys, self.rows = keys[least], pd.concat([self.rows, chunk]).iloc[least]
 
 
-def _grouping_columns(groups: Any, available: Sequence[str]) -> list[str]:
-    """Return the columns that ``groups`` names, which a choice of columns need not repeat."""
-    names = [groups] if isinstance(groups, str) else list(groups)
-    for slopes in groups.values() if isinstance(groups, dict) else ():
-        names += slopes if isinstance(slopes, list) else [slopes]
-    parts = ([name] if name in available else str(name).split(":") for name in names)
-    return [part for each in parts for part in each if part in available]
-
-
 def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
-    """Open only the columns that have a role, so that no fault in another can get in the way."""
+    """Return a source of only the columns that have a role, those roles, and notes on them."""
+    assert analysis.estimator is not None
     target, weights = (tidy(name) if name else None for name in (analysis.target, analysis.weights))
     columns, drop = ([*map(tidy, names)] for names in (analysis.columns, analysis.drop))
     supervised = get_tags(analysis.estimator).target_tags.required
@@ -107,6 +100,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         )
 
     source, notes = None, []
+    labels: list[str] = []
     groups = analysis.estimator.get_params(deep=False).get("groups") or []
     if drop or groups or not columns or (supervised and not target):
         source = open_source(analysis.data, analysis.read, expected=named)
@@ -126,14 +120,22 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         columns = columns or [
             name for name in source.columns if name not in {*named, *drop, target}
         ]
-        columns = list(dict.fromkeys([*columns, *_grouping_columns(groups, source.columns)]))
+        if isinstance(analysis.estimator, HasGroups):
+            labels = analysis.estimator.label_columns(source.columns)
+        slopes = slope_columns(groups, source.columns)
+        columns = list(dict.fromkeys([*columns, *labels, *slopes]))
         if not columns:
             raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
         if drop:
             notes.append(f"Columns left out: {listing(drop, 20)}.")
     roles = Roles(columns, target, weights, analysis.per_row)
-    if source is None or set(source.columns) != set(roles.names):
-        source = open_source(analysis.data, analysis.read, columns=roles.names, expected=named)
+    if target and is_classifier(analysis.estimator):
+        labels.append(target)
+    types = types_of_likelihoods(getattr(analysis.estimator, "likelihoods", None), columns)
+    types |= dict.fromkeys(labels, "label")
+    if source is None or types or set(source.columns) != set(roles.names):
+        read = {**analysis.read, "types": types | analysis.read.get("types", {})}
+        source = open_source(analysis.data, read, columns=roles.names, expected=named)
     if weights:
         notes.append(f"Each row counts as many times as {weights!r} says.")
     notes += [f"Each row's {name} is its {column!r}." for name, column in roles.per_row.items()]
@@ -147,8 +149,11 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
     streaming = isinstance(estimator, Streams) and keep != "all"
     size = max(SUBSAMPLE_CELLS // len(roles.names), _FEWEST_ROWS)
     held, subsample = [], Subsample(size, analysis.sampling.seed)
+    guessed = roles.target not in analysis.read.get("types", {}) and is_classifier(estimator)
     with console.bar("Reading") as advance:
         for chunk in chunks(source):
+            if guessed and not n_rows:
+                require_classes(chunk[roles.target])
             n_rows += len(chunk)
             with locating(chunk):
                 convert_bernoulli(chunk, estimator, roles.columns)

@@ -40,7 +40,7 @@ def _from_tables(loss: dict[str, Any], classes: list[str]) -> pd.DataFrame:
 
 
 def _from_file(path: str) -> pd.DataFrame:
-    """Read a table whose first column, which need have no name, holds the actions."""
+    """Return the costs in a file whose first column, named or not, holds the actions."""
     verbatim: dict[str, Any] = {
         "letter_case": "keep",
         "not_missing": [word for word in MISSING_AMONG_TEXT if word],

@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from bayestwin.cli.booleans import BOOLEANS, boolean_values
+from bayestwin.cli.labels import as_fitted
 from bayestwin.cli.sources import Source, open_source
 from bayestwin.errors import InputError, listing
 from bayestwin.tables.files.cells import tidy
+from bayestwin.tables.files.spellings import is_word
 from bayestwin.tables.readings import scale_conflict
 
 
@@ -29,7 +31,7 @@ class NewRows:
         self.keep = list(dict.fromkeys(map(tidy, keep)))
         self._fitted: list[str] = list(getattr(model, "feature_names_in_", ()))
         self._names = [*map(tidy, self._fitted)]
-        if not self._fitted:
+        if not hasattr(model, "feature_names_in_"):
             found = open_source(data, read, expected=self.keep).columns
             self._fitted = self._names = [
                 name for name in found if name not in {*self.keep, *numbers}
@@ -41,26 +43,30 @@ class NewRows:
                 )
         self._readings = model.readings_
         like = self._readings or {}
-        levels = model.fitted_levels()
-        numeric = [
+        self._levels = {self._names[at]: each for at, each in model.fitted_levels().items()}
+        # Labels that the fit took as they were written are matched by text, and others by value.
+        self._written = {
             name
-            for at, name in enumerate(self._names)
-            if not any(isinstance(level, str) for level in levels.get(at, ()))
-        ]
-        # A workbook's TRUE is a Parquet file's True.
-        self._spellings = {
-            self._names[at]: {str(level).lower(): level for level in each}
-            for at, each in levels.items()
-            if self._names[at] not in numeric
-            and sorted(str(x).lower() for x in each) == sorted(BOOLEANS)
+            for name, levels in self._levels.items()
+            if any(isinstance(level, str) for level in levels)
+            or like.get(name, {}).get("type") == "label"
+        }
+        numeric = [name for name in self._names if name not in self._written]
+        special = {
+            name: each["type"]
+            for name, each in like.items()
+            if each.get("type") in ("date", "verbatim")
+            or (each.get("type") == "label" and name in self.keep)  # integers are copied as such
         }
         columns = [*self._names, *self.keep, *numbers]
+        if not columns:  # a formula of an intercept alone reads none, but must count the rows
+            special = {open_source(data, read).columns[0]: "verbatim"}
+            columns = [*special]
 
         def opened(numeric: Sequence[str]) -> Source:
             types = dict.fromkeys(self.keep, "verbatim") | dict.fromkeys(self._names, "text")
             types |= dict.fromkeys([*numeric, *numbers], "number")
-            types |= {name: each["type"] for name, each in like.items() if "type" in each}
-            types |= read.get("types", {})
+            types |= special | read.get("types", {})
             return open_source(data, {**read, "types": types}, columns=columns, like=like)
 
         try:
@@ -77,13 +83,21 @@ class NewRows:
         try:
             next(self.source.batches())
         except InputError:
-            # A column that was boolean in Python is spelled True and False in a file. Any other
-            # fault comes up again when the rows are read.
+            # A column that was boolean in Python is spelled True and False in a file, and a new
+            # label among numbers may be a word. Any other fault comes up again when rows are read.
             start = next(opened([]).batches()).astype("str")
-            self._booleans = [
-                name for name in numeric if start[name].str.lower().isin(BOOLEANS).any()
+            labels = [
+                name
+                for name in numeric
+                if name in self._levels and any(map(is_word, start[name].dropna().unique()))
             ]
-            self.source = opened([name for name in numeric if name not in self._booleans])
+            self._booleans = [
+                name
+                for name in numeric
+                if name not in labels and start[name].str.lower().isin(BOOLEANS).any()
+            ]
+            as_text = {*labels, *self._booleans}
+            self.source = opened([name for name in numeric if name not in as_text])
 
     def features(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a chunk."""
@@ -94,6 +108,7 @@ class NewRows:
             raise InputError(conflict)
         for name in self._booleans:
             frame[name] = boolean_values(frame[name])
-        for name, spelling in self._spellings.items():
-            frame[name] = frame[name].str.lower().map(spelling).fillna(frame[name])
+        for name, levels in self._levels.items():
+            if isinstance(frame[name].dtype, pd.StringDtype):
+                frame[name] = as_fitted(frame[name], levels, by_value=name not in self._written)
         return frame.set_axis(self._fitted, axis=1)

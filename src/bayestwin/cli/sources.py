@@ -33,6 +33,8 @@ class Example:
         for column, kind in types.items():
             if kind == "date":
                 raise InputError(f"column {column!r} of this example holds no dates")
+            if kind == "label":
+                continue  # its types are declared, as a Parquet file's are
             if kind != "number":
                 frame[column] = frame[column].map(lambda cell: str(plain(cell)), "ignore")
             elif frame[column].dtype == "str":
@@ -76,8 +78,11 @@ def chunks(source: Source) -> Iterator[pd.DataFrame]:
 
 
 @contextmanager
-def locating(chunk: pd.DataFrame) -> Iterator[None]:
-    """Make an estimator's message count the file's data rows from 1, not a chunk's from 0."""
+def locating(chunk: pd.DataFrame, *, whole: bool = False) -> Iterator[None]:
+    """Make an estimator's message count the file's data rows from 1, not a chunk's from 0.
+
+    Unless the chunk is the ``whole`` of what is fitted, the message also says which rows it holds.
+    """
     try:
         yield
     except InputError as error:
@@ -88,7 +93,7 @@ def locating(chunk: pd.DataFrame) -> Iterator[None]:
             return part
 
         message = Message(error).worded(in_the_file)
-        if error.row is not None and chunk.index[0] > 0:
+        if error.row is not None and chunk.index[0] > 0 and not whole:
             first, last = chunk.index[[0, -1]] + 1
             message = Message(f"among data rows {first:,} to {last:,}, ", message)
         raise InputError(message) from error

@@ -4,7 +4,6 @@ The posterior is Beta, and the predictive beta-binomial.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -127,11 +126,7 @@ def predictive_quantile(posterior: BetaPosterior, trials: Floats, probability: F
     return ends[rows]
 
 
-class ConfidenceLimits(marginals.Beta):
-    """Clopper and Pearson's limits for ``a`` successes and ``b`` failures."""
-
-    def quantile(self, probability: Any) -> Floats:
-        """Return the proportions under which the successes lie just in a binomial tail."""
-        upper = probability > 0.5
-        a, b = self.a + upper, self.b + ~upper
-        return np.where(a * b > 0, special.betaincinv(a, b, probability), upper)
+def confidence_limits(successes: Floats, failures: Floats) -> marginals.ConfidenceLimits:
+    """Return Clopper and Pearson's limits, under which the successes lie just in a tail."""
+    lower, upper = marginals.Beta(successes, failures + 1), marginals.Beta(successes + 1, failures)
+    return marginals.ConfidenceLimits(lower, upper)

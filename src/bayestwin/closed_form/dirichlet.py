@@ -124,7 +124,7 @@ class DirichletPosterior(Posterior):
         return [starts[self.sizes == n, None] + np.arange(n) for n in np.unique(self.sizes)]
 
     def _sum_of_later(self, cells: Floats) -> Floats:
-        """Sum the cells that follow each in its simplex, without subtracting."""
+        """Return the sum of the cells that follow each in its simplex, without subtracting."""
         later = np.zeros_like(cells)
         for places in self._by_size:
             later[..., places[:, -2::-1]] = np.cumsum(cells[..., places[:, :0:-1]], axis=-1)

@@ -9,7 +9,7 @@ from bayestwin.closed_form import gamma
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, Option
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import InverseGamma, Joined, Marginals, Normal, StudentT
+from bayestwin.marginals import Family, InverseGamma, Joined, Marginals, Normal, StudentT
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Improper, KnownVariance, NormalInverseGamma
 from bayestwin.sufficient_statistics.moments import Moments
@@ -44,7 +44,11 @@ class GaussianPosterior(Posterior):
 
     @property
     def marginals(self) -> Marginals:  # noqa: D102
-        return Joined([self._student(1 / self.mean_count), self._variance])
+        return Joined(self.families())
+
+    def families(self) -> list[Family]:
+        """Return the marginal of each parameter."""
+        return [self._student(1 / self.mean_count), self._variance]
 
     def predictive(self) -> StudentT:
         """Return the distribution of a new row."""
@@ -83,6 +87,10 @@ class LocationPosterior(Posterior):
     @property
     def marginals(self) -> Normal:  # noqa: D102
         return Normal(self.mean, np.sqrt(self.mean_variance))
+
+    def families(self) -> list[Family]:
+        """Return the marginal of each parameter."""
+        return [self.marginals]
 
     def predictive(self) -> Normal:
         """Return the distribution of a new row."""

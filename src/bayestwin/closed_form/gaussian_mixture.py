@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin import priors
 from bayestwin._support.typing import Floats
 from bayestwin.closed_form import gaussian
 from bayestwin.closed_form.gaussian import GaussianPosterior, LocationPosterior
-from bayestwin.closed_form.numerical_marginals import Mixed
-from bayestwin.marginals import InverseGamma
+from bayestwin.marginals import InverseGamma, Joined, Mixture
 from bayestwin.posterior import Posterior
-from bayestwin.priors import Mixture
 from bayestwin.sufficient_statistics.moments import Moments
 
 _NEGLIGIBLE = 1e-9  # a mode with less probability than this is not reported
@@ -53,12 +52,13 @@ class MixturePosterior(Posterior):
         return np.stack([component.logpdf(points) for component in self.components], axis=-1)
 
     @property
-    def marginals(self) -> Mixed:  # noqa: D102
-        return Mixed(self.weights, [component.marginals for component in self.components])
+    def marginals(self) -> Joined:  # noqa: D102
+        each = [component.families() for component in self.components]
+        return Joined([Mixture.of_parts(self.weights, parts) for parts in zip(*each, strict=True)])
 
-    def predictive(self) -> Mixed:
+    def predictive(self) -> Mixture:
         """Return the distribution of a new row."""
-        return Mixed(self.weights, [component.predictive() for component in self.components])
+        return Mixture.of_parts(self.weights, [each.predictive() for each in self.components])
 
     def _logpdf(self, points: Floats) -> Floats:
         return special.logsumexp(self._log_densities(points), b=self.weights, axis=-1)
@@ -80,7 +80,7 @@ class MixturePosterior(Posterior):
         return scores
 
     def _ascend(self, points: Floats) -> Floats:
-        """Take one expectation-maximisation step, which never lowers the density."""
+        """Return the points after an expectation-maximisation step, which cannot descend."""
         shares, means = self._shares(self._log_densities(points)), self._each("mean")
         known = self._variance_is_known
         pull = shares * (1 / self._each("mean_variance") if known else self._each("mean_count"))
@@ -92,7 +92,7 @@ class MixturePosterior(Posterior):
         return np.column_stack([location, scale / (shares @ (self._each("variance_shape") + 1.5))])
 
     @cached_property
-    def _peaks(self) -> tuple[Floats, Floats]:
+    def _local_modes(self) -> tuple[Floats, Floats]:
         """The local modes, highest first, and the total weight of the components under each."""
         points = np.array([component.mode() for component in self.components])
         unit = np.min([component.spread() for component in self.components], axis=0)
@@ -110,21 +110,21 @@ class MixturePosterior(Posterior):
 
         A mode's probability is the weight of the components whose own modes lie on its hill.
         """
-        points, probability = self._peaks
+        points, probability = self._local_modes
         table = pd.DataFrame(points, columns=self.layout.labels).rename_axis("mode")
         return table.assign(log_density=self.logpdf(points), probability=probability)
 
     @property
     def _tied(self) -> bool:
-        heights = self.logpdf(self._peaks[0])
+        heights = self.logpdf(self._local_modes[0])
         return len(heights) > 1 and bool(heights[0] - heights[1] < 1e-9)
 
     def mode(self) -> Floats:  # noqa: D102
-        return super().mode() if self._tied else self._peaks[0][0].copy()
+        return super().mode() if self._tied else self._local_modes[0][0].copy()
 
     @property
     def notes(self) -> list[str]:  # noqa: D102
-        points, probability = self._peaks
+        points, probability = self._local_modes
         if len(points) == 1:
             return []
         places = " and ".join(
@@ -142,12 +142,12 @@ class MixturePosterior(Posterior):
         ]
 
 
-def distribution(prior: Mixture) -> MixturePosterior:
+def distribution(prior: priors.Mixture) -> MixturePosterior:
     """Return the distribution that a mixture prior describes."""
     return MixturePosterior(prior.weights, [gaussian.distribution(c) for c in prior.components])
 
 
-def solve(prior: Mixture, moments: Moments) -> tuple[MixturePosterior, float]:
+def solve(prior: priors.Mixture, moments: Moments) -> tuple[MixturePosterior, float]:
     """Return the posterior and the log evidence."""
     evidences = [gaussian.log_evidence(component, moments) for component in prior.components]
     joint = np.log(prior.weights / prior.weights.sum()) + evidences

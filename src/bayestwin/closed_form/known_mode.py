@@ -1,122 +1,172 @@
-"""Posteriors with no conjugate form: an exact mode, and the rest by integration."""
+"""Posteriors with no conjugate form: an exact mode at once, and the integral when it is needed."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers, Seed
+from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import InputError
-from bayestwin.integration import Interpolated, Peak, Rule, importance_sample, integrate
-from bayestwin.integration.marginals import Curve
-from bayestwin.integration.panels import Quadrature
+from bayestwin.integration import Integrand, IntegratedPosterior, Mode, integrate
 from bayestwin.layout import Layout
-from bayestwin.limits import Limit
-from bayestwin.marginals import Marginals
-from bayestwin.posterior import Density, Posterior
+from bayestwin.posterior import Density
 
-INTEGRATED_PARAMETERS = Limit(100, "free parameters", "the mode is still exact")
-INTEGRATED_ROWS = Limit(20_000, "rows, times classes past the first,", "the mode is still exact")
-DEFAULT_DRAWS = 4000
-MOST_PARAMETERS = 2
-"""The most that `Quadrature` integrates."""
+NEGLIGIBLE = 12.0  # a fall in log mass past which a mode does not count
+_FLAT = "A prior that is flat, if only in the intercept, has no evidence."
+_STEP = 1e-3  # of finite differences, in sds
+_CELLS, _FEWEST_ROWS = 2**15, 128
 
-# A stored posterior keeps these quantiles, among them the ends of the usual intervals.
-_TAILS = np.array([1e-4, 5e-4, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.16, 0.25, 0.33, 0.42])
-_LEVELS = np.concatenate([_TAILS, [0.5], 1 - _TAILS[::-1]])
+
+def row_blocks(n_points: int, n_rows: int, width: int = 1) -> Iterator[tuple[slice, slice]]:
+    """Yield blocks of points and of rows that fit in the cache, at ``width`` values a pair."""
+    for points in blocks(n_points, width * min(n_rows, _FEWEST_ROWS), _CELLS):
+        for rows in blocks(n_rows, width * (points.stop - points.start), _CELLS):
+            yield points, rows
+
+
+def upper_root(matrix: Floats) -> Floats:
+    """Return the Cholesky factor of ``matrix.T @ matrix``, without forming that product."""
+    root = np.linalg.qr(matrix, "r")
+    return root * np.copysign(1, root.diagonal())[:, None]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class KnownMode(Density):
-    """A log density whose peak is known.
+class KnownMode(Integrand):
+    """A log density whose mode is known.
 
-    Its *scores* are unconstrained coordinates, zero at the peak and roughly standard normal.
+    It is integrated over *scores*: unconstrained variables that are zero at the mode, and roughly
+    standard normal. Here they are linear in the point; a subclass may bend them. They run in the
+    reverse order of the free variables, since the engine lets later ones depend on earlier ones,
+    and a line depends on its noise.
 
     Attributes
     ----------
-    peak
+    map_point
         A point of greatest density.
     curvature_root
-        An upper triangular R such that ``R.T @ R`` is roughly the precision.
+        An upper triangular R such that ``R.T @ R`` is roughly the precision of the free variables.
+    rivals
+        The same density about each of its lower modes that holds any mass.
     obstacle
         A sentence on why the density is not to be integrated, if it is not.
     """
 
     layout: Layout
-    peak: Floats
+    map_point: Floats
     curvature_root: Floats
+    rivals: tuple[Self, ...] = ()
     obstacle: str = ""
-    concave: ClassVar[bool] = True
-    kinked: ClassVar[tuple[str, ...]] = ()
-    """The parameters in which the log density has a kink at zero."""
+
+    @classmethod
+    def highest(cls, found: Sequence[Self]) -> Self:
+        """Return the density about the highest of these modes, with the others as its rivals."""
+        if len(found) == 1:
+            return found[0]
+        best, *others = sorted(found, key=lambda each: -float(each.logpdf(each.map_point)))
+        kept = [best]
+        for other in others:
+            gaps = [np.linalg.norm(each.scores(other.map_point[None])) for each in kept]
+            if min(gaps) > 0.1 and other.log_mass > best.log_mass - NEGLIGIBLE:
+                kept.append(other)
+        return replace(best, rivals=tuple(kept[1:]))
+
+    def deviations(self, x: Floats) -> Floats:
+        """Map rows of scores to the free variables' deviations from the mode."""
+        return solve_triangular(self.curvature_root, x.T[::-1], check_finite=False).T
+
+    def whitened(self, deviations: Floats) -> Floats:
+        """Invert `deviations`."""
+        return deviations @ self.curvature_root[::-1].T
+
+    def in_scores(self, gradients: Floats) -> Floats:
+        """Map rows of gradients in the free variables to gradients in the scores."""
+        root = self.curvature_root
+        return solve_triangular(root, gradients.T, trans=1, check_finite=False)[::-1].T
+
+    def values(self, x: Floats) -> Floats:
+        """Map rows of scores to points."""
+        return self.map_point + self.deviations(x)
+
+    def scores(self, points: Floats) -> Floats:
+        """Invert `values`."""
+        return self.whitened(points - self.map_point)
+
+    def standardise(self, points: Floats) -> tuple[Floats, Floats] | None:
+        """Return the scores of rows of points, if each component has one."""
+        if len(self.curvature_root) < self.layout.size:
+            return None
+        return self.scores(points), points[:, :0]
+
+    def score_positions(self) -> tuple[Integers, Integers]:  # noqa: D102
+        return self.direct[::-1], self.latent
+
+    def log_volume(self, x: Floats) -> Floats:
+        """Return the log Jacobian of `values`."""
+        return np.full(len(x), -np.log(np.abs(self.curvature_root.diagonal())).sum())
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log density of rows of scores."""
+        return self._logpdf(self.values(x)) + self.log_volume(x)
 
     @property
-    def cost(self) -> int:
-        """How many rows one value of the density passes over."""
-        return 0
+    def centre(self) -> Floats:
+        """Scores near the mode of `log_density`, which its Jacobian may move from zero."""
+        return np.zeros(len(self.curvature_root))
 
-    def _deviations(self, scores: Floats) -> Floats:
-        """Map rows of scores to deviations from the peak."""
-        return solve_triangular(self.curvature_root, scores.T).T
+    @cached_property
+    def log_mass(self) -> float:
+        """Laplace's approximation to the log integral about this mode, less a constant."""
+        return float(self.log_density(self.centre[None])[0])
 
-    def points_at(self, scores: Floats) -> Floats:
-        """Map rows of scores to points."""
-        return self.peak + self._deviations(scores)
+    def _seen_from_here(self, other: Self) -> Mode:
+        """Return, in these scores, the normal distribution that is standard in another's."""
+        steps = _STEP * np.eye(len(self.centre))
+        at, ahead, behind = (
+            self.scores(other.values(other.centre + each))
+            for each in (0 * steps[:1], steps, -steps)
+        )
+        return Mode(at[0], (ahead - behind).T / (2 * _STEP), float(self.log_density(at)[0]))
 
-    def log_volume(self, points: Floats) -> Floats:
-        """Return the log Jacobian of `points_at`, where it gives these rows of points."""
-        return np.full(len(points), -np.log(np.abs(self.curvature_root.diagonal())).sum())
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """The modes of `log_density`, that of most mass first."""
+        own = Mode(self.centre, np.eye(len(self.centre)), self.log_mass)
+        return sorted(
+            [own, *map(self._seen_from_here, self.rivals)], key=lambda mode: -mode.log_mass
+        )
 
-    def log_density_at(self, scores: Floats) -> Floats:
-        """Return the log density of rows of scores."""
-        points = self.points_at(scores)
-        return self.logpdf(points) + self.log_volume(points)
+    @property
+    def names(self) -> Sequence[str] | None:  # type: ignore[override]
+        """The component behind each score, if each has one."""
+        return self.layout.labels[::-1] if len(self.curvature_root) == self.layout.size else None
 
     def mode(self) -> Floats:  # noqa: D102
-        return self.peak.copy()
+        return self.map_point.copy()
 
     def spread(self) -> Floats:  # noqa: D102
-        return np.linalg.norm(self._deviations(np.eye(len(self.curvature_root))), axis=0)
+        return np.linalg.norm(self.deviations(np.eye(len(self.curvature_root))), axis=0)
 
     def probes(self, size: int, seed: Seed = None) -> Floats:  # noqa: D102
         shape = size, len(self.curvature_root)
-        return self.points_at(np.random.default_rng(seed).standard_normal(shape))
+        return self.values(np.random.default_rng(seed).standard_normal(shape))
 
     @property
     def notes(self) -> list[str]:  # noqa: D102
         return [self.obstacle] if self.obstacle else []
 
-    @cached_property
-    def integrated(self) -> Density:
-        """The whole posterior or, if that cannot be trusted, this density with its `obstacle`."""
-        if self.obstacle:
-            return self
-        try:
-            INTEGRATED_PARAMETERS.check(len(self.curvature_root))
-            INTEGRATED_ROWS.check(self.cost)
-            if self.concave and self.layout.size <= MOST_PARAMETERS:
-                return Quadrature(self, kinked=self.kinked)
-            return Integrated(self)
-        except InputError as error:
-            cause = str(error).partition(";")[0]  # a limit's remedy is for other callers
-            return replace(self, obstacle=f"The posterior was not integrated: {cause}.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The weighted points run to many megabytes, and come out the same every time.
-        return {name: value for name, value in vars(self).items() if name != "integrated"}
-
-
-LogConcave = KnownMode
-"""Its released name."""
+    def integrate(self) -> IntegratedPosterior:
+        """Return the whole posterior, or raise `InputError` if it cannot be trusted."""
+        return integrate(self)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OfRows[R](KnownMode):
-    """A density without sufficient statistics. Once saved, it has no rows and only its peak."""
+    """A density without sufficient statistics. Once saved, it has no rows and only its mode."""
 
     rows: R | None
 
@@ -130,134 +180,53 @@ class OfRows[R](KnownMode):
         return self.rows
 
 
-class _Approximated(Posterior):
-    """The posterior of a `KnownMode`, known by its marginals but by no conditional distribution."""
+class LazySolution(Solution[Any]):
+    """A solution whose ``density`` is integrated when its posterior or evidence is first read."""
 
-    density: KnownMode
-    log_integral: float
+    density: Any
 
-    def mode(self) -> Floats:
-        return self.density.mode()
+    def __init__(self, density: KnownMode, prior: Any, notes: list[str], *, proper: bool) -> None:
+        if not proper:
+            notes = [*notes, _FLAT]
+        vars(self).update(density=density, prior=prior, notes=notes, _proper=proper)
 
-    def scored(self) -> Integers:
-        return np.arange(1)
+    def with_obstacle(self, obstacle: str) -> "LazySolution":
+        """Return the solution whose density is not to be integrated, for this reason."""
+        density = replace(self.density, obstacle=obstacle)
+        return LazySolution(density, self.prior, self.notes, proper=True)
 
-    def unscored(self) -> Integers:
-        return np.arange(1, self.layout.size)
-
-    def _logpdf(self, points: Floats) -> Floats:
-        return self.density.logpdf(points) - self.log_integral
-
-    def _normal_scores(self, points: Floats) -> Floats:
-        return self.marginals.take([0]).normal_scores(points[..., :1])
-
-
-class Integrated(_Approximated):
-    """The posterior of a `KnownMode`. Raises `IntegrationError` if it cannot be trusted."""
-
-    def __init__(self, density: KnownMode) -> None:
-        self.density, self.layout, size = density, density.layout, len(density.curvature_root)
-        log_density, peaks = density.log_density_at, [Peak(np.zeros(size), np.eye(size))]
-        names = self.layout.labels if self.layout.size == size else None
-
-        def conditional(scores: Floats) -> tuple[Floats, Floats, Floats]:
-            points = density.points_at(scores)
-            return log_density(scores), points, np.zeros_like(points)
-
-        if density.kinked:  # a lattice converges too slowly across a kink
-            self._rule: Rule = importance_sample(log_density, conditional, peaks, names=names)
-        else:
-            self._rule = integrate(log_density, peaks, conditional=conditional, names=names)
-        self.method, self.log_integral = self._rule.method, self._rule.log_integral
-
-    @property
-    def error(self) -> float:  # noqa: D102
-        return self._rule.error
+    def _integrate(self) -> IntegratedPosterior:
+        return self.density.integrate()
 
     @cached_property
-    def marginals(self) -> Marginals:  # noqa: D102
-        return self._rule.marginals(self.density.points_at)
-
-    @property
-    def notes(self) -> list[str]:  # noqa: D102
-        note = f"Means and sds come from {self.method}, and are good to about {self.error:.1g} sd."
-        return [*self.density.notes, note]
-
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        points = self.density.points_at(self._rule.sample(prod(shape), rng))
-        return points.reshape(*shape, self.layout.size)
-
-    def combination(self, weights: Floats) -> Marginals:
-        """Return the distribution of ``point @ weights``."""
-        return self._rule.marginals(lambda at: self.density.points_at(at) @ weights[:, None])
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PosteriorDigest:
-    """What a file keeps of a posterior that it cannot work out again without the rows.
-
-    Attributes
-    ----------
-    mean, sd, quantiles
-        Each component's, the last with a row for each of some fixed probabilities.
-    draws
-        Independent draws, as rows of points.
-    """
-
-    mean: Floats
-    sd: Floats
-    quantiles: Floats
-    draws: Floats
-    log_integral: float
-    error: float
-
-    @classmethod
-    def of(cls, posterior: Any) -> "PosteriorDigest | None":
-        """Digest the posterior of a `KnownMode`, however it was integrated, if it was."""
-        if not isinstance(posterior, _Approximated | Quadrature):
-            return None
-        if isinstance(posterior, Stored):
-            return posterior.digest
-        marginals = posterior.marginals
-        return cls(
-            mean=marginals.mean(),
-            sd=marginals.sd(),
-            quantiles=marginals.quantile(_LEVELS[:, None]),
-            draws=quick_to_draw(posterior).sample(DEFAULT_DRAWS, 0),
-            log_integral=posterior.log_integral,
-            error=posterior.error,
-        )
-
-
-def quick_to_draw[P: Density](posterior: P) -> P | Integrated:
-    """Return a lattice in place of a `Quadrature` of rows, whose every draw costs an integral."""
-    if isinstance(posterior, Quadrature) and isinstance(posterior.density, OfRows):
-        with suppress(InputError):
-            return Integrated(posterior.density)
-    return posterior
-
-
-class Stored(_Approximated):
-    """A posterior restored from its digest. Past the stored draws, `sample` repeats them."""
-
-    def __init__(self, density: KnownMode, digest: PosteriorDigest) -> None:
-        self.density, self.layout, self.digest = density, density.layout, digest
-        self.log_integral = digest.log_integral
+    def posterior(self) -> Density:
+        """The whole posterior or, if that cannot be trusted, the density with its obstacle."""
+        if self.density.obstacle:
+            return self.density
+        try:
+            return self._integrate()
+        except InputError as error:
+            cause = str(error).partition(";")[0]  # its remedy is for other callers
+            return replace(
+                self.density,
+                obstacle=f"The posterior and the evidence were not integrated: {cause}.",
+            )
 
     @property
     def error(self) -> float:
-        """The error of what rests on the stored draws. The marginals have less."""
-        return float(np.hypot(self.digest.error, len(self.digest.draws) ** -0.5))
-
-    @cached_property
-    def marginals(self) -> Marginals:  # noqa: D102
-        curves = [Curve(knots, _LEVELS) for knots in self.digest.quantiles.T]
-        return Interpolated(curves, (self.digest.mean, self.digest.sd))
+        """The error of the marginals in sds, or NaN if there are none."""
+        return getattr(self.posterior, "error", np.nan)
 
     @property
-    def notes(self) -> list[str]:  # noqa: D102
-        return [f"The posterior was saved as its marginals and {len(self.digest.draws):,} draws."]
+    def drawable(self) -> Density:
+        """The posterior on whose draws an estimator's Monte Carlo answers rest."""
+        return self.posterior
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        draws = self.digest.draws
-        return draws[np.resize(rng.permutation(len(draws)), prod(shape)).reshape(shape)]
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log of the density's integral, if that is known and the prior is proper."""
+        return getattr(self.posterior, "log_integral", np.nan) if vars(self)["_proper"] else np.nan
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The nodes run to many megabytes, and come out the same every time.
+        return {name: value for name, value in vars(self).items() if name != "posterior"}

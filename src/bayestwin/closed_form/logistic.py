@@ -5,6 +5,7 @@ has one column: the log odds of the second. With more, it has a column for each 
 add up to zero; the solver works in orthonormal contrasts, of which there is one fewer.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,9 +15,10 @@ from scipy.linalg import block_diag, cho_solve, helmert, lapack, solve_triangula
 
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.closed_form.known_mode import OfRows
+from bayestwin.closed_form.known_mode import OfRows, row_blocks, upper_root
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, Option, listing
+from bayestwin.integration import newton
 from bayestwin.layout import Layout
 from bayestwin.priors import Normal
 from bayestwin.priors.shrinkage_default import FREE_NATS, Unshrunk
@@ -27,12 +29,12 @@ SEPARABLE = (
     "The classes are separable: some combination of the columns splits them, or some of them, "
     "without error. The likelihood rises for ever in that direction, so no MLE exists."
 )
-_MOST_STEPS = 200
 _FLAT = 1e-13  # a curvature this small, in whitened terms, is lost in rounding
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**17
+_LINEAR = 40.0  # log odds past which log(1 + exp(odds)) is the odds
 
 
-def _contrasts(layout: Layout) -> Floats:
+def class_contrasts(layout: Layout) -> Floats:
     """Return the matrix that maps the solver's columns to those of a weight matrix."""
     return helmert(len(layout.coords["class"])) if "class" in layout.coords else np.ones((1, 1))
 
@@ -40,7 +42,7 @@ def _contrasts(layout: Layout) -> Floats:
 def weight_matrices(layout: Layout, points: Floats) -> Floats:
     """Arrange points, with any leading axes, as weight matrices."""
     values, leading = layout.unflatten(points), points.shape[:-1]
-    width = _contrasts(layout).shape[1]
+    width = class_contrasts(layout).shape[1]
     coef = values["coef"].reshape(*leading, width, len(layout.coords["column"])).swapaxes(-1, -2)
     if "intercept" not in values:
         return coef
@@ -119,23 +121,41 @@ class Rows:
         """The Cholesky factor of the terms' cross products, and which terms are independent."""
         return LeastSquares.resolved(self.moments, centred=self.intercept)
 
+    def _scores(self, matrices: Floats) -> Iterator[tuple[slice, slice, Floats]]:
+        """Yield blocks of weight matrices and of rows, and their scores as (class, point, row)."""
+        by_class = np.ascontiguousarray((self.centring @ matrices).transpose(2, 0, 1))
+        for at, rows in row_blocks(len(matrices), len(self.codes), len(by_class)):
+            yield at, rows, np.tensordot(by_class[:, at], self.centred[rows].T, 1)
+
     def log_likelihood(self, matrices: Floats) -> Floats:
         """Return the log probability of the rows' classes, for each weight matrix."""
-        flat = self.centring @ matrices.reshape(-1, *matrices.shape[-2:])
-        totals = np.empty(len(flat))
-        against = (1 - 2.0 * self.codes) * self.centred.T if self.n_classes == 2 else None
-        for at in blocks(len(flat), len(self.codes), _BLOCK_CELLS):
-            block = flat[at]
-            if against is None:
-                scores = block.transpose(2, 0, 1) @ self.centred.T  # by class, point and row
+        flat = matrices.reshape(-1, *matrices.shape[-2:])
+        totals = np.full(len(flat), self.log_ways)
+        for at, rows, scores in self._scores(flat):
+            if self.n_classes == 2:  # integration's inner loop, so it works in place
+                against = np.multiply(scores[0], 1 - 2.0 * self.codes[rows], out=scores[0])
+                losses = np.minimum(against, _LINEAR)
+                np.maximum(np.log1p(np.exp(losses, out=losses), out=losses), against, out=losses)
+            else:
                 scores -= scores.max(axis=0)
-                own = np.take_along_axis(scores, self.codes[None, None], axis=0)[0]
-                logs = own - np.log(np.exp(scores).sum(axis=0))
-            else:  # integration's inner loop, which needs only each row's own class
-                odds = block[..., 0] @ against
-                logs = -np.maximum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
-            totals[at] = logs @ self.weights
-        return totals.reshape(matrices.shape[:-2]) + self.log_ways
+                own = np.take_along_axis(scores, self.codes[None, None, rows], axis=0)[0]
+                losses = np.log(np.exp(scores).sum(axis=0)) - own
+            totals[at] -= losses @ self.weights[rows]
+        return totals.reshape(matrices.shape[:-2])
+
+    def gradients(self, matrices: Floats) -> Floats:
+        """Return the gradient of `log_likelihood` at each matrix, in the weights of `centred`."""
+        totals = np.zeros(matrices.shape)
+        classes = np.arange(self.n_classes)[-matrices.shape[-1] :, None, None]
+        for at, rows, scores in self._scores(matrices):
+            if self.n_classes == 2:
+                chances = 0.5 + np.tanh(scores / 2) / 2  # several times as fast as expit
+            else:
+                chances = np.exp(scores - scores.max(axis=0))
+                chances /= chances.sum(axis=0)
+            errors = ((self.codes[rows] == classes) - chances) * self.weights[rows]
+            totals[at] += np.tensordot(errors, self.centred[rows], 1).transpose(1, 2, 0)
+        return totals
 
 
 def _curvature(design: Floats, weights: Floats, probabilities: Floats, basis: Floats) -> Floats:
@@ -155,12 +175,14 @@ def _curvature(design: Floats, weights: Floats, probabilities: Floats, basis: Fl
     return hessian.reshape(n_terms * width, -1)
 
 
-def _slope(design: Floats, rows: Rows, probabilities: Floats, basis: Floats) -> Floats:
+def _slope(
+    design: Floats, codes: Integers, weights: Floats, probabilities: Floats, basis: Floats
+) -> Floats:
     """Return the gradient of the cross-entropy."""
-    own, errors = (np.arange(len(design)), rows.codes), probabilities.copy()
+    own, errors = (np.arange(len(design)), codes), probabilities.copy()
     errors[own] = 0
     errors[own] = -errors.sum(axis=1)  # unlike p - 1, this keeps its digits where p is near 1
-    return design.T @ (rows.weights[:, None] * errors @ basis.T)
+    return design.T @ (weights[:, None] * errors @ basis.T)
 
 
 def _basis(rows: Rows, contrasts: Floats) -> Floats:
@@ -180,8 +202,8 @@ def _penalty(rows: Rows, prior: Normal | None) -> tuple[Floats, Floats]:
     return prior.whitened(rows.moments.mean[:-1], intercept=rows.intercept)
 
 
-def _newton(
-    design: Floats, penalty: Floats, centre: Floats, rows: Rows, contrasts: Floats
+def _minimum(
+    design: Floats, penalty: Floats, centre: Floats, rows: Rows, contrasts: Floats, start: Floats
 ) -> tuple[Floats, Floats] | None:
     """Minimise cross-entropy plus ``|penalty @ solution - centre|**2 / 2``, on a whitened design.
 
@@ -189,38 +211,41 @@ def _newton(
     on falling until it is flat. That is what separation looks like: Newton's steps then keep
     moving some row's log odds by 1 or more, where otherwise they shrink to nothing.
     """
-    basis = _basis(rows, contrasts)
-    own = np.arange(len(design)), rows.codes
+    basis, runs = (
+        _basis(rows, contrasts),
+        blocks(len(design), 1, max(_BLOCK_CELLS // design.shape[1], design.shape[1])),
+    )
     precision = np.kron(penalty.T @ penalty, np.eye(len(basis)))
+    root: Floats = np.empty((0, 0))
     flat = 0 if penalty.any() else _FLAT
 
-    def objective(at: Floats) -> tuple[float, Floats]:
-        logs = log_probabilities(design @ at @ contrasts)
-        return float(np.sum((penalty @ at - centre) ** 2) / 2 - rows.weights @ logs[own]), logs
+    def height(points: Floats, _: Integers) -> Floats:
+        at = points.reshape(start.shape)
+        logs = log_probabilities(design @ (at @ contrasts))[np.arange(len(design)), rows.codes]
+        return np.array([rows.weights @ logs - np.sum((penalty @ at - centre) ** 2) / 2])
 
-    solution = np.zeros((design.shape[1], len(basis)))
-    (height, logs), previous = objective(solution), np.inf
-    for _ in range(_MOST_STEPS):
-        probabilities = np.exp(logs)
-        hessian = _curvature(design, rows.weights, probabilities, basis)
-        root, failed = lapack.dpotrf(hessian + precision)
+    def step(points: Floats, _: Integers) -> tuple[Floats, Floats]:
+        nonlocal root
+        at, hessian = points.reshape(start.shape), precision.copy()
+        slope = penalty.T @ (penalty @ at - centre)
+        for run in runs:
+            probabilities = np.exp(log_probabilities(design[run] @ (at @ contrasts)))
+            hessian += _curvature(design[run], rows.weights[run], probabilities, basis)
+            slope += _slope(design[run], rows.codes[run], rows.weights[run], probabilities, basis)
+        root, failed = lapack.dpotrf(hessian)
         if failed or root.diagonal().min() ** 2 <= flat:
-            return None
-        slope = _slope(design, rows, probabilities, basis)
-        slope += penalty.T @ (penalty @ solution - centre)
-        step = -cho_solve((root, False), slope.ravel()).reshape(solution.shape)
-        reach = float(np.abs(design @ step).max())
-        if reach < 1e-9 or previous / 2 < reach < 1e-3:  # converged, or as near as rounding lets it
-            return solution + step, root
-        # A short step is sure to gain, even where rounding hides what it gains.
-        previous, before = reach, height
-        while (trial := objective(solution + step))[0] > before and reach > 0.25:
-            step, reach = step / 2, reach / 2
-        solution, (height, logs) = solution + step, trial
-    return None
+            return points, np.array([np.nan])
+        move = -cho_solve((root, False), slope.ravel())
+        # A step counts by how far it moves the log odds: under separation its true gain vanishes.
+        return move[None], np.array([np.abs(design @ move.reshape(start.shape)).max() ** 2])
+
+    (solution,), _, (settled,) = newton(height, step, start.reshape(1, -1), tolerance=1e-16)
+    return (solution.reshape(start.shape), root) if settled else None
 
 
-def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floats, Floats] | None:
+def _maximise(
+    rows: Rows, prior: Normal | None, contrasts: Floats, start: Floats | None = None
+) -> tuple[Floats, Floats] | None:
     """Return the best weight matrix, and the root of the curvature in its contrasts.
 
     With no ``prior``, terms that depend on earlier ones get zero.
@@ -231,13 +256,16 @@ def _maximise(rows: Rows, prior: Normal | None, contrasts: Floats) -> tuple[Floa
     if not kept.any():
         return matrix, np.empty((0, 0))
     # Whitening first keeps the condition of the columns from being squared in the Hessian.
-    whitener = np.linalg.qr(np.vstack([spread, penalty])[:, kept], "r")
-    design, penalty = (
-        solve_triangular(whitener, each[:, kept].T, trans=1).T for each in (rows.centred, penalty)
-    )
-    if (found := _newton(design, penalty, scores[:, None], rows, contrasts)) is None:
-        return None
+    whitener = upper_root(np.vstack([spread, penalty])[:, kept])
+    inverse = np.zeros((len(kept), len(whitener)))
+    inverse[kept] = solve_triangular(whitener, np.eye(len(whitener)))
     natural = whitener @ rows.centring[kept][:, kept]
+    first = natural @ (matrix if start is None or not kept.all() else start)[kept] @ contrasts.T
+    found = _minimum(
+        rows.centred @ inverse, penalty @ inverse, scores[:, None], rows, contrasts, first
+    )
+    if found is None:
+        return None
     matrix[kept] = solve_triangular(natural, found[0]) @ contrasts
     return matrix, found[1] @ np.kron(natural, np.eye(len(contrasts)))
 
@@ -248,17 +276,6 @@ def _collinear(rows: Rows, layout: Layout) -> str:
     return f"the terms {names} are collinear or constant"
 
 
-def mle(rows: Rows, layout: Layout) -> Estimate:
-    """Return the minimiser of the cross-entropy, NaN where there is none or more than one."""
-    if (found := _maximise(rows, None, _contrasts(layout))) is None:
-        return Estimate(np.full(layout.size, np.nan), [SEPARABLE])
-    matrix = found[0]
-    undetermined = rows.span.undetermined(rows.moments.mean[:-1] if rows.intercept else None)
-    matrix[undetermined] = np.nan
-    notes = [f"The MLE is not unique: {_collinear(rows, layout)}."]
-    return Estimate(_points(layout, matrix), notes if undetermined.any() else [])
-
-
 def solve(rows: Rows, prior: Normal | None, layout: Layout) -> "LogisticDensity":
     """Return the posterior density, for an expanded prior, or None for a flat one."""
     if prior is None and not rows.span.independent.all():
@@ -267,13 +284,15 @@ def solve(rows: Rows, prior: Normal | None, layout: Layout) -> "LogisticDensity"
             "one of them, or use ",
             Option("prior", "auto"),
         )
-    if (found := _maximise(rows, prior, _contrasts(layout))) is None:
+    if (found := _maximise(rows, prior, class_contrasts(layout))) is None:
         width = "a flat prior gives no posterior" if prior is None else "this prior is too wide"
         raise ImproperPosteriorError(
             f"the classes are separable, and {width}; use ", Option("prior", "auto")
         )
-    peak, root = _points(layout, found[0]), found[1]
-    return LogisticDensity(layout=layout, peak=peak, curvature_root=root, prior=prior, rows=rows)
+    point, root = _points(layout, found[0]), found[1]
+    return LogisticDensity(
+        layout=layout, map_point=point, curvature_root=root, prior=prior, rows=rows
+    )
 
 
 def unshrunk(density: "LogisticDensity") -> Unshrunk | None:
@@ -284,8 +303,11 @@ def unshrunk(density: "LogisticDensity") -> Unshrunk | None:
     """
     rows, prior, layout = density.require_rows(), density.prior, density.layout
     assert prior is not None
-    contrasts, (penalty, scores) = _contrasts(layout), _penalty(rows, prior)
-    basis, matrix = _basis(rows, contrasts), rows.centring @ weight_matrices(layout, density.peak)
+    contrasts, (penalty, scores) = class_contrasts(layout), _penalty(rows, prior)
+    basis, matrix = (
+        _basis(rows, contrasts),
+        rows.centring @ weight_matrices(layout, density.map_point),
+    )
     natural = np.kron(penalty @ rows.centring, np.eye(len(basis)))
     # The prior's share of the precision, summed over directions, bounds the gain at little cost.
     held = np.sum(solve_triangular(density.curvature_root, natural.T, trans=1) ** 2)
@@ -299,7 +321,7 @@ def unshrunk(density: "LogisticDensity") -> Unshrunk | None:
     whitener = spread[kept][:, kept]
     design = solve_triangular(whitener, rows.centred[:, kept].T, trans=1).T
     hessian = _curvature(design, rows.weights, probabilities, basis) + _FLAT * np.eye(rank)
-    slope = _slope(design, rows, probabilities, basis)
+    slope = _slope(design, rows.codes, rows.weights, probabilities, basis)
     step = -np.linalg.solve(hessian, slope.ravel()).reshape(slope.shape)
     matrix[kept] += solve_triangular(whitener, step) @ contrasts
     if rows.intercept:
@@ -323,14 +345,41 @@ class LogisticDensity(OfRows[Rows]):
     prior: Normal | None
 
     @property
-    def cost(self) -> int:  # noqa: D102
+    def cost(self) -> int:  # type: ignore[override]  # noqa: D102
         rows = self.require_rows()
         return len(rows.codes) * (rows.n_classes - 1)
 
-    def _deviations(self, scores: Floats) -> Floats:
-        contrasts = _contrasts(self.layout)
-        free = super()._deviations(scores).reshape(len(scores), -1, len(contrasts))
+    def deviations(self, x: Floats) -> Floats:  # noqa: D102
+        contrasts = class_contrasts(self.layout)
+        terms = len(self.curvature_root) // len(contrasts)
+        free = super().deviations(x).reshape(len(x), terms, len(contrasts))
         return _points(self.layout, free @ contrasts)
+
+    def scores(self, points: Floats) -> Floats:  # noqa: D102
+        free = (
+            weight_matrices(self.layout, points - self.map_point) @ class_contrasts(self.layout).T
+        )
+        return self.whitened(free.reshape(len(points), len(self.curvature_root)))
+
+    def gradient(self, x: Floats) -> Floats:
+        """Return the gradient of `log_density` at rows of scores."""
+        rows, matrices = self.require_rows(), weight_matrices(self.layout, self.values(x))
+        (penalty, centre), contrasts = _penalty(rows, self.prior), class_contrasts(self.layout).T
+        pulls = penalty.T @ (penalty @ (rows.centring @ matrices @ contrasts) - centre[:, None])
+        slopes = rows.centring.T @ (rows.gradients(matrices) @ contrasts - pulls)
+        return self.in_scores(slopes.reshape(len(x), -1))
+
+    def mle(self) -> Estimate:
+        """Return the minimiser of the cross-entropy, NaN where there is none or more than one."""
+        rows, layout = self.require_rows(), self.layout
+        start = weight_matrices(layout, self.map_point)
+        if (found := _maximise(rows, None, class_contrasts(layout), start)) is None:
+            return Estimate(np.full(layout.size, np.nan), [SEPARABLE])
+        matrix = found[0]
+        undetermined = rows.span.undetermined(rows.moments.mean[:-1] if rows.intercept else None)
+        matrix[undetermined] = np.nan
+        notes = [f"The MLE is not unique: {_collinear(rows, layout)}."]
+        return Estimate(_points(layout, matrix), notes if undetermined.any() else [])
 
     def log_likelihood(self, points: Floats) -> Floats:
         """Return the log probability of the rows' classes at each point."""
@@ -340,7 +389,7 @@ class LogisticDensity(OfRows[Rows]):
         total = self.log_likelihood(points)
         if (prior := self.prior) is None:
             return total
-        free = weight_matrices(self.layout, points) @ _contrasts(self.layout).T
+        free = weight_matrices(self.layout, points) @ class_contrasts(self.layout).T
         coef = free[..., int("intercept" in self.layout.slices) :, :]
         gaps = coef.swapaxes(-1, -2) - prior.coef_mean
         total = total + _log_normal(gaps, prior.coef_sd**2).sum(axis=(-1, -2))

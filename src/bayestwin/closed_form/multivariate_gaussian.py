@@ -13,8 +13,8 @@ from scipy.linalg import solve_triangular
 
 from bayestwin._support.numerics import log_gamma_ratio
 from bayestwin._support.typing import Floats
+from bayestwin.closed_form.covariance_entries import Covariance
 from bayestwin.closed_form.gaussian import LOG_TWO_PI
-from bayestwin.closed_form.numerical_marginals import Covariance
 from bayestwin.closed_form.solution import Estimate
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.layout import Layout, Parameter
@@ -104,7 +104,7 @@ class MultivariatePosterior(Posterior):
 
     @property
     def _bartlett_dof(self) -> Floats:
-        """With covariance C C', the diagonal of ``inv(C) @ root`` holds such chi variates."""
+        """The degrees of freedom of the chi variates on the diagonal of Bartlett's factor."""
         return self._student_dof[:, None] + np.arange(self._size)
 
     def _student(self, inflation: Floats) -> StudentT:
@@ -186,10 +186,10 @@ class MultivariatePosterior(Posterior):
                 for root, mean in zip(self.root, self.mean, strict=True)
             ]
         )
-        peak = log_gamma_ratio(dof / 2, size / 2) - size * np.log(np.pi * inflation) / 2
+        constant = log_gamma_ratio(dof / 2, size / 2) - size * np.log(np.pi * inflation) / 2
         with np.errstate(divide="ignore"):  # far rows would overflow if squared
             decay = np.logaddexp(0, 2 * np.log(distance) - np.log(inflation))
-        return peak - np.log(_diagonal(self.root)).sum(axis=1) - (dof + size) / 2 * decay
+        return constant - np.log(_diagonal(self.root)).sum(axis=1) - (dof + size) / 2 * decay
 
     def sample_predictive(self, groups: np.ndarray, rng: np.random.Generator) -> Floats:
         """Draw an independent new row from each of the given groups."""
@@ -291,14 +291,14 @@ def row_density(layout: Layout, points: Floats) -> Callable[[Floats], Floats]:
     if not valid.all():
         raise InputError("some draws of the covariance are not positive definite; sample again")
     whiteners = _forward(roots, np.eye(location.shape[-1])).mT
-    peak = -(np.log(_diagonal(roots)) + LOG_TWO_PI / 2).sum(axis=-1, keepdims=True)
+    constant = -(np.log(_diagonal(roots)) + LOG_TWO_PI / 2).sum(axis=-1, keepdims=True)
 
     def log_density(rows: Floats) -> Floats:
         with np.errstate(over="ignore"):
             squares = (((rows - location[..., None, :]) @ whiteners) ** 2).sum(axis=-1)
         if not np.isfinite(squares).all():
             raise InputError("a row lies too far from the classes to square; check its units")
-        return (peak - squares / 2).mT
+        return (constant - squares / 2).mT
 
     return log_density
 

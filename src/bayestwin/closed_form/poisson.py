@@ -70,12 +70,8 @@ def predictive_quantile(posterior: GammaPosterior, exposure: Floats, probability
     return nbinom.ppf(probability, posterior.shape[:, None], share[..., None])
 
 
-class ConfidenceLimits(marginals.Gamma):
-    """The rates under which a total of ``shape`` in ``rate`` rows lies just in a Poisson tail.
-
-    Both tails include the total itself, so an upper limit has one count more than a lower one.
-    """
-
-    def quantile(self, probability: Any) -> Floats:  # noqa: D102
-        shape = self.shape + (probability > 0.5)
-        return np.where(shape > 0, special.gammaincinv(shape, probability), 0) / self.rate
+def confidence_limits(total: Floats, exposure: Any) -> marginals.ConfidenceLimits:
+    """Return Garwood's limits: the rates under which each total lies just in a Poisson tail."""
+    return marginals.ConfidenceLimits(
+        marginals.Gamma(total, exposure), marginals.Gamma(total + 1, exposure)
+    )

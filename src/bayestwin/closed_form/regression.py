@@ -5,18 +5,20 @@ into a least-squares problem, whose residual sum of squares updates the noise va
 ``moments`` holds the terms and, last, the target.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from bayestwin._support.typing import Floats
 from bayestwin.closed_form.gamma import log_normaliser
 from bayestwin.closed_form.regression_posterior import Line, RegressionPosterior
 from bayestwin.closed_form.solution import NO_EVIDENCE, Solution
 from bayestwin.errors import ImproperPosteriorError, Message, Option, listing
 from bayestwin.layout import Layout
-from bayestwin.marginals import InverseGamma
+from bayestwin.marginals import InverseGamma, Marginals
 from bayestwin.priors import Improper, RegressionKnownVariance, RegressionNormalInverseGamma
 from bayestwin.sufficient_statistics.extended import Extended, cross, rounded_dot
 from bayestwin.sufficient_statistics.least_squares import LeastSquares, cross_products
@@ -34,12 +36,26 @@ _EXACT_FIT = Message(
 )
 
 
+class Predictor(Protocol):
+    """What predicts a regression's rows. `RegressionPosterior` documents the arguments."""
+
+    def at(self, blocks: Iterable[Floats], noise: Floats) -> Marginals:
+        """Return each new row's predictive distribution."""
+
+    def leave_one_out(self, rows: Floats, y: Floats, leaving: Floats, precisions: Floats) -> Floats:
+        """Return each fitted target's log density given the other rows."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RegressionSolution(Solution[Any]):
-    """An exact fit. It has a ``layout`` and a ``line`` even where it has no posterior."""
+    """An exact fit. It has a ``layout`` and a ``line`` even where it has no posterior.
+
+    A conjugate posterior makes its own predictions. Another comes with a ``predictor``.
+    """
 
     layout: Layout
     line: Line
+    predictor: Predictor | None = None
 
 
 def line_through(moments: Moments, fit: LeastSquares, *, intercept: bool) -> Line:

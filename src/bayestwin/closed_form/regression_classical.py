@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -37,10 +36,6 @@ class Classical:
         """Which of the intercept and coefficients are the same in every least-squares solution."""
         return ~self._fit.undetermined(self._line.centre if self.intercept else None)
 
-    @cached_property
-    def _unrounded(self) -> "Classical":
-        return replace(self, moments=replace(self.moments, epsilons=None))
-
     @property
     def dof(self) -> float:
         """The residual degrees of freedom."""
@@ -65,21 +60,6 @@ class Classical:
         return replace(
             line, coef=line.coef[kept], centre=line.centre[kept], root=line.root[kept][:, kept]
         )
-
-    def deleted_variances(
-        self, terms: Floats, y: Floats, precisions: Floats, copies: Any
-    ) -> Floats:
-        """Return the unbiased estimate of the noise variance without so many copies of each row.
-
-        It is NaN where the other rows leave no residual, or do not determine the row's height.
-        """
-        heights, variances = self._basic.at(terms[:, self._fit.independent])
-        weights = precisions * copies
-        with np.errstate(all="ignore"):
-            free = 1 - weights * variances
-            squares = self._fit.squares - weights * (y - heights) ** 2 / free
-            known = (free > 1e-8) & (squares > 1e-8 * self._fit.squares) & (self.dof - copies > 0.5)
-            return np.where(known, squares / (self.dof - copies), np.nan)
 
     def standard_errors(self) -> Floats:
         """Return the standard errors of the `estimates`."""
@@ -111,10 +91,18 @@ class Classical:
 
     def log_likelihood(self, points: Floats) -> Floats:
         """Return the log density of the rows at each point."""
-        if self.moments.epsilons is not None:  # a density is that of the cells as they are
-            return self._unrounded.log_likelihood(points)
         size, moments = len(self._line.mean), self.moments
         variance = points[..., size] if self.noise_variance is None else self.noise_variance
-        squares = self._fit.squares + (self._line.whiten(points[..., :size]) ** 2).sum(axis=-1)
+        squares = self._squares(points[..., :size])
         volume = moments.n_observations * np.log(2 * np.pi * variance) - moments.log_precision
         return -(squares / variance + volume) / 2
+
+    def _squares(self, lines: Floats) -> Floats:
+        """Return the residual sum of squares of each line, given as intercept and coefficients."""
+        moments = self.moments
+        if moments.epsilons is None:
+            return self._fit.squares + (self._line.whiten(lines) ** 2).sum(axis=-1)
+        # The fit took nearly collinear columns as collinear. A density is of the cells as they are.
+        weights = np.concatenate([-lines[..., self.intercept :], np.ones_like(lines[..., :1])], -1)
+        mean = weights @ moments.mean - (lines[..., 0] if self.intercept else 0)
+        return ((weights @ moments.root().T) ** 2).sum(axis=-1) + moments.count * mean**2

@@ -6,7 +6,7 @@ and a measurement ``Normal(singular_value * w, v)``. So another v costs no facto
 density is a sum of terms that cannot cancel.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,8 +15,8 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import brentq
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.integration import Peak, find_peaks
-from bayestwin.integration.rule import Batched
+from bayestwin.integration import Mode, find_modes
+from bayestwin.integration.nodes import Batched
 
 NAMES = ("noise_variance",)
 
@@ -92,6 +92,14 @@ class GivenVariance:
             unit=scale / shape,
         )
 
+    def from_height(self, row: Floats) -> Self:
+        """Return this for the intercept, where the first parameter was the height at ``row``."""
+        origin, basis, root = self.origin.copy(), self.basis.copy(), self.root.copy()
+        origin[0] -= row @ origin[1:]
+        basis[0] -= row @ basis[1:]
+        root[:, 1:] += np.outer(root[:, 0], row)
+        return replace(self, origin=origin, basis=basis, root=root)
+
     def variance(self, t: Floats | float) -> Floats:
         """Return v."""
         return self.unit * np.exp(t)
@@ -111,13 +119,14 @@ class GivenVariance:
         others = np.zeros((len(t), len(self.origin) - means.shape[1]))
         return np.hstack([others, means]), np.hstack([others + self.variance(t), variances]) ** 0.5
 
-    def _log_peak(self, t: Floats) -> Floats:
+    def _log_profile(self, t: Floats) -> Floats:
+        """Return the log density of t at the best line for it, less a term linear in t."""
         misfit = (self.measurements**2 / self._totals(t)).sum(axis=1) / 2
         return -self.shape * (t + np.expm1(-t))[:, 0] - misfit
 
     def log_density(self, t: Floats) -> Floats:
         """Return the log density of t with the line integrated out, less a constant."""
-        return self._log_peak(t) + np.log(self._of_w(t)[1]).sum(axis=1) / 2
+        return self._log_profile(t) + np.log(self._of_w(t)[1]).sum(axis=1) / 2
 
     def project(self, weights: Floats) -> Floats:
         """Reduce each row of weights to a constant, a multiple of v, and loadings on w."""
@@ -135,20 +144,14 @@ class GivenVariance:
         """The projections of the intercept and the coefficients."""
         return self.project(np.eye(len(self.origin)))
 
-    def conditional(self, t: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the log density, and the means and variances of all the parameters."""
-        means, variances = self.moments(t, self.parameters)
-        means, variances = np.hstack([means, self.variance(t)]), np.hstack([variances, 0 * t])
-        return self.log_density(t), means, variances
-
-    def peaks(self, log_density: Batched) -> list[Peak]:
-        """Find the peaks of a density of t. Rows that contradict the priors can give it several."""
+    def modes(self, log_density: Batched) -> list[Mode]:
+        """Find the modes of a density of t. Rows that contradict the priors can give it several."""
         squares = (self.measurements**2 + self.singular_values**2).sum() / (2 * self.unit)
         low, high = np.log1p(np.array([len(self.origin) + 1, squares]) / self.shape)
         grid = np.arange(-low - 1, high + 1, 0.25)[:, None]
         with np.errstate(all="ignore"):
             rises = np.diff(log_density(grid), prepend=-np.inf, append=-np.inf) > 0
-        return find_peaks(log_density, grid[rises[:-1] & ~rises[1:]], names=NAMES)
+        return find_modes(log_density, grid[rises[:-1] & ~rises[1:]], names=NAMES)
 
     def mode(self) -> Floats:
         """Return the joint mode of the line's parameters and v."""
@@ -158,11 +161,11 @@ class GivenVariance:
             pull = self.variance(t) * ((self.measurements / self._totals(t)) ** 2).sum() / 2
             return float(self.shape * np.expm1(-t) + pull - power)
 
-        peaks = self.peaks(lambda t: self._log_peak(t) - power * t[:, 0])
-        peak = max(peaks, key=lambda peak: peak.log_density)
-        reach = abs(peak.root.item()) / 20
-        t = np.array([[brentq(slope, peak.point[0] - reach, peak.point[0] + reach)]])
-        return self.conditional(t)[1][0]
+        modes = self.modes(lambda t: self._log_profile(t) - power * t[:, 0])
+        best = max(modes, key=lambda mode: mode.log_density)
+        reach = abs(best.root.item()) / 20
+        t = np.array([[brentq(slope, best.point[0] - reach, best.point[0] + reach)]])
+        return np.append(self.moments(t, self.parameters)[0], self.variance(t))
 
     def without(self, t: Floats, rows: Floats) -> tuple[Floats, Floats]:
         """Return how rows' leaving changes the log density of t, and their log densities after.

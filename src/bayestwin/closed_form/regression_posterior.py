@@ -103,7 +103,7 @@ class RegressionPosterior(Posterior):
     noise: InverseGamma | float
 
     def _family(self, location: Floats, unit_sd: Floats) -> StudentT | Normal:
-        """Integrate the noise variance out of normal distributions whose sds scale with it."""
+        """Return normals whose sds scale with the noise, with its variance integrated out."""
         if not isinstance(self.noise, InverseGamma):
             return Normal(location, unit_sd * np.sqrt(self.noise))
         shape, scale = self.noise.shape, self.noise.scale

@@ -1,10 +1,11 @@
 """Ways in which real data can differ from simulated copies of them, measured without a model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 from scipy.sparse import csr_array
 
 from bayestwin._support.typing import Floats
@@ -15,15 +16,20 @@ from bayestwin.errors import quote
 
 _MOST_PAIRS_KEPT = 8
 _FEWEST_NEIGHBOURS = 10
+_FEWEST_DOF = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Discrepancy:
-    """A statistic of each data set, the real one first, and what a large value would mean."""
+    """A statistic of each data set, the real one first, and what a large value would mean.
+
+    If it measures a curve in one column, ``curves`` holds the shapes that it looks for.
+    """
 
     statistic: Floats
     fault: Fault
     meaning: str
+    curves: Floats | None = None
 
     def scores(self) -> Floats:
         """Put the statistic on a scale that others share, treating all data sets alike."""
@@ -66,8 +72,43 @@ def _unit_residuals(replicas: Replicas) -> Floats:
     return residuals / np.where(length > 1e-9, length, np.inf)
 
 
+def _standardised(replicas: Replicas) -> dict[str, Floats]:
+    """Return the predictors that vary, with mean 0 and sd 1."""
+    return {name: (x - x.mean()) / x.std() for name, x in replicas.predictors.items() if np.ptp(x)}
+
+
+def _bends(replicas: Replicas) -> Iterator[Discrepancy]:
+    """Yield for each column how much of the residuals follows its square and its cube."""
+    columns = _standardised(replicas)
+    if not columns or (replicas.kind == "label" and replicas.values.max() > 1):
+        return
+    # The fit has taken from the real residuals, and not from the copies, whatever is linear.
+    linear = orth(np.column_stack([np.ones(len(replicas.rows)), *columns.values()]))
+    if len(linear) - linear.shape[1] < _FEWEST_DOF:
+        return
+    residuals = _unit_residuals(replicas)
+    residuals -= residuals @ linear @ linear.T
+    residuals /= np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-9)
+    for name, x in columns.items():
+        powers = np.column_stack([x**2, x**3])
+        shapes, sizes, _ = np.linalg.svd(powers - linear @ (linear.T @ powers), full_matrices=False)
+        if (curves := shapes[:, sizes > 1e-6 * np.linalg.norm(powers)]).size:
+            meaning = f"the residuals bend with {quote(name)}, whose effect is a curve"
+            yield Discrepancy(np.linalg.norm(residuals @ curves, axis=1), "bend", meaning, curves)
+
+
+def _fans(replicas: Replicas, sizes: Floats) -> Iterator[Discrepancy]:
+    """Yield the strongest trend of the residuals' ``sizes`` along any one column."""
+    if columns := _standardised(replicas):
+        trends = sizes @ np.column_stack([*columns.values()])
+        worst = int(abs(trends[0]).argmax())
+        change = "grows" if trends[0, worst] > 0 else "shrinks"
+        meaning = f"the noise {change} as {quote([*columns][worst])} grows"
+        yield Discrepancy(abs(trends).max(axis=1), "fan", meaning)
+
+
 def _between_rows(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
-    """Look for likeness between neighbouring rows, and between rows that share an index label."""
+    """Yield the likeness of neighbouring rows, and of rows that share an index label."""
     if len(np.unique(replicas.rows)) < len(replicas.rows):
         return
     # The copies of a weighted row are alike by construction, so only one of them counts.
@@ -98,7 +139,7 @@ def _between_rows(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
 
 
 def _outliers(replicas: Replicas, rows: Rows) -> Iterator[Discrepancy]:
-    """Measure the farthest residual by the others' spread, since it inflates the fitted noise."""
+    """Yield the farthest residual on each side, in sds of the others."""
     for sign, side in ((-1, "below"), (1, "above")):
         ordered = np.sort(sign * replicas.residuals, axis=1)
         farthest, others = ordered[:, -1], ordered[:, :-1]
@@ -137,6 +178,7 @@ def _of_measurements(replicas: Replicas, n_parameters: int) -> Iterator[Discrepa
         changes = "the noise {} as the prediction grows"
         fan = _trend(abs(shape), replicas.prediction[0])
         yield from _both_ways(fan, "fan", changes.format("grows"), changes.format("shrinks"))
+    yield from _fans(replicas, abs(shape))
 
 
 def _of_counts(replicas: Replicas) -> Iterator[Discrepancy]:
@@ -162,12 +204,29 @@ def _of_labels(replicas: Replicas) -> Iterator[Discrepancy]:
 
 def discrepancies(replicas: Replicas, rows: Rows, n_parameters: int) -> list[Discrepancy]:
     """Return the statistics that suit the kind of cells, causes before their symptoms."""
+    found = list(_bends(replicas))
     if replicas.kind == "label":  # tables are often sorted by their labels
-        return list(_of_labels(replicas))
-    found = list(_between_rows(replicas, rows))
+        return [*found, *_of_labels(replicas)]
+    found += _between_rows(replicas, rows)
     if replicas.kind == "count":
         return [*found, *_of_counts(replicas)]
     return [*found, *_outliers(replicas, rows), *_of_measurements(replicas, n_parameters)]
+
+
+def causes(
+    faults: list[Discrepancy], replicas: Replicas, rows: Rows, n_parameters: int, limit: float
+) -> list[Discrepancy]:
+    """Return the ``faults`` without those that a curve in some column explains.
+
+    A curve skews the residuals, and makes neighbours alike if the rows are sorted. So the other
+    faults must pass the ``limit`` again once the worst curve is taken out.
+    """
+    if not (bends := [each for each in faults if each.curves is not None]):
+        return faults
+    worst = max(bends, key=lambda each: each.scores()[0])
+    again = discrepancies(replace(replicas, curves=worst.curves), rows, n_parameters)
+    kinds = {each.fault for each in faults if each is not worst}
+    return [worst, *(each for each in again if each.fault in kinds and each.scores()[0] > limit)]
 
 
 def dependence(variables: Sequence[Replicas]) -> Dependence | None:

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import LogTransform
+from pymc.model.core import BaseModel
 from pytensor.graph import clone_replace
 from scipy.optimize import elementwise
 
@@ -48,7 +49,7 @@ def audit_model(
         variable to it, such as ``lambda sd: sd**2``. It must work on PyTensor variables too. The
         density and the MAP are then those on the posterior's scale.
     """
-    if not isinstance(model, pm.Model):
+    if not isinstance(model, BaseModel):
         raise InputError(f"audit_model takes a pymc.Model first, not a {type(model).__name__}")
     posterior = as_density(posterior)
     layout, names, transforms = posterior.layout, names or {}, transforms or {}
@@ -128,7 +129,7 @@ def _shaped_like(values: dict[str, Floats], flat: Floats) -> dict[str, Floats]:
 def _positions(
     model: pm.Model, theirs: dict[str, str], start: dict[str, Floats], layout: Layout
 ) -> dict[str, Integers]:
-    """Find each parameter's entries among the free ones, by giving each free entry a marker."""
+    """Return where each parameter's entries lie among the free ones."""
     markers = np.sort(np.random.default_rng(0).random(sum(each.size for each in start.values())))
     marked = {model[name]: value for name, value in _shaped_like(start, markers).items()}
     found = _evaluate([model[name] for name in theirs.values()], marked)

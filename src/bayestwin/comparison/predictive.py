@@ -6,14 +6,14 @@ statistic that stands out more than the *most* outstanding statistic of nearly e
 chance of a false warning does not grow with the number of columns or statistics.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.comparison.discrepancies import Dependence, dependence, discrepancies
+from bayestwin.comparison.discrepancies import Dependence, causes, dependence, discrepancies
 from bayestwin.comparison.remedies import remedies
 from bayestwin.comparison.replicas import Kind, Replicas, joined, split
 from bayestwin.comparison.rows import Rows, already_warned
@@ -21,6 +21,7 @@ from bayestwin.errors import InputError, Message, quote
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface.presentable import WeighsColumns
 from bayestwin.interface.protocols import HasTwins
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.posterior import Posterior
 from bayestwin.tables.table import as_table
 from bayestwin.target import Target
@@ -154,10 +155,38 @@ def _by_column(
             yield from split(variable, columns, table.names, estimator.fitted_levels())
 
 
+def _given(variables: list[Replicas], columns: Mapping[str, Floats]) -> list[Replicas]:
+    """Return the variables. If there is only one, these columns become its predictors."""
+    if len(variables) != 1:
+        return variables
+    (target,), chosen = variables, list(columns)[:_MOST_COLUMNS_APART]
+    found = {name: columns[name][target.rows].astype(float) for name in chosen}
+    return [replace(target, predictors={n: x for n, x in found.items() if np.isfinite(x).all()})]
+
+
+def _numeric_columns(estimator: TwinEstimator, rows: Rows) -> dict[str, Floats]:
+    """Return the columns that a linear model reads as quantities. Other models have none."""
+    if not hasattr(estimator, "coef_names_"):
+        return {}
+    table, labelled = estimator.fitted_table(rows.X), estimator.fitted_levels()
+    return {name: table.numbers(at) for at, name in enumerate(table.names) if at not in labelled}
+
+
+def _data_columns(constants: Mapping[Any, Any], variable: Replicas) -> dict[str, Floats]:
+    """Return the columns of floats among a model's data that have a value for each cell."""
+    found = {}
+    for name, data in constants.items():
+        values = np.asarray(data)
+        if values.dtype.kind == "f" and values.shape[:1] == variable.rows.shape and values.ndim < 3:
+            for at, column in enumerate(values.reshape(len(values), -1).T):
+                found[name if values.ndim == 1 else f"{name}[:, {at}]"] = column
+    return {name: x for name, x in found.items() if not np.array_equal(x, variable.values[0])}
+
+
 def _judged(
     variables: list[Replicas], rows: list[Rows], joint: Dependence | None, model: Any, data: str
 ) -> PredictiveCheck:
-    """Put in words what stands out. ``rows`` are those of each variable."""
+    """Return the check, with a warning for what stands out. ``rows`` are those of each variable."""
     n_parameters, weighted = model.twin_pair().layout.size, isinstance(model, WeighsColumns)
     found = [discrepancies(*pair, n_parameters) for pair in zip(variables, rows, strict=True)]
     scores = [np.array([each.scores() for each in group]) for group in found]
@@ -170,6 +199,7 @@ def _judged(
     for at in order:
         pairs = zip(found[at], scores[at][:, 0], strict=True)
         if faults := [each for each, score in pairs if score > limit]:
+            faults = causes(faults, variables[at], rows[at], n_parameters, limit)
             meanings = "; ".join(each.meaning for each in faults)
             measured, given = variables[at].kind == "measurement", rows[at].per_row
             advice = remedies(
@@ -192,8 +222,13 @@ def _judged(
     return PredictiveCheck(warnings=warnings, notes=notes, variables=ranked, dependence=joint)
 
 
-def check_observed(twin: HasTwins, target: Target) -> PredictiveCheck:
-    """Do as `check_predictions` does, for a model that holds its own data."""
+def check_observed(
+    twin: HasTwins, target: Target, constants: Mapping[Any, Any] | None = None
+) -> PredictiveCheck:
+    """Do as `check_predictions` does, for a model that holds its own data.
+
+    ``constants`` are its ``pm.Data`` by name, against which the residuals are tested.
+    """
     from bayestwin.inference.row_groups import replicate
 
     rng, model = np.random.default_rng(0), target.model
@@ -211,7 +246,23 @@ def check_observed(twin: HasTwins, target: Target) -> PredictiveCheck:
         first = observed.dims[0] if observed.dims else None
         labels = observed.indexes[first] if model.coords.get(first) else None
         rows.append(Rows(None if labels is None else labels.to_series()))
+    variables = _given(variables, _data_columns(constants or {}, variables[0]))
     return _judged(variables, rows, None, twin, "the data")
+
+
+def judged_again(
+    check: PredictiveCheck, model: HasTwins, rows: Rows, **known: Any
+) -> PredictiveCheck:
+    """Judge the copies of one observed variable again, given its rows and more of its fields."""
+    if len(check.variables) != 1:
+        return check
+    return _judged([replace(check.variables[0], **known)], [rows], None, model, "the data")
+
+
+def check_twin(twin: BaseTwin) -> PredictiveCheck:
+    """Do as `check_observed` does, for the twin of a user's model."""
+    groups = twin.sample(draws=1, chains=1, seed=0).children
+    return check_observed(twin, twin.twin_pair().textbook(), groups.get("constant_data"))
 
 
 @already_warned()
@@ -251,5 +302,6 @@ def check_predictions(
     variables = joined(list(_by_column(tree, textbook, estimator, rows)))
     part = rows.subsample or len(chosen) < weights.sum()
     data = f"a random {len(chosen):,} of the rows" if part else "the data"
-    checked = [rows.take(chosen)] * len(variables)
-    return _judged(variables, checked, dependence(variables), estimator, data)
+    checked = rows.take(chosen)
+    variables = _given(variables, _numeric_columns(estimator, checked))
+    return _judged(variables, [checked] * len(variables), dependence(variables), estimator, data)

@@ -1,10 +1,13 @@
 """Which parameters to show when there is no room for all."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from bayestwin._support.typing import Floats, Integers
+from bayestwin.layout import Layout
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
@@ -25,7 +28,7 @@ def _trouble(result: "Comparison") -> Floats:
 
 
 def _by_importance(result: "Comparison") -> Integers:
-    """Let the model's variables take turns, each offering its component farthest from zero."""
+    """Return the components in order: each variable in turn gives its one farthest from zero."""
     posterior = result.estimator.twin_pair().reference
     spread = posterior.spread()
     centre = result.table["exact_mean"].fillna(result.table["sampled_mean"]).to_numpy()
@@ -36,12 +39,15 @@ def _by_importance(result: "Comparison") -> Integers:
     return np.lexsort((turn, ~(spread > 0)))
 
 
-def outside_groups(result: "Comparison", positions: Integers) -> Integers:
-    """Leave out the components that the result's table of groups shows."""
-    effects = result.estimator.twin_pair().layout.slices.get("group_effect")
-    if effects is None or "groups" not in result.summaries:
-        return positions
-    return positions[(positions < effects.start) | (positions >= effects.stop)]
+def outside_groups(
+    layout: Layout, summaries: Mapping[str, pd.DataFrame], positions: Integers
+) -> Integers:
+    """Leave out the components that a table of groups shows."""
+    if "groups" in summaries:
+        for name in summaries["groups"].attrs.get("parameters", ["group_effect"]):
+            span = layout.slices.get(name, slice(0, 0))
+            positions = positions[(positions < span.start) | (positions >= span.stop)]
+    return positions
 
 
 def important(result: "Comparison", most: int) -> tuple[Integers, str]:
@@ -50,11 +56,11 @@ def important(result: "Comparison", most: int) -> tuple[Integers, str]:
     They keep the model's order, except that of a user's own model, which is an accident of its
     graph: there scalars come first. Effects that have a table of groups are left to that.
     """
-    ranked = outside_groups(result, _by_importance(result))
+    layout = result.estimator.twin_pair().layout
+    ranked = outside_groups(layout, result.summaries, _by_importance(result))
     chosen = np.sort(ranked[:most])
     if result.form == "written":
-        spans = result.estimator.twin_pair().layout.slices.values()
-        sizes = [span.stop - span.start for span in spans]
+        sizes = [span.stop - span.start for span in layout.slices.values()]
         chosen = chosen[np.argsort(np.repeat(sizes, sizes)[chosen], kind="stable")]
     cut = f"The {most} most important of {len(ranked):,} parameters."
     return chosen, cut if len(ranked) > most else ""

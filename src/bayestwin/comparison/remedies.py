@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from bayestwin.errors import Message, Model, Option
+from bayestwin.formulas.fitted import FormulaFit
 
 type Fault = Literal[
     "serial", "groups", "tails", "prior", "skew", "clusters", "bend", "fan", "counts", "correlation"
@@ -72,6 +73,13 @@ _FOR_ARGUMENTS: dict[tuple[Fault, str], Message] = {
         f"; or else write a negative binomial likelihood{_OWN_MODEL}",
     ),
 }
+_FOR_FAMILIES: dict[tuple[Fault, str], str] = {
+    ("counts", "poisson"): "negativebinomial",
+    ("counts", "negativebinomial"): "zero_inflated_negativebinomial",
+    ("counts", "zero_inflated_poisson"): "zero_inflated_negativebinomial",
+    ("counts", "binomial"): "beta_binomial",
+    ("tails", "gaussian"): "t",
+}
 # What is left to try when an argument was given, and the advice above cannot be followed.
 _IF_GIVEN: dict[tuple[Fault, str], str] = {
     ("fan", "standard_error"): "Check the standard errors, or transform the estimates",
@@ -105,6 +113,8 @@ def remedies(
     """
 
     def remedy(fault: Fault) -> str:
+        if isinstance(model, FormulaFit) and (key := (fault, model.design.family)) in _FOR_FAMILIES:
+            return Message("Try ", Option("family", _FOR_FAMILIES[key]))
         if not isinstance(model, BaseEstimator):  # a user's own model, which they can change
             return _ADJUSTMENTS.get(fault) or f"Try {_EXTENSIONS[fault]}"
         found = _ready_made(fault, model, measured, given) or _ADJUSTMENTS.get(fault)

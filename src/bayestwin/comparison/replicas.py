@@ -6,12 +6,13 @@ several.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy import special
+from scipy.linalg import orth
 
 from bayestwin._support.typing import Floats, Integers, Label
 
@@ -32,6 +33,10 @@ class Replicas:
         The row of each cell, among the rows that were checked.
     levels
         For labels, what the values 0, 1, ... stand for, if that is known.
+    predictors
+        Where the cells are a regression's targets, each numeric column's value at each.
+    curves
+        Orthonormal shapes, as columns with an entry for each cell, that `residuals` leaves out.
     """
 
     name: str
@@ -39,6 +44,8 @@ class Replicas:
     rows: Integers
     kind: Kind
     levels: Sequence[Label] = ()
+    predictors: Mapping[str, Floats] = field(default_factory=dict)
+    curves: Floats | None = None
 
     @cached_property
     def prediction(self) -> tuple[Floats, Floats]:
@@ -56,7 +63,8 @@ class Replicas:
         """`values` less their predictions, in predictive sds."""
         centre, spread = self.prediction
         scaled = (self.values - centre) / np.where(spread > 0, spread, np.inf)
-        return np.clip(scaled, -_FARTHEST, _FARTHEST)
+        scaled = np.clip(scaled, -_FARTHEST, _FARTHEST)
+        return scaled if self.curves is None else scaled - scaled @ self.curves @ self.curves.T
 
     @property
     def predictions_differ(self) -> bool:
@@ -66,7 +74,13 @@ class Replicas:
 
     def take(self, cells: Integers) -> "Replicas":
         """Return some of the cells."""
-        return replace(self, values=self.values[:, cells], rows=self.rows[cells])
+        return replace(
+            self,
+            values=self.values[:, cells],
+            rows=self.rows[cells],
+            predictors={name: each[cells] for name, each in self.predictors.items()},
+            curves=None if self.curves is None else orth(self.curves[cells]),
+        )
 
 
 def split(

@@ -1,8 +1,7 @@
-"""The outcome of a comparison. Its methods only hand it to `plots` and `report`."""
+"""The outcome of a comparison. Only `plot` and `_report` reach up, to present it."""
 
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -12,7 +11,7 @@ from bayestwin.comparison.predictive import PredictiveCheck, check_predictions
 from bayestwin.comparison.rows import Rows as Rows
 from bayestwin.comparison.tabulation import credible_intervals, points_of
 from bayestwin.description import Description
-from bayestwin.settings import SamplerSettings
+from bayestwin.settings import Figures, SamplerSettings
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
     from bayestwin.decision.assessment import Decisions
     from bayestwin.decision.diagnostics import Diagnostics
-    from bayestwin.report.pictures import Figures
+    from bayestwin.report.document import Report
 
 type Place = str | PathLike[str]
 
@@ -34,7 +33,8 @@ _NOT_GIVEN = PredictiveCheck(notes=[])
 class Comparison:
     """Both twins' answers side by side, and whether they agree.
 
-    A pass means that the computation is right. It does not mean that the model suits the data.
+    It is true only for a pass, which means that the computation is right. That does not mean that
+    the model suits the data.
 
     Attributes
     ----------
@@ -48,7 +48,8 @@ class Comparison:
         For the same rows, the ends of 95% equal-tailed intervals: ``sampled_lower`` and
         ``sampled_upper``, after ``exact_lower`` and ``exact_upper`` if the model has those.
     summaries
-        Other tables that the model offers, under ``"fit"``, ``"columns"`` and ``"groups"``.
+        Other tables that the model offers, under ``"fit"``, ``"means"``, ``"differences"``,
+        ``"columns"`` and ``"groups"``.
     predictive_check
         Whether data simulated from the fitted model look like the real data. Its ``warnings`` say
         where they do not, and what to try. It has no bearing on the verdict.
@@ -86,7 +87,7 @@ class Comparison:
     predictive_check: PredictiveCheck = _NOT_GIVEN
 
     def __post_init__(self) -> None:
-        """Work out what a caller of the constructor left out."""
+        """Work out the intervals and the predictive check, unless they are given."""
         model = self.estimator
         if self.intervals.empty:
             intervals = credible_intervals(model, model.summary(), self.draws)
@@ -95,9 +96,8 @@ class Comparison:
             check = check_predictions(model, self.rows, points_of(model, self.draws))
             object.__setattr__(self, "predictive_check", check)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Let the constructor fill in what a pickle from an earlier release lacks."""
-        Comparison.__init__(self, **{name: state[name] for name in state if name[0] != "_"})
+    def __bool__(self) -> bool:
+        return bool(self.audit)
 
     @property
     def verdict(self) -> str:
@@ -123,45 +123,43 @@ class Comparison:
 
         return overview(self, parameters=parameters)
 
+    def _report(self, title: str | None = None) -> "Report":
+        from bayestwin.report.document import Report
+
+        return Report(self, title)
+
     @overload
     def to_html(
-        self, path: None = None, *, figures: "Figures" = "full", title: str | None = None
+        self, path: None = None, *, figures: Figures = "full", title: str | None = None
     ) -> str: ...
     @overload
     def to_html(
-        self, path: Place, *, figures: "Figures" = "full", title: str | None = None
+        self, path: Place, *, figures: Figures = "full", title: str | None = None
     ) -> None: ...
     def to_html(
-        self, path: Place | None = None, *, figures: "Figures" = "full", title: str | None = None
+        self, path: Place | None = None, *, figures: Figures = "full", title: str | None = None
     ) -> str | None:
         """Write the report as one self-contained page or, without a path, return it.
 
         ``figures`` is ``"full"`` for every plot that applies, ``"brief"`` for the few that matter
         most, or ``"none"``. ``title`` is the heading, in place of the model's name.
         """
-        from bayestwin.report import pages, pictures
-
-        return _delivered(pages.to_html(self, pictures.draw(self, figures), title), path)
+        return self._report(title).html(path, figures)
 
     @overload
     def to_markdown(self, path: None = None, *, title: str | None = None) -> str: ...
     @overload
     def to_markdown(
-        self, path: Place, *, figures: "Figures" = "full", title: str | None = None
+        self, path: Place, *, figures: Figures = "full", title: str | None = None
     ) -> None: ...
     def to_markdown(
-        self, path: Place | None = None, *, figures: "Figures" = "full", title: str | None = None
+        self, path: Place | None = None, *, figures: Figures = "full", title: str | None = None
     ) -> str | None:
         """Write the report as ``NAME.md``, with its pictures in the folder ``NAME-figures``.
 
         Without a path, return the text, with no pictures. The options are those of `to_html`.
         """
-        from bayestwin.report import folder, pages, pictures
-
-        if path is None:
-            return pages.to_markdown(self, [], "", title)
-        folder.write_report(self, Path(path), pictures.draw(self, figures), title)
-        return None
+        return self._report(title).markdown(path, figures)
 
     @overload
     def to_json(self, path: None = None, *, title: str | None = None) -> str: ...
@@ -169,30 +167,13 @@ class Comparison:
     def to_json(self, path: Place, *, title: str | None = None) -> None: ...
     def to_json(self, path: Place | None = None, *, title: str | None = None) -> str | None:
         """Write strict JSON or, without a path, return it. NaN and infinity become null."""
-        from bayestwin.report.record import to_json
-
-        return _delivered(to_json(self, title), path)
+        return self._report(title).json(path)
 
     def __rich__(self) -> "RenderableType":
-        from bayestwin.report.terminal import comparison_display
-
-        return comparison_display(self)
+        return self._report().display()
 
     def __repr__(self) -> str:
-        from bayestwin.report.terminal import plain
-
-        return plain(self.__rich__())
+        return self._report().text()
 
     def _repr_html_(self) -> str:
-        from bayestwin.report.pages import to_notebook
-
-        return to_notebook(self)
-
-
-def _delivered(text: str, path: Place | None) -> str | None:
-    from bayestwin.report.folder import write_files
-
-    if path is None:
-        return text
-    write_files({Path(path): text})
-    return None
+        return self._report().notebook()

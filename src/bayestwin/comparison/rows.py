@@ -1,11 +1,13 @@
 """The rows of a comparison, with everything that belongs to each."""
 
+import hashlib
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -51,10 +53,6 @@ class Rows:
     from_file: bool = False
     per_row: Mapping[str, Any] = field(default_factory=dict)
     index: pd.Index | None = None
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Let the constructor fill in what a pickle from an earlier release lacks."""
-        Rows.__init__(self, **state)
 
     def take(self, chosen: Integers) -> "Rows":
         """Return a subsample, which still knows where its rows lie."""
@@ -103,3 +101,12 @@ class Rows:
         """Return a SHA-256 digest of every value."""
         named = (part for name in sorted(self.per_row) for part in (name, self.per_row[name]))
         return digest(self.X, self.y, self.sample_weight, *named)
+
+
+def digest_of_groups(groups: Mapping[str, Any]) -> str:
+    """Return a SHA-256 digest of the named arrays in some groups of an ArviZ tree."""
+    found = hashlib.sha256()
+    for group in groups.values():
+        for name, values in sorted(group.data_vars.items()):
+            found.update(f"{name} {values.shape}".encode() + np.asarray(values, float).tobytes())
+    return found.hexdigest()

@@ -57,7 +57,7 @@ class Plan:
         return draws, audited, settings
 
     def _short(self, audited: Audit, why: object) -> Audit:
-        """Keep draws from passing that could hide the error which was asked about."""
+        """Return the audit, with no pass for draws that could hide the error asked about."""
         reason = Message(
             "These draws fall short of ", Option("detect", self.detect), ": ", why, "."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import comb
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,13 @@ from bayestwin.auditing import Audit
 from bayestwin.comparison.rows import Rows, already_warned
 from bayestwin.decision.information import information
 from bayestwin.errors import InputError
-from bayestwin.interface.presentable import Diagnoses, MeasuresFit, PoolsGroups, RanksColumns
+from bayestwin.interface.presentable import (
+    ComparesLevels,
+    Diagnoses,
+    MeasuresFit,
+    PoolsGroups,
+    RanksColumns,
+)
 from bayestwin.interface.protocols import HasTwins
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.posterior import Posterior
@@ -23,6 +30,7 @@ if TYPE_CHECKING:
 
 LEVEL = 0.95
 _ROWS_FOR_RANKING = 3_000
+_MOST_LEVEL_ROWS = 24
 _MOST_DRAWN = 5_000  # parameters, past which the draws for R² would cost more than the fit
 _AUDITED = ["exact_mean", "sampled_mean", "mcse", "exact_sd", "sampled_sd", "ess", "r_hat"]
 
@@ -82,12 +90,33 @@ def _ranked_columns(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
     return {"columns": ranked.clip(lower=0).rename_axis("column").to_frame()}
 
 
+def _level_tables(model: ComparesLevels, level: float) -> dict[str, pd.DataFrame]:
+    """Return the marginal means and their differences, for as many factors as fit in a table."""
+    counts = {name: len(own) for name, own in model.factors().items() if len(own) > 1}
+    kinds = {
+        "means": (model.marginal_means, counts),
+        "differences": (model.pairwise, {name: comb(n, 2) for name, n in counts.items()}),
+    }
+    tables = {}
+    for kind, (tabulate, sizes) in kinds.items():
+        parts: dict[str, pd.DataFrame] = {}
+        for name, size in sizes.items():
+            if size + sum(map(len, parts.values())) <= _MOST_LEVEL_ROWS:
+                parts[name] = tabulate(name, level)
+        if parts:
+            tables[kind] = pd.concat(parts, names=["factor", "level"])
+    return tables
+
+
 def fit_summaries(model: HasTwins, level: float = LEVEL) -> dict[str, pd.DataFrame]:
-    """Return how closely a regression fits, or a classifier's ranking of its columns."""
+    """Return a regression's fit and marginal means, or a classifier's ranking of its columns."""
     tables = {}
     if isinstance(model, MeasuresFit) and model.twin_pair().layout.size <= _MOST_DRAWN:
         with suppress(InputError):  # there is no R² from one row, or without draws
             tables["fit"] = model.fit_quality(level)
+    if isinstance(model, ComparesLevels):
+        with suppress(InputError):  # there are none without a posterior
+            tables |= _level_tables(model, level)
     if isinstance(model, RanksColumns):
         tables["columns"] = model.rank_columns()
     return tables

@@ -11,10 +11,10 @@ from bayestwin._support.typing import Seed
 from bayestwin.auditing import Check, check_density, check_mode
 from bayestwin.comparison import tabulation
 from bayestwin.comparison.classifiers import assess_classifier
-from bayestwin.comparison.predictive import check_predictions
 from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.rows import Rows, already_warned
 from bayestwin.comparison.sampling import Plan
+from bayestwin.comparison.untwinned import compare_untwinned
 from bayestwin.comparison.written import compare_written
 from bayestwin.decision.assessment import require_classifier
 from bayestwin.decision.loss import loss_table
@@ -23,7 +23,8 @@ from bayestwin.estimators.base import TwinEstimator
 from bayestwin.inference.engine import Engine
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.presentable import Diagnoses
-from bayestwin.model_twin import Twin, is_user_model, twin
+from bayestwin.model_twin.saved import SavedTwin
+from bayestwin.model_twin.twin import Twin, is_user_model, twin
 from bayestwin.settings import (
     FALSE_ALARM_RATE,
     Form,
@@ -68,8 +69,9 @@ def compare(
     ----------
     estimator
         Any bayestwin estimator. Or else your own ``pymc.Model`` or ``bambi.Model``, or its
-        `bayestwin.twin`: that is sampled as you wrote it, and its density is the twin's source, so
-        only the MAP and the draws are checked. Either is left as it is.
+        `bayestwin.twin`: that is sampled as you wrote it, and the twin comes from its density, so
+        only the MAP and the draws are checked. A model that has no twin is still sampled, and its
+        verdict is inconclusive. Either is left as it is.
     X, y, sample_weight, **per_row
         As for the estimator's ``fit``. A model of your own holds its data, and takes none.
     draws, chains, tune, sampler
@@ -101,6 +103,11 @@ def compare(
     'pass'
     """
     settings = SamplerSettings(draws=draws, chains=chains, tune=tune, sampler=sampler)
+    if isinstance(estimator, SavedTwin):
+        raise InputError(
+            "compare needs the model, which a saved twin does not keep; pass the model, or give "
+            "your own draws to bayestwin.audit"
+        )
     if is_user_model(estimator) or isinstance(estimator, Twin):
         unused = {"X": X, "y": y, "sample_weight": sample_weight, "loss": loss, **per_row}
         if names := [name for name, value in unused.items() if value is not None]:
@@ -108,7 +115,10 @@ def compare(
         plan = Plan(settings, false_alarm_rate, detect, fixed_seed(seed), progress or _silent)
         if not isinstance(estimator, Twin):
             plan.announce("Computing the twin")
-            estimator = twin(estimator, progress=progress is None)
+            try:
+                estimator = twin(estimator, progress=progress is None)
+            except InputError as refusal:
+                return compare_untwinned(estimator, refusal, plan)
         return compare_written(estimator, plan)
     if not isinstance(estimator, TwinEstimator):
         raise InputError(
@@ -210,7 +220,6 @@ def compare_fitted(
         table=tabulation.side_by_side(summary, found, audited, notes),
         intervals=tabulation.credible_intervals(fitted, summary, draws),
         summaries=tabulation.other_summaries(fitted, rows),
-        predictive_check=check_predictions(fitted, rows, tabulation.points_of(fitted, draws)),
         draws=draws,
         audit=audited,
         diagnostics=diagnostics,
@@ -246,7 +255,7 @@ def _check_density(engine: Engine, pair: TwinPair, name: str, seed: int) -> Chec
 
 @already_warned()
 def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
-    """Check the model on raw rows, the only one that does not trust the shared statistics."""
+    """Return the check of the model on raw rows, which alone does not trust the statistics."""
     name, pair, remarks = "textbook density", fitted.twin_pair(), []
     if rows.subsample:
         size = as_table(rows.X, flat=True, sparse=True).n_rows
@@ -263,7 +272,7 @@ def _check_textbook(fitted: TwinEstimator, rows: Rows, seed: int) -> Check:
 
 
 def _excused(checks: list[Check], problem: str | None) -> list[Check]:
-    """Where rounding alone could fail a check, neither a failure nor a pass means anything."""
+    """Return the checks, with failures made inconclusive if rounding alone could cause them."""
     if problem is None:
         return checks
     doubted = [

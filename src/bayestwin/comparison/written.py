@@ -1,49 +1,46 @@
 """Compare the twin of a user's own PyMC or Bambi model with a sampler on the model as written."""
 
-import hashlib
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayestwin.auditing import Check, check_mode
 from bayestwin.comparison import tabulation
-from bayestwin.comparison.predictive import check_observed
+from bayestwin.comparison.predictive import check_twin
 from bayestwin.comparison.result import Comparison
-from bayestwin.comparison.rows import Rows
+from bayestwin.comparison.rows import Rows, digest_of_groups
 from bayestwin.comparison.sampling import Plan
+from bayestwin.errors import quote
 from bayestwin.inference.as_written import AsWritten
-from bayestwin.model_twin import Twin
+from bayestwin.model_twin.twin import Twin
 
-if TYPE_CHECKING:
-    from xarray import DataTree
-
+_MOST_NOTES = 4
 _OWN_DENSITY = "The twin comes from the model's own density, so there is no second one to compare."
-_NO_PEAK = "The optimiser found no smooth peak: the mode may lie on a kink or a boundary."
+_NO_MODE = "The optimiser found no smooth mode: it may lie on a kink or a boundary."
 
 
-def _digest(data: "DataTree") -> str:
-    """Return a SHA-256 digest of the named arrays in every group."""
-    found = hashlib.sha256()
-    for group in data.children.values():
-        for name, values in sorted(group.data_vars.items()):
-            found.update(f"{name} {values.shape}".encode() + np.asarray(values, float).tobytes())
-    return found.hexdigest()
+def _discrete_notes(twin: Twin, shown: int) -> list[str]:
+    """Return a sentence on each of the first rows of the summary that follow those ``shown``."""
+    return [
+        f"The twin's mean of {quote(label)} is {mean:.4g}; its draws were not audited."
+        for label, mean in twin.summary()["mean"].iloc[shown : shown + _MOST_NOTES].items()
+    ]
 
 
 def compare_written(twin: Twin, plan: Plan) -> Comparison:
     """Optimise and sample the twin's model with the sampler's own defaults, and audit both."""
-    pair, summary = twin.twin_pair(), twin.summary()
+    pair = twin.twin_pair()
+    summary = pair.summary()
     posterior, target = pair.reference, pair.textbook()
     engine, found = AsWritten(target), np.full(pair.layout.size, np.nan)
 
     plan.announce("Finding the MAP")
-    if np.isnan(posterior.mode()).all():
+    if not posterior.mode_is_joint or np.isnan(posterior.mode()).all():
         mode_check = Check("mode", "skipped", ["There is no joint mode to compare with."])
-    elif (peak := engine.find_map()) is None:
-        mode_check = Check("mode", "skipped", [_NO_PEAK])
+    elif (mode := engine.find_map()) is None:
+        mode_check = Check("mode", "skipped", [_NO_MODE])
     else:
-        found, mode_check = peak, check_mode(peak, posterior)
+        found, mode_check = mode, check_mode(mode, posterior)
 
     plan.announce("Compiling and sampling")
     draws, audited, settings = plan.carry_out(engine.sample, posterior)
@@ -57,18 +54,19 @@ def compare_written(twin: Twin, plan: Plan) -> Comparison:
     draws.update(data.copy().children)
 
     plan.announce("Simulating data from the model")
+    notes = [*engine.notes, *_discrete_notes(twin, len(found))]
     return Comparison(
         estimator=twin,
-        table=tabulation.side_by_side(summary, found, audited, []),
+        table=tabulation.side_by_side(summary, found, audited, notes),
         intervals=tabulation.credible_intervals(twin, summary, draws),
-        predictive_check=check_observed(twin, target),
+        predictive_check=check_twin(twin),
         draws=draws,
         audit=audited,
         diagnostics=None,
         description=pair.describe(),
         rows=Rows(None),
-        data_hash=_digest(data),
-        settings=settings,
+        data_hash=digest_of_groups(data.children),
+        settings=engine.settings_used(settings),
         form="written",
         seed=plan.seed,
     )

@@ -12,7 +12,9 @@ from sklearn.base import clone
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.decision.loss import average
 from bayestwin.errors import BayestwinWarning, InputError, Message, listing
+from bayestwin.tables.copies import find_copies
 from bayestwin.tables.labels import Labels, plain, positions
+from bayestwin.tables.table import as_table
 from bayestwin.tables.targets import take_rows
 
 _FOLDS = 5
@@ -120,11 +122,14 @@ def cross_validate(
 ) -> tuple[HeldOut | None, list[str]]:
     """Predict the rows by stratified cross-validation, and say what could not be done.
 
-    ``labels`` is ``y``, encoded. A weighted row is held out whole, since its copies would give it
-    away. The only row of a class is never held out: no clone would know that class.
+    ``labels`` is ``y``, encoded. A row is held out with its whole weight and its copies, which
+    would give it away. The only row of a class is never held out: no clone would know that class.
     """
     kept = np.flatnonzero(weights)
-    sizes = np.bincount(labels.codes[kept], minlength=len(labels.levels))
+    table = as_table(X, flat=True, sparse=True).take(kept)
+    leaders = np.arange(len(weights))
+    leaders[kept] = kept[find_copies(table, labels.codes[kept], weights[kept]).units(weights[kept])]
+    sizes = np.bincount(labels.codes[np.unique(leaders[kept])], minlength=len(labels.levels))
     rows = kept[sizes[labels.codes[kept]] > 1]
     if not len(rows):
         return None, ["No class has two rows, so nothing could be held out."]
@@ -132,12 +137,12 @@ def cross_validate(
     if lone := [labels.levels[code] for code in np.flatnonzero(sizes == 1)]:
         notes.append(f"Held-out scores leave out the classes that have one row: {listing(lone)}.")
     # Dealing the rows out class by class leaves some of every class outside each fold.
-    dealt = rng.permutation(rows)
+    dealt = rng.permutation(np.unique(leaders[rows]))
     dealt = dealt[np.argsort(labels.codes[dealt], kind="stable")]
-    n_folds = min(_FOLDS, len(rows))
+    n_folds = min(_FOLDS, len(dealt))
     logs = np.full((len(rows), len(labels.levels)), -np.inf)
     for fold in range(n_folds):
-        test = np.sort(dealt[fold::n_folds])
+        test = rows[np.isin(leaders[rows], dealt[fold::n_folds])]
         train = np.setdiff1d(kept, test, assume_unique=True)
         given = {} if (weights[kept] == 1).all() else {"sample_weight": weights[train]}
         try:

@@ -12,12 +12,15 @@ from sklearn.exceptions import NotFittedError
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Label, Seed
-from bayestwin.closed_form.solution import Solution
+from bayestwin._support.versions import stamped, unstamped
+from bayestwin.closed_form.solution import Estimate, Solution
+from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, listing, warn
 from bayestwin.estimators.arguments import changed_prior, posterior_points
 from bayestwin.interface import contrasts, summaries
 from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout
+from bayestwin.marginals import ConfidenceLimits, Marginals
 from bayestwin.posterior import Density, Points, Posterior
 from bayestwin.settings import Sampler, SamplerSettings, fixed_seed
 from bayestwin.tables.containers import check_pairing
@@ -25,6 +28,7 @@ from bayestwin.tables.partitions import is_partitioned
 from bayestwin.tables.readings import Readings
 from bayestwin.tables.rows import Counted, weights_after_dropping
 from bayestwin.tables.table import Schema, Table, as_table
+from bayestwin.target import Target
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -36,8 +40,8 @@ _EXACT_DRAWS = 2000
 class TwinEstimator(BaseEstimator, ABC):
     """An estimator with an exact twin, which `fit` solves, and a PyMC twin, which `sample` runs.
 
-    A subclass supplies `fit`, which calls `commit` only after everything has succeeded, and
-    `twin_pair`, from which the summaries, sampling and every comparison follow. The fitted
+    A subclass supplies `fit`, which calls `commit` only after everything has succeeded, and the
+    parts of `twin_pair`, from which the summaries, sampling and every comparison follow. The fitted
     attributes read what was committed, so ``set_params`` changes nothing until the next fit.
 
     Attributes
@@ -58,7 +62,7 @@ class TwinEstimator(BaseEstimator, ABC):
     _skips_cells: ClassVar[bool] = False
     """Whether a row with a missing cell still counts, so long as it has its target."""
     missing: Literal["raise", "drop"] = "raise"
-    """The default for subclasses that lack the argument, and for pickles from before it."""
+    """The default for subclasses that lack the argument."""
 
     @property
     def prediction_options(self) -> tuple[str, ...]:
@@ -78,10 +82,6 @@ class TwinEstimator(BaseEstimator, ABC):
         """Solve the exact twin."""
 
     @abstractmethod
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins. It imports PyMC only when a model is built."""
-
-    @abstractmethod
     def saved_state(self) -> Any:
         """Return the frozen dataclass that, with the arguments, makes up a saved model."""
 
@@ -96,16 +96,54 @@ class TwinEstimator(BaseEstimator, ABC):
         """Return the parameters. Override this if a fit can lack a posterior."""
         return self.posterior_.layout
 
+    def _zeros(self) -> list[str]:
+        """Return the labels of what is 0 by definition, and so has no row in `summary`."""
+        return []
+
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
         """Return the fitted levels of each column of labels, by position."""
         return {}
+
+    # The parts of the `TwinPair`, whose docstring says what each returns. Two are required.
+
+    def _describe(self) -> Description:
+        raise NotImplementedError(f"{type(self).__name__} must supply _describe, or twin_pair")
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any) -> Target:
+        raise NotImplementedError(f"{type(self).__name__} must supply _textbook, or twin_pair")
+
+    _collapsed: Any = None
+    _log_likelihood: Any = None
+
+    def _mle(self) -> Estimate | None:
+        return None
+
+    def _prior_distribution(self) -> Posterior | None:
+        return None
+
+    def _confidence_distribution(self) -> Marginals | ConfidenceLimits | None:
+        return None
+
+    def twin_pair(self) -> TwinPair:
+        """Return the record of this fit's two twins. It imports PyMC only when a model is built."""
+        return TwinPair(
+            layout=self._layout(),
+            solution=self.solution_,
+            describe=self._describe,
+            textbook=self._textbook,
+            collapsed=self._collapsed,
+            mle=self._mle,
+            log_likelihood=self._log_likelihood,
+            prior_distribution=self._prior_distribution,
+            confidence_distribution=self._confidence_distribution,
+        )
 
     # Fitted state.
 
     @classmethod
     @cache
     def _get_param_names(cls) -> list[str]:
-        """Read the constructor's signature once, since that is a tenth of a small fit."""
+        """Return the constructor's arguments, cached: reading them is a tenth of a small fit."""
         return super()._get_param_names()
 
     def commit(self, schema: Schema, solution: Solution[Any] | ImproperPosteriorError) -> None:
@@ -135,6 +173,16 @@ class TwinEstimator(BaseEstimator, ABC):
         if changes:
             params["prior"] = changed_prior(params.get("prior", self.prior), changes)
         return super().set_params(**params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unstamped(state))
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn's reads every property, which can raise, or start an integral.
+        return list(object.__dir__(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_solution" in vars(self)
@@ -262,10 +310,11 @@ class TwinEstimator(BaseEstimator, ABC):
         The result has ``mean()``, ``sd()``, ``pdf``, ``cdf``, ``quantile``, ``interval(level)`` and
         ``probability_above(0)``. It is exact where the posterior allows. Otherwise it comes from
         ``draws`` (what `sample` returned, or a number of exact ones), and states its ``error``.
+        The coefficient of a baseline level is 0.
         """
         exact = draws is None and isinstance(self.posterior_, Posterior)
         points = None if exact else self._points(draws, seed)
-        return contrasts.contrast(self.posterior_, weights, points, seed)
+        return contrasts.contrast(self.posterior_, weights, points, seed, zeros=self._zeros())
 
     def negative_log_likelihood(self, parameters: Points) -> Floats:
         """Return minus the log density of the fitted rows at any parameter values.

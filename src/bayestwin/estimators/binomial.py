@@ -13,9 +13,10 @@ from bayestwin.description import Description
 from bayestwin.errors import InputError, Option, Row, quote
 from bayestwin.estimators.arguments import checked_prior, positive_per_row
 from bayestwin.estimators.density import DensityEstimator
-from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
+from bayestwin.marginals import ConfidenceLimits
+from bayestwin.posterior import Posterior
 from bayestwin.priors import Beta
 from bayestwin.sufficient_statistics.poisson import count_rows
 from bayestwin.tables.partitions import by_partition
@@ -90,42 +91,42 @@ class BayesianBinomial(DensityEstimator[BinomialStatistics]):
             log_evidence=binomial.log_evidence(before, statistics),
         )
 
-    @override
-    def twin_pair(self) -> TwinPair:
-        seen, prior, layout = self.statistics_, self.prior_, self.posterior_.layout
-
-        def textbook(X: Any, y: Any, sample_weight: Any, trials: Any = None) -> Target:
-            from bayestwin.pymc_models.binomial import textbook
-
-            counted = self.counted_rows(X, None, sample_weight, flat=True)
-            table, kept = self.fitted_table(X, flat=True), counted.positions
-            weights = self.row_weights(table, None, sample_weight)
-            successes, trials = _outcomes(table, trials, FILL_OR_DROP, weights)
-            target = textbook(successes[kept], trials[kept], counted.weights, prior, layout)
-            return target.for_rows(kept)
-
-        def collapsed() -> Target:
-            from bayestwin.pymc_models.binomial import collapsed
-
-            return collapsed(seen.successes, seen.failures, seen.log_ways, prior, layout)
-
+    def _describe(self) -> Description:
+        prior = self.prior_
         formulas = [
             "x ~ Binomial(trials, proportion)",
             f"proportion ~ Beta({prior.successes:g}, {prior.failures:g})",
         ]
-        return TwinPair(
-            layout=layout,
-            solution=self.solution_,
-            describe=lambda: Description("Binomial estimation", formulas),
-            textbook=textbook,
-            collapsed=collapsed,
-            mle=lambda: Estimate(seen.successes / (seen.successes + seen.failures)),
-            log_likelihood=lambda points: binomial.log_likelihood(seen, points),
-            prior_distribution=lambda: binomial.distribution(prior, layout),
-            confidence_distribution=lambda: binomial.ConfidenceLimits(
-                seen.successes, seen.failures
-            ),
-        )
+        return Description("Binomial estimation", formulas)
+
+    def _textbook(self, X: Any, y: Any, sample_weight: Any, trials: Any = None) -> Target:
+        from bayestwin.pymc_models.binomial import textbook
+
+        counted = self.counted_rows(X, None, sample_weight, flat=True)
+        table, kept = self.fitted_table(X, flat=True), counted.positions
+        weights = self.row_weights(table, None, sample_weight)
+        successes, trials = _outcomes(table, trials, FILL_OR_DROP, weights)
+        rows = successes[kept], trials[kept], counted.weights
+        return textbook(*rows, self.prior_, self._layout()).for_rows(kept)
+
+    def _collapsed(self) -> Target:
+        from bayestwin.pymc_models.binomial import collapsed
+
+        seen = self.statistics_
+        return collapsed(seen.successes, seen.failures, seen.log_ways, self.prior_, self._layout())
+
+    def _mle(self) -> Estimate:
+        seen = self.statistics_
+        return Estimate(seen.successes / (seen.successes + seen.failures))
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return binomial.log_likelihood(self.statistics_, points)
+
+    def _prior_distribution(self) -> Posterior:
+        return binomial.distribution(self.prior_, self._layout())
+
+    def _confidence_distribution(self) -> ConfidenceLimits:
+        return binomial.confidence_limits(self.statistics_.successes, self.statistics_.failures)
 
     def predict_interval(self, level: float = 0.95, *, trials: Any = None) -> Floats:
         """Return the interval that holds the successes in new ``trials``, at ``level`` or more.

@@ -41,7 +41,7 @@ def warn_of_empty_classes(classes: Sequence[Label], counts: Floats) -> None:
 
 
 def _possible(parts: Iterable[Floats]) -> Iterator[Floats]:
-    """Pass on scores by point, row and class, unless some row has no class at some point."""
+    """Yield the scores (point, row, class), or refuse a row that is impossible in every class."""
     start = 0
     for scores in parts:
         if not (possible := np.isfinite(scores.max(axis=-1)).all(axis=0)).all():
@@ -86,7 +86,7 @@ class BayesClassifierMixin(ClassifierMixin, ABC):
         return self._scores_by_draw(X, self._points(draws, seed))
 
     def _in_blocks(self, X: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
-        """Answer for some rows at a time, so that scores by row and class are never all held."""
+        """Return ``answer`` for all the rows, computed for some at a time to bound the memory."""
         if (n_classes := len(self.classes_)) <= _FEW_CLASSES:
             return answer(X)
         table, answers = self.fitted_table(X, sparse=True), []

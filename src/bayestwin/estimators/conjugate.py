@@ -48,7 +48,7 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         """Work out the prior and return the exact fit. There is at least one row."""
 
     def _with_classes(self, statistics: S, classes: Any) -> S:
-        """Declare classes that may have no rows yet. Classifiers override this."""
+        """Return the statistics with classes that may have no rows. Classifiers override this."""
         raise InputError(f"{type(self).__name__} is not a classifier, so it takes no classes")
 
     def _solvable_without_rows(self, statistics: S) -> bool:
@@ -128,14 +128,17 @@ class ConjugateEstimator[S: Statistics](TwinEstimator):
         return self._adopt(statistics, final=False)
 
     def merge(self, other: Self) -> Self:
-        """Return a new estimator that has learnt from the rows of both. The prior counts once."""
+        """Return a new estimator that has learnt from the rows of both. The prior counts once.
+
+        Their arguments must agree, but for ``widen_prior``, which is taken from this one.
+        """
         if type(other) is not type(self):
             raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
         self._require_fit()
         other._require_fit()
         theirs = other.get_params(deep=False)
         for name, value in self.get_params(deep=False).items():
-            if not _same(value, theirs[name]):
+            if name != "widen_prior" and not _same(value, theirs[name]):
                 raise InputError(
                     f"cannot merge estimators that differ in {name}: {value!r} and {theirs[name]!r}"
                 )

@@ -1,6 +1,6 @@
 """Gaussian estimation, of one column or of several."""
 
-from typing import Any, override
+from typing import Any, Literal, override
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from bayestwin.closed_form.solution import (
 )
 from bayestwin.description import Description
 from bayestwin.errors import InputError
-from bayestwin.estimators.arguments import checked_prior
+from bayestwin.estimators.arguments import checked_flag, checked_prior
 from bayestwin.estimators.density import DensityEstimator
 from bayestwin.estimators.descriptions.gaussian import describe_column, describe_columns
-from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.marginals import Marginals
 from bayestwin.posterior import Posterior
@@ -28,7 +27,7 @@ from bayestwin.priors import (
     NormalInverseGamma,
     NormalInverseWishart,
 )
-from bayestwin.priors.gaussian import default_gaussian_prior
+from bayestwin.priors.gaussian_default import default_gaussian_prior
 from bayestwin.priors.multivariate import default_multivariate_priors
 from bayestwin.sufficient_statistics.gaussian import GaussianStatistics
 from bayestwin.tables.partitions import by_partition
@@ -51,14 +50,15 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
         ``"auto"`` (proper and weak), ``"reference"`` or a record from `bayestwin.priors`:
         `NormalInverseGamma`, `KnownVariance` or `Mixture` for one column, `NormalInverseWishart`
         for a table, or `Improper` for either.
-    missing
+    missing, widen_prior
         As for `BayesianLinearRegression`.
 
     Attributes
     ----------
     posterior_
         Normal-inverse-gamma for one column, and normal-inverse-Wishart for a table (Gelman et al.,
-        *Bayesian Data Analysis*, third edition, sections 3.3 and 3.6).
+        *Bayesian Data Analysis*, third edition, sections 3.3 and 3.6). The default prior of one
+        column of under 16 rows is a `Mixture`, and so is its posterior.
     log_evidence_
         The log marginal likelihood of the rows, or NaN under an improper prior.
 
@@ -70,6 +70,16 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     """
 
     saved_types = (GaussianStatistics,)
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        missing: Literal["raise", "drop"] = "raise",
+        widen_prior: bool = True,
+    ) -> None:
+        super().__init__(prior, missing=missing)
+        self.widen_prior = widen_prior
 
     @override
     def statistics_of(self, table: Table, weights: Floats | None) -> GaussianStatistics:
@@ -89,7 +99,7 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
             prior = Improper(variance_power=(len(names) + 1) / 2)
         flat = statistics.flat and not isinstance(prior, NormalInverseWishart)
         solve = _solve_column if flat or isinstance(prior, _FOR_ONE_COLUMN) else _solve_columns
-        return solve(statistics, prior)
+        return solve(statistics, prior, widen=checked_flag(self.widen_prior, "widen_prior"))
 
     @property
     def _tabular(self) -> bool:
@@ -99,20 +109,6 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     def _known_variance(self) -> float | None:
         record = self.prior_.components[0] if isinstance(self.prior_, Mixture) else self.prior_
         return record.variance if isinstance(record, KnownVariance) else None
-
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            prior_distribution=self._prior_distribution,
-            confidence_distribution=self._confidence_distribution,
-        )
 
     def _mle(self) -> Estimate:
         if self._tabular:
@@ -183,15 +179,17 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
         return self.posterior_.predictive().logpdf(rows)[:, 0]
 
 
-def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
+def _solve_column(statistics: GaussianStatistics, prior: Any, *, widen: bool) -> Solution[Any]:
     moments = statistics.moments
     notes: list[str] = []
     if prior == "auto":
-        prior, notes = default_gaussian_prior(moments.count, moments.mean[0], moments.scatter[0, 0])
+        prior, notes = default_gaussian_prior(
+            moments.count, moments.mean[0], moments.scatter[0, 0], widen=widen
+        )
         notes.append(DATA_DEPENDENT_EVIDENCE)
     if isinstance(prior, Mixture):
         mixture, evidence = gaussian_mixture.solve(prior, moments)
-        return Solution(posterior=mixture, prior=prior, log_evidence=evidence)
+        return Solution(posterior=mixture, prior=prior, log_evidence=evidence, notes=notes)
     posterior = gaussian.distribution(gaussian.update(prior, moments))
     if isinstance(prior, Improper):
         return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE])
@@ -199,7 +197,7 @@ def _solve_column(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
     return Solution(posterior=posterior, prior=prior, log_evidence=evidence, notes=notes)
 
 
-def _solve_columns(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
+def _solve_columns(statistics: GaussianStatistics, prior: Any, *, widen: bool) -> Solution[Any]:
     moments, names = statistics.moments, statistics.schema.names
     notes: list[str] = []
     layout = multivariate_gaussian.parameters(names)
@@ -207,7 +205,7 @@ def _solve_columns(statistics: GaussianStatistics, prior: Any) -> Solution[Any]:
         posterior = multivariate_gaussian.update_improper(prior, moments, layout)
         return Solution(posterior=posterior, prior=prior, log_evidence=np.nan, notes=[NO_EVIDENCE])
     if prior == "auto":
-        (prior,), notes = default_multivariate_priors([moments], names)
+        (prior,), notes = default_multivariate_priors([moments], names, widen=widen)
         notes.append(DATA_DEPENDENT_EVIDENCE)
     prior.require_columns(names)
     prior = prior.aligned(names)

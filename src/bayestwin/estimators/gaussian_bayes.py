@@ -23,7 +23,6 @@ from bayestwin.estimators.classifier import (
 )
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.gaussian import describe_classes
-from bayestwin.interface.pair import TwinPair
 from bayestwin.layout import Layout, Parameter
 from bayestwin.posterior import Independent, Posterior
 from bayestwin.priors import NormalInverseWishart
@@ -129,7 +128,7 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         groups = [group.take(columns) for group in statistics.groups]
         names = [statistics.schema.names[column] for column in columns]
         if automatic:
-            priors, notes = default_multivariate_priors(groups, names)
+            priors, notes = default_multivariate_priors(groups, names, widen=False)
             notes.append(DATA_DEPENDENT_EVIDENCE)
         else:
             self.prior.require_columns(names)
@@ -215,19 +214,6 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
         rows = np.zeros((n_rows, self.n_features_in_))
         rows[:, self._columns] = self._gaussians.sample_predictive(codes, rng)
         return Table(self._schema, n_rows, rows), codes
-
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            prior_distribution=self._prior_distribution,
-        )
 
     def _mle(self) -> Estimate:
         layout, counts = self._gaussians.layout, self._counts

@@ -4,34 +4,34 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, override
 
 import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
 
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import lasso as exact
+from bayestwin.closed_form.known_mode import LazySolution
 from bayestwin.closed_form.regression_classical import Classical
-from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Model
 from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
+from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.nonconjugate import describe_lasso
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, new_precisions
-from bayestwin.estimators.nonconjugate import LeftOut, NonconjugateRegressor
-from bayestwin.interface.pair import TwinPair
+from bayestwin.estimators.gaussian_noise import fit_quality, row_precisions, summarise
+from bayestwin.estimators.linear import ShrinkagePath, new_precisions, score
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator, RowDensities
 from bayestwin.interface.summaries import tail_probabilities
-from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import Marginals, Normal
+from bayestwin.marginals import Marginals, Mixture, Normal
 from bayestwin.priors import Laplace, NormalCoefficients
 from bayestwin.priors._fields import require_positive
-from bayestwin.priors.shrinkage_default import (
-    default_lasso_prior,
-    default_noise_variance,
-    widening_note,
-)
+from bayestwin.priors.shrinkage_default import default_lasso_prior, default_noise, widening_note
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
+from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.tables.design import Unseen
+from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
-from bayestwin.tables.rows import Counted, dropped_note, weights_note
+from bayestwin.tables.rows import Counted
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
@@ -40,21 +40,24 @@ from bayestwin.target import Target
 class LassoState:
     """What a saved lasso holds besides its arguments.
 
-    Files of formats 1 and 2 lack ``legacy``, and so keep the answers that they had: their
-    default prior is never widened, and past two parameters their summary comes from the draws.
+    ``draws`` are the latest of ``sample``. ``obstacle`` says why the posterior of these statistics
+    is not to be integrated, if it is not.
     """
 
     statistics: RegressionStatistics
     draws: Floats | None
-    legacy: bool = True
+    obstacle: str
 
 
-class BayesianLasso(NonconjugateRegressor, LinearRegressor):
+class BayesianLasso(
+    RegressorMixin, NonconjugateEstimator, ConjugateEstimator[RegressionStatistics]
+):
     """Linear regression with a Laplace prior, whose MAP is the lasso.
 
     ::
 
         coef ~ Laplace(0, coef_scale)
+        noise_variance ~ InverseGamma(variance_shape, variance_scale), or known
         y ~ Normal(intercept + X @ coef, noise_variance)
 
     `fit` finds the exact mode, zeros included. The posterior itself gives zero no special weight,
@@ -69,7 +72,7 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
         at the columns' means. That is weak, so it makes few zeros. A
         `bayestwin.priors.NormalCoefficients` gives some coefficients a normal prior instead.
     noise_variance
-        Its known value. By default it is estimated by least squares first, then held fixed.
+        Its known value. By default it is a parameter, and is integrated with the rest.
     fit_intercept, missing, unseen
         As for `BayesianLinearRegression`.
 
@@ -78,7 +81,7 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
     coef_, intercept_
         The line at the mode: an array of shape (terms,) whose zeros are exact, and a float.
     noise_variance_
-        The noise variance in force.
+        The known noise variance, or else its estimate by least squares.
 
     References
     ----------
@@ -91,7 +94,10 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
     {'mle': 1.0, 'map': 0.0, 'mean': 0.238}
     """
 
+    per_row = ("precision_weight",)
     saved_types = (LassoState, RegressionStatistics)
+    summarise = summarise
+    score = score
 
     def __init__(
         self,
@@ -111,7 +117,7 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
     # Fitting.
 
     @override
-    def solve(self, statistics: RegressionStatistics, *, widen: bool = True) -> Solution[Any]:
+    def solve(self, statistics: RegressionStatistics) -> LazySolution:
         intercept = checked_flag(self.fit_intercept, "fit_intercept")
         prior = checked_prior(self.prior, ("auto",), Laplace, NormalCoefficients)
         statistics.require_range()
@@ -124,70 +130,101 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
             )
         notes = statistics.design.notes(statistics.count)
         fit = LeastSquares.resolved(moments, centred=intercept)
-        if self.noise_variance is None:
-            noise, remark = default_noise_variance(moments, fit, intercept=intercept)
-            notes.append(remark)
-        else:
-            require_positive(noise_variance=self.noise_variance)
-            noise = float(self.noise_variance)
+        guess = default_noise(moments, fit, intercept=intercept)
+        if (known := self.noise_variance) is not None:
+            require_positive(noise_variance=known)
+            known = float(known)
+        noise = known or guess.variance
         if automatic := not isinstance(prior, Laplace):
             stated = None if prior == "auto" else prior
             prior, remarks = default_lasso_prior(moments, labels, noise, intercept=intercept)
             prior = prior if stated is None else replace(prior, normal=stated)
             notes += remarks
-        proper = prior.intercept_variance is not None or not intercept
-        if automatic or (proper and self.noise_variance is None):
+        if guessed := known is None and prior.variance_shape is None:
+            prior = replace(prior, variance_shape=guess.shape, variance_scale=guess.scale)
+            notes += guess.notes
+
+        def density_under(prior: Laplace, variance: float | None) -> exact.LassoDensity:
+            likelihood = Classical(
+                moments=moments, labels=labels, intercept=intercept, noise_variance=variance
+            )
+            return exact.solve(likelihood, prior.expanded(labels, intercept=intercept), fit)
+
+        if automatic:
+            narrow = prior.coef_scale
+            scales = exact.unshrunk(density_under(prior, noise), fit).widened(narrow)
+            if scales is not None:
+                notes.append(widening_note(labels, scales > narrow))
+                prior = replace(prior, coef_scale=scales)
+        density = density_under(prior, known)
+        proper = density.prior.intercept_variance is not None or not intercept
+        if automatic or (proper and guessed):
             notes.append(DATA_DEPENDENT_EVIDENCE)
-        likelihood = Classical(
-            moments=moments, labels=labels, intercept=intercept, noise_variance=noise
-        )
-        coef = Parameter("coef", {"column": labels})
-        layout = Layout((Parameter("intercept"), coef) if intercept else (coef,))
+        return LazySolution(density, prior, notes, proper=proper)
 
-        def density_under(prior: Laplace) -> exact.LassoDensity:
-            return exact.solve(likelihood, prior.expanded(labels, intercept=intercept), layout, fit)
-
-        density, narrow = density_under(prior), prior.coef_scale
-        scales = exact.unshrunk(density, fit).widened(narrow) if automatic and widen else None
-        if scales is not None:
-            notes.append(widening_note(labels, scales > narrow))
-            density = density_under(prior := replace(prior, coef_scale=scales))
-        return Solution(posterior=density, prior=prior, log_evidence=np.nan, notes=notes)
-
+    @override
     def _adopt(self, statistics: RegressionStatistics, *, final: bool) -> Self:
         super()._adopt(statistics, final=final)
-        self._draws, self._legacy = None, False
+        self._draws = None
         return self
-
-    @property
-    def _keeps_old_summary(self) -> bool:
-        return self._legacy
 
     @override
     def saved_state(self) -> LassoState:
-        return LassoState(draws=self.draws_, statistics=self._statistics, legacy=self._legacy)
+        draws, solution = self.draws_, self._solution
+        obstacle = solution.density.obstacle if isinstance(solution, LazySolution) else ""
+        return LassoState(statistics=self._statistics, draws=draws, obstacle=obstacle)
 
     @override
     def restore(self, state: LassoState) -> Self:
-        statistics = state.statistics
-        self._adopt(statistics, final=False)
-        if state.legacy and isinstance(self._solution, Solution):
-            solution = self.solve(statistics, widen=False)
-            solution.notes[:0] = dropped_note(statistics.n_dropped) + weights_note(statistics.count)
-            self.commit(statistics.schema, solution)
-        self._draws, self._legacy = state.draws, state.legacy
+        self._adopt(state.statistics, final=False)
+        if state.obstacle:
+            self.commit(self._schema, self.solution_.with_obstacle(state.obstacle))
+        self._draws = state.draws
         return self
 
     # Fitted state.
 
     @property
     def noise_variance_(self) -> float:
-        """The noise variance in force, given or estimated."""
-        variance = self._density.likelihood.noise_variance
-        assert variance is not None
-        return variance
+        """The known noise variance, or else its estimate by least squares."""
+        if (known := self._density.likelihood.noise_variance) is not None:
+            return known
+        fit = LeastSquares.resolved(self._moments, centred=self._intercept)
+        return default_noise(self._moments, fit, intercept=self._intercept).variance
+
+    @property
+    def _design(self) -> Design:
+        return self._statistics.design
+
+    @property
+    def _moments(self) -> Moments:
+        return self._statistics.free(intercept=self._intercept)
+
+    @property
+    def term_spreads_(self) -> Floats:
+        """Each term's root mean square, about its mean if there is an intercept."""
+        return self._moments.spreads(centred=self._intercept)[:-1]
+
+    def fit_quality(
+        self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """Tabulate the posterior mean, sd and interval of ``noise_sd`` and of ``r_squared``.
+
+        The arguments are those of `BayesianLinearRegression.fit_quality`.
+        """
+        points, known = self._points(draws, seed), self._density.likelihood.noise_variance
+        return fit_quality(self.posterior_, points, self._moments, known, level)
 
     # Prediction.
+
+    def _noise_variances(self, points: Floats) -> Floats:
+        known = self._density.likelihood.noise_variance
+        return points[:, -1] if known is None else np.full(len(points), known)
+
+    @by_partition
+    def predict(self, X: Any) -> Floats:
+        """Return the height of the line at the mode, with shape (rows,)."""
+        return self._predictions(X)
 
     @by_partition
     def predict_interval(
@@ -215,91 +252,65 @@ class BayesianLasso(NonconjugateRegressor, LinearRegressor):
         terms, tails = self._terms(X), tail_probabilities(level)
         typical = self._statistics.moments.typical_precision
         precisions = new_precisions(precision_weight, len(terms), typical, noise=noise)
-        points, sds = self._points(draws, seed), np.sqrt(self.noise_variance_ / precisions)
-        ends = np.empty((len(terms), 2))
+        points, ends = self._points(draws, seed), np.empty((len(terms), 2))
+        shares, variances = np.full(len(points), 1 / len(points)), self._noise_variances(points)
         for block in blocks(len(terms), len(points)):
             heights = self._lines(terms[block], points)
             if noise:
-                ends[block] = exact.noisy_quantiles(heights, sds[block], tails).T
+                fields = heights.T, np.sqrt(variances[:, None] / precisions[block])
+                ends[block] = Mixture.of(shares, Normal, fields).quantile(tails).T
             else:
                 ends[block] = np.quantile(heights, tails[:, 0], axis=1).T
         return ends
 
     # Hooks.
 
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            confidence_distribution=self._confidence_distribution,
-        )
-
+    @override
     def _mle(self) -> Estimate:
         return self._density.likelihood.mle()
 
-    def _log_likelihood(self, points: Floats) -> Floats:
-        return self._density.likelihood.log_likelihood(points)
-
+    @override
     def _confidence_distribution(self) -> Marginals | None:
-        likelihood = self._density.likelihood
-        if self.fitted_params_["noise_variance"] is not None:
-            return likelihood.confidence_distribution()
-        pivots = replace(likelihood, noise_variance=None).confidence_distribution()
-        return None if pivots is None else pivots.take(np.arange(self._layout().size))
-
-    def _left_out_variances(
-        self, terms: Floats, y: Floats, precisions: Floats, weights: Floats | None
-    ) -> Floats:
-        """Return the noise variance that a fit without each row would hold."""
-        held, likelihood = np.full(len(y), self.noise_variance_), self._density.likelihood
-        if self.fitted_params_["noise_variance"] is not None:
-            return held
-        copies = 1.0 if weights is None else np.minimum(weights, 1)
-        deleted = likelihood.deleted_variances(terms, y, precisions, copies)
-        estimated = np.isclose(likelihood.residual_sd**2, held, atol=0) & np.isfinite(deleted)
-        return np.where(estimated, deleted, held)
+        return self._density.likelihood.confidence_distribution()
 
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
-    ) -> LeftOut:
+    ) -> RowDensities:
         terms, y = self._terms(counted.table), as_measurements(counted.y, counted.table.n_rows)
         precisions = counted_values("precision_weight", precision_weight, X, counted)
-        variances = self._left_out_variances(terms, y, precisions, counted.weights)
-        rows, whole = Normal(y, np.sqrt(variances / precisions)), self._log_likelihood(points)
-        powers = self.noise_variance_ / variances - 1
-        return lambda block: (
-            rows.take(np.arange(len(y))[block]).logpdf(self._lines(terms[block], points).T).T,
-            powers[block, None] * (whole - whole.max()),
-        )
 
+        def log_densities(block: slice) -> Floats:
+            variances = self._noise_variances(points) / precisions[block, None]
+            squares = (y[block, None] - self._lines(terms[block], points)) ** 2
+            return -(squares / variances + np.log(2 * np.pi * variances)) / 2
+
+        return log_densities
+
+    @override
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
         from bayestwin.pymc_models.lasso import textbook
 
         terms, targets, counted = self._counted_terms(X, y, sample_weight)
-        prior, variance = self._density.prior, self.noise_variance_
-        precisions, layout = self._row_precisions(precision_weight, X, counted), self._layout()
+        prior, variance = self._density.prior, self._density.likelihood.noise_variance
+        precisions, layout = row_precisions(precision_weight, X, counted), self._layout()
         target = textbook(terms, targets, counted.weights, prior, variance, layout, precisions)
         return target.for_rows(counted.positions)
 
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.lasso import collapsed
 
-        return collapsed(self._moments, self._density.prior, self.noise_variance_, self._layout())
+        prior, variance = self._density.prior, self._density.likelihood.noise_variance
+        return collapsed(self._moments, prior, variance, self._layout())
 
-    @override
     def shrinkage_path(self) -> ShrinkagePath:
+        """Return the lasso path from next to no penalty to a crushing one."""
         multiples, coef = exact.path(self._density)
         return ShrinkagePath(kind="lasso", penalties=multiples, coef=coef, marked=1.0)
 
+    @override
     def _describe(self) -> Description:
-        prior, variance, design = self._density.prior, self.noise_variance_, self._design
+        prior, variance = self._density.prior, self._density.likelihood.noise_variance
         return describe_lasso(
-            prior, variance, design, intercept=self._intercept, automatic=self._automatic
+            prior, variance, self._design, intercept=self._intercept, automatic=self._automatic
         )

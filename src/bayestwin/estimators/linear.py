@@ -9,19 +9,15 @@ from typing import Any, Literal, override
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
-from bayestwin._support.typing import Floats, Label, Seed
+from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, Option, listing, warn
-from bayestwin.estimators.arguments import counted_values, positive_per_row
+from bayestwin.estimators.arguments import positive_per_row
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.interface import goodness
-from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design, Unseen
-from bayestwin.tables.rows import Counted, scored_rows, weights_after_dropping
-from bayestwin.tables.table import Table, as_table
+from bayestwin.tables.rows import Counted, scored_rows
+from bayestwin.tables.table import Table
 from bayestwin.tables.targets import as_measurements
 
 
@@ -38,9 +34,10 @@ def new_precisions(precision_weight: Any, n_rows: int, typical: float, *, noise:
     if precision_weight is not None:
         return positive_per_row("precision_weight", precision_weight, n_rows)
     if noise and far_from_one(typical):
+        size = f"about {typical:.3g}, which makes the noise sd {typical**0.5:.3g} times theirs"
         warn(
-            "These rows are taken to have a precision weight of 1, but the fitted rows' is about "
-            f"{typical:.3g}, which makes the noise sd {typical**0.5:.3g} times theirs; give ",
+            "These rows are taken to have a precision weight of 1, but the fitted rows' is "
+            f"{'far from 1' if np.isnan(typical) else size}; give ",
             Option("precision_weight"),
             ".",
         )
@@ -72,10 +69,14 @@ def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats
 
 
 class LinearModel(TwinEstimator):
-    """An estimator with a coefficient for each term of a `Design`, and perhaps an intercept."""
+    """An estimator with a coefficient for each term of a `Design`, and perhaps an intercept.
+
+    One that predicts a number also takes scikit-learn's ``RegressorMixin``, and `r_squared` as its
+    ``score``.
+    """
 
     unseen: Unseen = "raise"
-    """The default for subclasses that lack the argument, and for pickles from before it."""
+    """The default for subclasses that lack the argument."""
 
     @property
     @abstractmethod
@@ -94,6 +95,13 @@ class LinearModel(TwinEstimator):
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
         return {at: levels for at, levels in enumerate(self._design.levels) if levels}
 
+    @override
+    def _zeros(self) -> list[str]:
+        left_out = self._design.left_out(intercept=self._intercept)
+        coef = next(each for each in self._layout().parameters if each.name == "coef")
+        baselines = tuple(f"{name}={level}" for name, level in left_out)
+        return replace(coef, coords={**coef.coords, [*coef.coords][-1]: baselines}).labels
+
     def _term_blocks(self, X: Any) -> Iterator[Floats]:
         """Yield the terms that have coefficients, some rows at a time."""
         table = self.fitted_table(X)
@@ -101,6 +109,17 @@ class LinearModel(TwinEstimator):
 
     def _terms(self, X: Any) -> Floats:
         return np.concatenate(list(self._term_blocks(X)))
+
+    def _predictions(self, X: Any) -> Floats:
+        """Return the height at each row of the line that ``intercept_`` and ``coef_`` give."""
+        blocks, coef = self._term_blocks(X), self.coef_
+        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
+
+    def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
+        """Return the textbook's terms and targets of the rows that count, and which those are."""
+        counted = self.counted_rows(X, y, sample_weight)
+        targets = as_measurements(counted.y, counted.table.n_rows)
+        return self._textbook_terms(counted.table), targets, counted
 
     def _textbook_terms(self, table: Table) -> Floats:
         """Return `_terms` by the textbook models' own encoder."""
@@ -146,99 +165,9 @@ class ShrinkagePath:
     marked: float
 
 
-class LinearMean(RegressorMixin, LinearModel):
-    """A model that predicts a number: its line's height, from ``intercept_`` and ``coef_``."""
+def score(self: LinearModel, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Return the R² of `predict`, without any rows that ``missing`` drops."""
+    predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
+    from sklearn.metrics import r2_score
 
-    def _predictions(self, X: Any) -> Floats:
-        """Return the height of the fitted line at each row."""
-        blocks, coef = self._term_blocks(X), self.coef_
-        return np.concatenate([block @ coef for block in blocks]) + self.intercept_
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`, without any rows that ``missing`` drops."""
-        predictions, y, weights = scored_rows(self, self.predict, X, y, sample_weight)
-        from sklearn.metrics import r2_score
-
-        return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)
-
-
-class LinearRegressor(LinearMean, ConjugateEstimator[RegressionStatistics]):
-    """A line with Gaussian noise, which needs only the moments of the terms and the target."""
-
-    per_row = ("precision_weight",)
-
-    @abstractmethod
-    def shrinkage_path(self) -> ShrinkagePath | None:
-        """Return the path from next to no penalty to a crushing one, if anything can shrink."""
-
-    @override
-    def summarise(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        earlier: RegressionStatistics | None,
-        precision_weight: Any = None,
-    ) -> RegressionStatistics:
-        table = as_table(X) if earlier is None else self.fitted_table(X)
-        if not self.fit_intercept:
-            table.require_columns()
-        weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
-        targets = as_measurements(y, table.n_rows, weights)
-        design = None if earlier is None else earlier.design
-        precisions = None
-        if precision_weight is not None:
-            precisions = positive_per_row(
-                "precision_weight", precision_weight, len(targets), weights
-            )
-        statistics = RegressionStatistics.of(table, targets, weights, design, precisions)
-        return replace(statistics, n_dropped=n_dropped) if n_dropped else statistics
-
-    @property
-    def _design(self) -> Design:
-        return self._statistics.design
-
-    @property
-    def _moments(self) -> Moments:
-        return self._statistics.free(intercept=self._intercept)
-
-    @property
-    def term_spreads_(self) -> Floats:
-        """Each term's root mean square, about its mean if there is an intercept."""
-        return self._moments.spreads(centred=self._intercept)[:-1]
-
-    def fit_quality(
-        self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
-    ) -> pd.DataFrame:
-        """Tabulate the posterior mean, sd and interval of ``noise_sd`` and of ``r_squared``.
-
-        Bayesian R² is the variance of the fitted values over that plus the noise variance. It is
-        estimated from ``draws``: what `sample` returned, or how many to make from ``seed``.
-        Under precision weights the first variance is weighted, and the noise sd is at weight 1.
-        """
-        values, moments = self._layout().unflatten(self._points(draws, seed)), self._moments
-        squares = ((values["coef"] @ moments.root()[:-1, :-1].T) ** 2).sum(axis=1)
-        if "noise_variance" in values:
-            noise, variances = self.posterior_.marginal("noise_variance"), values["noise_variance"]
-        else:
-            noise = variances = self._known_variance
-        return goodness.fit_quality(
-            noise, squares / max(moments.n_observations - 1, 1), variances, level
-        )
-
-    @property
-    def _known_variance(self) -> Any:
-        """The noise variance, or None if it is a parameter."""
-        return getattr(self, "noise_variance_", getattr(self.prior_, "noise_variance", None))
-
-    def _row_precisions(self, precision_weight: Any, X: Any, counted: Counted) -> Floats | None:
-        """Return the precision weights of the rows that count, if there are any."""
-        if precision_weight is None:
-            return None
-        return counted_values("precision_weight", precision_weight, X, counted)
-
-    def _counted_terms(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats, Counted]:
-        """Return the textbook's terms and targets of the rows that count, and which those are."""
-        counted = self.counted_rows(X, y, sample_weight)
-        targets = as_measurements(counted.y, counted.table.n_rows)
-        return self._textbook_terms(counted.table), targets, counted
+    return r2_score(as_measurements(y, len(predictions)), predictions, sample_weight=weights)

@@ -1,7 +1,7 @@
 """Bayesian logistic regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, override
 
 import numpy as np
@@ -11,19 +11,19 @@ from bayestwin._support.blocks import blocks
 from bayestwin._support.numerics import log_binomial
 from bayestwin._support.typing import Floats, Label, Seed
 from bayestwin.closed_form import logistic as exact
-from bayestwin.closed_form.known_mode import PosteriorDigest
-from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
+from bayestwin.closed_form.solution import Estimate
 from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, Row, listing, quote
-from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
+from bayestwin.estimators.arguments import checked_flag, counted_values
 from bayestwin.estimators.classifier import SCORES_AT_ONCE, BayesClassifierMixin
 from bayestwin.estimators.descriptions.nonconjugate import describe_logistic
 from bayestwin.estimators.linear import by_term
-from bayestwin.estimators.nonconjugate import LeftOut, RowKeepingEstimator, RowlessState
+from bayestwin.estimators.logistic_solution import LogisticSolution, LogisticState, solve
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator, RowDensities
+from bayestwin.integration.stored import PosteriorDigest
 from bayestwin.layout import Layout, Parameter
 from bayestwin.priors import Improper, Normal
-from bayestwin.priors.regression_natural import NormalCoefficients
-from bayestwin.priors.shrinkage_default import default_logistic_prior, widening_note
+from bayestwin.settings import check_choice
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.labels import label_array
 from bayestwin.tables.partitions import by_partition
@@ -35,15 +35,7 @@ from bayestwin.target import Target
 if TYPE_CHECKING:
     from bayestwin.decision.diagnostics import Diagnostics
 
-_MOST_WIDENINGS = 4
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class LogisticState(RowlessState):
-    """A saved logistic regression. ``of_trials`` says that its target counted successes."""
-
-    classes: tuple[Label, ...]
-    of_trials: bool = False
+type Estimated = Literal["predictive", "map"]
 
 
 def _outcomes(X: Any, counted: Counted, trials: Any) -> tuple[Floats, Floats]:
@@ -68,7 +60,7 @@ def _parameters(classes: tuple[Label, ...], labels: tuple[str, ...], *, intercep
     return Layout((Parameter("intercept", each), coef) if intercept else (coef,))
 
 
-class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[LogisticState]):
+class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     """Logistic regression with a normal prior, for two classes or more.
 
     ::
@@ -79,9 +71,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     With two classes, the parameters give the log odds of the second. With more, each class has its
     own, and they add up to zero over the classes.
 
-    `fit` finds the exact mode, which predictions use by default. The rest of the posterior is
-    integrated when it is first asked for. The likelihood has no sufficient statistics, so a fit
-    keeps a copy of the rows; `bayestwin.save` leaves them out.
+    `fit` finds the exact mode. The rest of the posterior, over which predictions average, is
+    integrated when it is first needed. The likelihood has no sufficient statistics, so a fit keeps
+    a copy of the rows; `bayestwin.save` leaves them out.
 
     Parameters
     ----------
@@ -90,6 +82,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
         widened where that would overrule the rows; a `bayestwin.priors.NormalCoefficients` for some
         coefficients, the rest staying at that default; a whole `bayestwin.priors.Normal`; or
         ``"reference"``, which is flat: the MAP is the MLE.
+    estimate
+        ``"predictive"`` averages the class probabilities over the posterior. ``"map"`` plugs in the
+        mode, as scikit-learn does, which is overconfident on few rows. It takes effect at once.
     fit_intercept, missing, unseen
         As for `BayesianLinearRegression`.
 
@@ -102,23 +97,29 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
 
     Examples
     --------
-    >>> model = BayesianLogisticRegression().fit([[1], [2], [5], [6]], ["a", "a", "b", "b"])
-    >>> model.predict_proba([[3.5]]).round(6).tolist()
-    [[0.5, 0.5]]
+    >>> hours, passed = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> model = BayesianLogisticRegression().fit(hours, passed)
+    >>> model.predict_proba([[10]]).round(2).tolist()
+    [[0.04, 0.96]]
+    >>> model.set_params(estimate="map").predict_proba([[10]]).round(4).tolist()
+    [[0.0024, 0.9976]]
     """
 
     per_row = ("trials",)
     saved_types = (LogisticState, PosteriorDigest)
+    _prediction_options = ("estimate", "unseen")
 
     def __init__(
         self,
         prior: Any = "auto",
         *,
+        estimate: Estimated = "predictive",
         fit_intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
         unseen: Unseen = "raise",
     ) -> None:
         self.prior = prior
+        self.estimate = estimate
         self.fit_intercept = fit_intercept
         self.missing = missing
         self.unseen = unseen
@@ -131,6 +132,7 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
         Given ``trials``, a whole number for each row or one for all, ``y`` counts the successes.
         The classes are then 0 for a failure and 1 for a success.
         """
+        check_choice("estimate", self.estimate, Estimated)
         intercept, whole = checked_flag(self.fit_intercept, "fit_intercept"), as_table(X)
         if not intercept:
             whole.require_columns()
@@ -170,7 +172,9 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             raise InputError("the squares of the values overflow; rescale the columns")
         count = rows.moments.count if trials is None else float(weights.sum())
         notes += [*weights_note(count), *design.notes(rows.moments.count)]
-        density, remarks = self._solve(rows, _parameters(classes, labels, intercept=intercept))
+        density, remarks = solve(
+            rows, self.prior, _parameters(classes, labels, intercept=intercept)
+        )
         state = LogisticState(
             design=design,
             classes=classes,
@@ -179,55 +183,22 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             count=count,
             n_dropped=counted.n_dropped,
             prior=density.prior,
-            mode=density.peak,
+            mode=density.map_point,
             curvature_root=density.curvature_root,
             notes=(*notes, *remarks),
         )
         return self.restore(state, rows)
 
-    def _solve(self, rows: exact.Rows, layout: Layout) -> tuple[exact.LogisticDensity, list[str]]:
-        """Work out the prior and find the mode. Return the density, and notes on the prior."""
-        given = checked_prior(
-            self.prior, ("auto", "reference"), Improper, NormalCoefficients, Normal
-        )
-        labels, intercept = layout.coords["column"], rows.intercept
-        means = getattr(given, "coef_mean", 0.0), getattr(given, "intercept_mean", 0.0)
-        if rows.n_classes > 2 and any(map(np.any, means)):
-            raise InputError(
-                f"a prior mean is one of log odds, so it needs two classes, not {rows.n_classes}"
-            )
-        if isinstance(given, Normal):
-            return exact.solve(rows, given.expanded(labels, intercept=intercept), layout), []
-        if isinstance(given, Improper) or given == "reference":
-            return exact.solve(rows, None, layout), []
-
-        terms = rows.moments.take(np.arange(len(labels)))
-        default, notes = default_logistic_prior(terms, labels, intercept=intercept)
-        prior = default = default.expanded(labels, intercept=intercept)
-        free = np.ones(len(labels) + intercept, dtype=bool)
-        if isinstance(given, NormalCoefficients):
-            prior = default = default.overlaid(given, labels, intercept=intercept)
-            free[given.stated(labels, intercept=intercept)[0]] = False
-        density = exact.solve(rows, prior, layout)
-        for _ in range(_MOST_WIDENINGS):
-            if (unshrunk := exact.unshrunk(density)) is None:
-                break
-            if (sds := replace(unshrunk, sizes=unshrunk.sizes * free).widened(prior.sds)) is None:
-                break
-            variance = sds[0] ** 2 if intercept else None
-            prior = replace(prior, coef_sd=sds[intercept:], intercept_variance=variance)
-            density = exact.solve(rows, prior, layout)
-        if prior is not default:
-            names = ("intercept", *labels) if intercept else labels
-            notes.append(widening_note(names, prior.sds > default.sds))
-        return density, [*notes, DATA_DEPENDENT_EVIDENCE] if free.any() else []
+    @override
+    def saved_state(self) -> LogisticState:
+        return self.solution_.saved(self.draws_)
 
     @override
     def restore(self, state: LogisticState, rows: exact.Rows | None = None) -> Self:
         labels = state.design.labels(intercept=state.intercept)
         density = exact.LogisticDensity(
             layout=_parameters(state.classes, labels, intercept=state.intercept),
-            peak=state.mode,
+            map_point=state.mode,
             curvature_root=state.curvature_root,
             obstacle=state.obstacle,
             prior=state.prior,
@@ -239,9 +210,29 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
             notes.append(f"The parameters give the log odds of {second} against {first}.")
         if not isinstance(prior, Normal):
             prior = state.prior or Improper(variance_power=0)
-        return self._become(state, density, prior, notes)
+        self.commit(state.design.schema, LogisticSolution(state, density, prior, notes))
+        self._draws = state.draws
+        return self
 
     # Fitted state.
+
+    @property
+    def _fit(self) -> LogisticState:
+        return self.solution_.state
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.design
+
+    @property
+    def n_samples_seen_(self) -> float:
+        """The total weight of the rows learnt from."""
+        return self._fit.count
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        return self._fit.n_dropped
 
     @property
     def _weight_matrix(self) -> Floats:
@@ -250,7 +241,6 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     @property
     def classes_(self) -> np.ndarray:
         """The classes that had rows, sorted."""
-        self._require_fit()
         return label_array(self._fit.classes)
 
     @property
@@ -276,11 +266,22 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     @by_partition
     def predict_log_proba(self, X: Any, *, draws: Any = None) -> Floats:
         """Return the logarithm of `predict_proba`, without underflow."""
-        if draws is None:
-            return np.concatenate(
-                [logs[0] for logs in self._scores_by_draw(X, self._density.peak[None])]
+        check_choice("estimate", self.estimate, Estimated)
+        if draws is not None:
+            return self._averaged_logs(X, draws)
+        if self.estimate == "map":
+            parts = self._scores_by_draw(X, self._density.map_point[None])
+            return np.concatenate([logs[0] for logs in parts])
+        if (predictive := self.solution_.predictive) is None:
+            raise InputError(
+                "this model was saved without a posterior to average over; fit it again, pass ",
+                Option("draws"),
+                ", or set ",
+                Option("estimate", "map"),
             )
-        return self._averaged_logs(X, draws)
+        ones = int(self._intercept)
+        designs = (np.hstack([np.ones((len(each), ones)), each]) for each in self._term_blocks(X))
+        return np.concatenate([predictive.log_probabilities(design) for design in designs])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, trials: Any = None) -> float:
         """Return the accuracy of `predict`: over the rows or, if ``y`` counts successes, trials."""
@@ -299,32 +300,33 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
     # Hooks.
 
     @override
+    def _stand_in_draws(self) -> Floats | None:
+        return self.solution_.chains if self._draws is None else self._draws
+
+    @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, trials: Any = None
-    ) -> LeftOut:
+    ) -> RowDensities:
         terms, start = self._terms(counted.table), int(self._intercept)
         matrices = exact.weight_matrices(self._layout(), points)
         if trials is not None:
             successes, sizes = (each[:, None] for each in _outcomes(X, counted, trials))
-            return lambda block: (
-                log_binomial(
-                    successes[block],
-                    (sizes - successes)[block],
-                    np.exp(np.clip(self._lines(terms[block], points), -700, 700)),
-                ),
-                0.0,
+            return lambda block: log_binomial(
+                successes[block],
+                (sizes - successes)[block],
+                np.exp(np.clip(self._lines(terms[block], points), -700, 700)),
             )
         codes = self.class_codes(counted.y, len(terms))
 
-        def log_densities(block: slice) -> tuple[Floats, float]:
+        def log_densities(block: slice) -> Floats:
             scores = terms[block] @ matrices[:, start:] + matrices[:, :start].sum(1, keepdims=True)
-            return exact.log_probabilities(scores)[:, range(scores.shape[1]), codes[block]].T, 0.0
+            return exact.log_probabilities(scores)[:, range(scores.shape[1]), codes[block]].T
 
         return log_densities
 
     @override
-    def _find_mle(self) -> Estimate:
-        return exact.mle(self._density.require_rows(), self._layout())
+    def _mle(self) -> Estimate:
+        return self.solution_.mle
 
     @override
     def _textbook(self, X: Any, y: Any, sample_weight: Any, trials: Any = None) -> Target:
@@ -343,7 +345,6 @@ class BayesianLogisticRegression(BayesClassifierMixin, RowKeepingEstimator[Logis
         target = textbook(terms, y, counted.weights, self._fit.prior, layout, trials)
         return target.for_rows(counted.positions)
 
-    @override
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.logistic import cross_entropy
 

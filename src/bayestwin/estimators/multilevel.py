@@ -2,41 +2,49 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import product
 from typing import Any, Literal, override
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 
 from bayestwin._support.typing import Floats, Integers, Label, Seed
 from bayestwin.closed_form.multilevel import fit as exact
-from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Solution
-from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing, quote
+from bayestwin.closed_form.multilevel.integrand import MultilevelIntegrand
+from bayestwin.closed_form.multilevel.leave_out import FittedRows, leave_out
+from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate, Solution
+from bayestwin.description import Description
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, unknown
+from bayestwin.estimators import marginal_means as means
+from bayestwin.estimators import multilevel_results as results
 from bayestwin.estimators.arguments import checked_flag, checked_prior, positive_per_row
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.multilevel import describe_multilevel
-from bayestwin.estimators.linear import LinearMean, by_term, new_precisions
+from bayestwin.estimators.linear import LinearModel, by_term, new_precisions, score
 from bayestwin.integration import with_remedy
-from bayestwin.interface import goodness
-from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.marginals import Marginals
 from bayestwin.priors.multilevel import Multilevel, completed
 from bayestwin.priors.regression_natural import NormalCoefficients
-from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
+from bayestwin.sufficient_statistics.multilevel.arrangement import Arrangement
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
 from bayestwin.sufficient_statistics.multilevel.groupings import (
     Grouping,
     combined_columns,
-    predictors,
+    label_columns,
     read_groups,
+    with_dates_as_text,
+)
+from bayestwin.sufficient_statistics.multilevel.main_effects import (
+    candidates,
+    term_blocks,
+    with_chosen_main_effects,
 )
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import weights_after_dropping
-from bayestwin.tables.table import FILL_OR_REMOVE, as_table
+from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
@@ -54,7 +62,9 @@ def _precisions(
     return positive_per_row("standard_error", standard_error, n_rows, weights) ** -2.0
 
 
-class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStatistics]):
+class BayesianMultilevelRegression(
+    RegressorMixin, LinearModel, ConjugateEstimator[MultilevelStatistics]
+):
     """Linear regression whose intercept, and any slopes, vary between groups of rows.
 
     ::
@@ -71,12 +81,23 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     groups
         The column of ``X`` that holds each row's group; a list of such columns, nested or crossed;
         or a dict from each to the columns whose slopes vary too. ``"batch:cask"`` stands for each
-        combination of two columns. All other columns get coefficients.
+        combination of two columns, and ``"batch/cask"`` for ``["batch", "batch:cask"]``. All other
+        columns get coefficients.
+    main_effects
+        Which of the columns that are named only inside ``a:b`` get coefficients too, as labels: a
+        list of them, True for all or False for none. ``"auto"`` takes each that could be a
+        treatment, since its labels recur between groups and number at most 100.
+    row_effects
+        Whether rows with a ``standard_error`` get an sd of their own, ``group_sd[(row)]``, where
+        every grouping has a group of several rows.
     prior
         ``"auto"``, which is proper and weak, or a `Multilevel` or `NormalCoefficients` record from
         `bayestwin.priors`.
     correlated
         Whether a group's intercept and slopes may be correlated.
+    confounded
+        What `fit_quality` does if the groups cannot be told from the noise: ``"raise"``, or
+        ``"prior"`` to let the prior share out the variance between them.
     missing, unseen
         As for `BayesianLinearRegression`. A group that was never fitted is always a new group.
 
@@ -101,7 +122,11 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
 
     per_row = ("standard_error", "precision_weight")
     saved_types = (MultilevelStatistics, Grouping, RegressionStatistics)
-    _prediction_options = ("unseen",)
+    _prediction_options = ("unseen", "confounded")
+    score = score
+    factors = means.factors
+    marginal_means = means.marginal_means
+    pairwise = means.pairwise
 
     def __init__(
         self,
@@ -109,12 +134,18 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         *,
         prior: Any = "auto",
         correlated: bool = True,
+        main_effects: Any = "auto",
+        row_effects: bool = True,
+        confounded: results.Confounded = "raise",
         missing: Literal["raise", "drop"] = "raise",
         unseen: Unseen = "raise",
     ) -> None:
         self.groups = groups
         self.prior = prior
         self.correlated = correlated
+        self.main_effects = main_effects
+        self.row_effects = row_effects
+        self.confounded = confounded
         self.missing = missing
         self.unseen = unseen
 
@@ -126,14 +157,22 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     ) -> MultilevelStatistics:
         table = as_table(X) if earlier is None else self.fitted_table(X)
         table.require_columns()
+        table = with_dates_as_text(table, groupings := read_groups(self.groups, table.schema))
         weights, n_dropped = weights_after_dropping(table, y, sample_weight, self.missing)
+        names = candidates(self.main_effects, table, groupings, weights)
+        if earlier is not None:
+            earlier = earlier.with_main_effects(names)
+            names = earlier.main_effects
+        known_noise = per_row.get("standard_error") is not None
         statistics = MultilevelStatistics.of(
             table,
             as_measurements(y, table.n_rows, weights),
             weights,
             _precisions(table.n_rows, weights, **per_row) if per_row else None,
-            groupings=read_groups(self.groups, table.schema),
-            known_noise=per_row.get("standard_error") is not None,
+            groupings=groupings,
+            main_effects=names,
+            known_noise=known_noise,
+            row_effects=checked_flag(self.row_effects, "row_effects") and known_noise,
             earlier=None if earlier is None else earlier.pooled.design,
         )
         return replace(statistics, n_dropped=n_dropped)
@@ -146,29 +185,49 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         if not isinstance(prior, Multilevel):
             prior = Multilevel(coefficients=None if automatic else prior)
         statistics.pooled.require_range()
-        blocks = Blocks.of(statistics)
-        prior, stated, notes = completed(prior, statistics, blocks, correlated=correlated)
+        statistics, notes = with_chosen_main_effects(self.main_effects, statistics)
+        # A grouping whose groups are single rows gives those rows their effects already.
+        largest = min(np.bincount(own, statistics.sizes).max() for own in statistics.cells.T)
+        statistics = replace(statistics, row_effects=statistics.row_effects and bool(largest > 1.5))
+        exact.check_size(statistics, correlated=correlated)
+        arrangement = Arrangement.of(statistics)
+        prior, stated, more = completed(prior, statistics, arrangement, correlated=correlated)
         # As with an improper posterior, more rows may mend it.
         with with_remedy(_REMEDY, ImproperPosteriorError):
             posterior = exact.update(
-                prior, statistics, blocks, correlated=correlated, automatic=automatic
+                prior, statistics, arrangement, correlated=correlated, automatic=automatic
             )
-        notes += statistics.pooled.design.notes(statistics.count)
-        notes += [
-            f"{quote(each.name)} has so few groups that its sd rests mostly on the prior."
-            for each in statistics.factors
-            if len(each.levels) < 3
-        ]
+        notes += more + statistics.with_main_effects(()).pooled.design.notes(statistics.count)
+        notes += results.design_notes(statistics, prior, correlated=correlated)
         if not stated:
             notes.append(DATA_DEPENDENT_EVIDENCE)
-        evidence = posterior.rule.log_integral
+        evidence = posterior.log_integral
         return Solution(posterior=posterior, prior=prior, log_evidence=evidence, notes=notes)
 
     # Fitted state.
 
     @property
+    def _model(self) -> MultilevelIntegrand:
+        return self.posterior_.integrand
+
+    @property
+    def _modelled(self) -> MultilevelStatistics:
+        """The statistics, with only the main effects and row effects that the model has."""
+        return self._model.statistics
+
+    @property
     def _design(self) -> Design:
-        return self.statistics_.pooled.design
+        return self._modelled.pooled.design
+
+    @property
+    def _term_means(self) -> Floats:
+        return self._modelled.pooled.moments.mean[:-1]
+
+    @property
+    def _line(self) -> Floats:
+        """The posterior means of the intercept and the coefficients."""
+        nodes = self.posterior_.nodes
+        return nodes.moments(nodes.means, nodes.variances)[0]
 
     @property
     def coef_names_(self) -> np.ndarray:
@@ -179,17 +238,21 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     @by_term
     def coef_(self) -> Floats:
         """The posterior means of the coefficients."""
-        return self.posterior_.fixed.mean()[1:].copy()
+        return self._line[1:]
 
     @property
     def intercept_(self) -> float:
         """The posterior mean of the intercept."""
-        return float(self.posterior_.fixed.mean()[0])
+        return float(self._line[0])
+
+    def label_columns(self, names: Sequence[str]) -> list[str]:
+        """Return those of a table's columns that ``groups`` reads as labels."""
+        return label_columns(self.groups, names)
 
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
-        statistics = self.statistics_
-        found = dict(zip(self._design.schema.names, self._design.levels, strict=True))
+        statistics, design = self.statistics_, self.statistics_.pooled.design
+        found = dict(zip(design.schema.names, design.levels, strict=True))
         found.update(
             zip(combined_columns(statistics.groupings), statistics.column_levels, strict=True)
         )
@@ -199,6 +262,11 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         names = enumerate(statistics.schema.names)
         return {at: own for at, name in names if (own := found.get(name))}
 
+    @override
+    def fitted_table(self, X: Any, *, flat: bool = False, sparse: bool = False) -> Table:
+        table = super().fitted_table(X, flat=flat, sparse=sparse)
+        return with_dates_as_text(table, self._statistics.groupings)
+
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Tabulate how each group departs from the population's intercept and slopes.
 
@@ -206,54 +274,34 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         ``lower`` and ``upper`` stand the ``unpooled`` estimate from the group's own ``rows``, net
         of all other terms, or NaN where they do not determine it.
         """
-        tails, effects = tail_probabilities(level), self.posterior_.effects
-        statistics, counts = self._statistics, []
-        keys: list[tuple[Any, ...]] = []
-        for factor, cells in zip(statistics.factors, statistics.cells.T, strict=True):
-            keys += product([factor.name], ["intercept", *factor.slopes], factor.levels)
-            counts += [np.bincount(cells, statistics.sizes)] * len(factor.terms)
-        lower, upper = effects.quantile(tails)
-        columns = {"mean": effects.mean(), "sd": effects.sd(), "lower": lower, "upper": upper}
-        columns["unpooled"] = exact.unpooled(statistics, self.posterior_.linear_means)
-        index = pd.MultiIndex.from_tuples(keys, names=["grouping", "term", "group"])
-        return pd.DataFrame(columns | {"rows": np.concatenate(counts)}, index=index)
+        return results.group_effects(self._model, self.posterior_, level)
 
     def fit_quality(
         self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
     ) -> pd.DataFrame:
-        """Tabulate the posterior of ``noise_sd`` and of ``r_squared``, group effects included.
+        """Tabulate the posterior of ``noise_sd``, of two kinds of R², and of each grouping's ICC.
+
+        ``r_squared`` counts the group effects as fitted. The others are shares of a new row's
+        variance in new groups: ``marginal_r_squared`` is the coefficients' share (Nakagawa and
+        Schielzeth, 2013), and ``icc[...]`` a grouping's share of what they leave.
 
         The arguments are those of `BayesianLinearRegression.fit_quality`. With standard errors,
         ``noise_sd`` is their multiple, and so 1.
         """
-        points, posterior, statistics = self._points(draws, seed), self.posterior_, self._statistics
-        squares = exact.fitted_squares(statistics, points[:, posterior.linear])
-        noise: Any = 1.0
-        variances = np.ones(len(points))
-        if not statistics.known_noise:
-            noise = posterior.marginal("noise_variance")
-            variances = posterior.layout.unflatten(points)["noise_variance"]
-        return goodness.fit_quality(noise, squares / max(statistics.count - 1, 1), variances, level)
+        results.require_distinct_noise(self._model, self.confounded)
+        return results.fit_quality(self._model, self.posterior_, self._points(draws, seed), level)
 
     # Prediction.
 
     def _term_blocks(self, X: Any) -> Iterator[Floats]:
-        table = predictors(self.fitted_table(X), self._statistics.groupings)
-        blocks = self._design.blocks(table, intercept=True, unseen=self.unseen)
-        return (block[:, 1:] for block in blocks)
+        return term_blocks(self._modelled, self.fitted_table(X), self.unseen)
 
     def _rows(self, X: Any) -> tuple[Floats, Integers]:
         """Return rows' terms, the intercept's first, and their groups, with -1 for a new one."""
-        table, codes = self.fitted_table(X), []
-        for each, levels in zip(self._statistics.groupings, self._statistics.levels, strict=True):
-            labels = each.labels(table, FILL_OR_REMOVE)
-            if labels.levels and isinstance(labels.levels[0], str) != isinstance(levels[0], str):
-                raise InputError(
-                    f"{quote(each.name)} holds {listing(labels.levels, 3)}, but was fitted on "
-                    f"{listing(levels, 3)}; make it text in both, or numbers in both"
-                )
-            codes.append(labels.recode(levels).astype(np.intp))
-        return np.column_stack([np.ones(table.n_rows), self._terms(table)]), np.column_stack(codes)
+        table, fitted = self.fitted_table(X), self._modelled
+        pairs = zip(fitted.groupings, fitted.levels, strict=True)
+        codes = np.column_stack([each.codes(table, levels) for each, levels in pairs])
+        return np.column_stack([np.ones(table.n_rows), self._terms(table)]), codes
 
     @by_partition
     def predict(
@@ -272,8 +320,8 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
             given = {"standard_error": standard_error, "precision_weight": precision_weight}
             distribution = self.predictive(X, **given)
             return distribution.mean(), np.nan_to_num(distribution.sd(), nan=np.inf)
-        means = self.posterior_.linear_means
-        return self._statistics.spread_out(*self._rows(X)) @ means
+        field = self.posterior_.marginals.mean()[self._model.latent]
+        return self._modelled.spread_out(*self._rows(X)) @ field
 
     def predictive(
         self,
@@ -295,14 +343,17 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
             The new rows' own, of the kind that was fitted. Without a ``standard_error``, a
             meta-analysis predicts a study's true effect.
         """
-        posterior, (terms, codes), fitted = self.posterior_, self._rows(X), self._statistics
+        fitted, (terms, codes) = self._modelled, self._rows(X)
         self._require_same_noise(precision_weight if fitted.known_noise else standard_error)
+        if fitted.row_effects:  # a new row's own effect is that of a new group
+            codes = np.column_stack([codes, np.full(len(codes), -1 if noise else 0)])
         if fitted.known_noise:
             noise = noise and standard_error is not None
             precisions = _precisions(len(terms), None, standard_error)
         else:
             precisions = new_precisions(precision_weight, len(terms), fitted.precision, noise=noise)
-        return posterior.predictive(terms, codes, (1.0 if noise else 0.0) / precisions)
+        multiples = (1.0 if noise else 0.0) / precisions
+        return exact.predictive(self._model, self.posterior_.nodes, terms, codes, multiples)
 
     def _require_same_noise(self, unexpected: Any) -> None:
         if unexpected is not None:
@@ -324,24 +375,39 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
         given = {"standard_error": standard_error, "precision_weight": precision_weight}
         return self.predictive(X, noise=noise, **given).quantile(tails).T
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None, **per_row: Any
+    ) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.
 
-        Pass the rows that were fitted. One row leaves at a time and not its group, or one copy of
-        a counted row. The prior stays fixed, even if it is ``"auto"``.
+        Pass the rows that were fitted. One row leaves at a time, or one copy of a counted row. The
+        prior stays fixed, even if it is ``"auto"``.
+
+        Parameters
+        ----------
+        by
+            The name of a grouping. Each of its groups then leaves whole, and the result has the
+            joint log density of each group's rows, by its label.
         """
-        if not self._was_fitted_on(X, y, sample_weight, per_row := self._given_per_row(X, per_row)):
+        fitted, per_row = self._modelled, self._given_per_row(X, per_row)
+        names = [each.name for each in fitted.factors]
+        if by is not None and not (isinstance(by, str) and by in names):
+            raise unknown("grouping", by, names)
+        if not self._was_fitted_on(X, y, sample_weight, per_row):
             raise InputError(
                 "leave_one_out needs the rows and weights that were fitted; for other rows, use "
                 "predictive(X).logpdf(y)"
             )
         counted = self.counted_rows(X, y, sample_weight)
-        kept, design = counted.positions, self._statistics.spread_out(*self._rows(counted.table))
+        kept, (terms, codes) = counted.positions, self._rows(counted.table)
         precisions = self._counted_precisions(X, kept, per_row)
-        densities = exact.leave_one_out(
-            self.posterior_, design, as_measurements(counted.y, len(kept)), precisions
-        )
-        return pd.Series(densities, index=pd.Index(kept, name="row"), name="log_density")
+        values = np.column_stack([terms, as_measurements(counted.y, len(kept))]) - fitted.centre
+        copies = np.ones(len(kept)) if counted.weights is None else counted.weights
+        rows = FittedRows(values * np.sqrt(precisions)[:, None], codes, precisions, copies)
+        at = None if by is None else names.index(by)
+        index = pd.Index(kept, name="row") if at is None else pd.Index(fitted.levels[at], name=by)
+        densities = leave_out(self._model, self.posterior_.nodes, rows, at)
+        return pd.Series(densities, index=index, name="log_density")
 
     def _counted_precisions(self, X: Any, kept: Integers, per_row: dict[str, Any]) -> Floats:
         counts = np.bincount(kept, minlength=self.fitted_table(X).n_rows).astype(float)
@@ -362,29 +428,22 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
             )
         return codes
 
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        posterior = self.posterior_
-        return TwinPair(
-            layout=posterior.layout,
-            solution=self.solution_,
-            describe=partial(
-                describe_multilevel,
-                self.prior_,
-                self._statistics,
-                correlated=self.fitted_params_["correlated"],
-                automatic=self._automatic,
-            ),
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=lambda: posterior.mle,
-            log_likelihood=posterior.log_likelihood,
+    def _describe(self) -> Description:
+        correlated = self.fitted_params_["correlated"]
+        return describe_multilevel(
+            self.prior_, self._modelled, correlated=correlated, automatic=self._automatic
         )
+
+    def _mle(self) -> Estimate:
+        return self._model.mle
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return self._model.log_likelihood(points)
 
     def _textbook(self, X: Any, y: Any, sample_weight: Any, **per_row: Any) -> Target:
         from bayestwin.pymc_models.multilevel import textbook
 
-        statistics, counted = self._statistics, self.counted_rows(X, y, sample_weight)
+        statistics, counted = self._modelled, self.counted_rows(X, y, sample_weight)
         if statistics.known_noise != (per_row.get("standard_error") is not None):
             self._require_same_noise(per_row)
         self._fitted_groups(counted.table)
@@ -396,4 +455,4 @@ class BayesianMultilevelRegression(LinearMean, ConjugateEstimator[MultilevelStat
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.multilevel import collapsed
 
-        return collapsed(self.prior_, self._statistics, self._layout())
+        return collapsed(self.prior_, self._modelled, self._layout())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, override
 
@@ -22,7 +22,7 @@ from bayestwin.closed_form.naive_bayes.predictive import (
     plug_in,
     predictive,
 )
-from bayestwin.closed_form.solution import Solution
+from bayestwin.closed_form.solution import Estimate, Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, unknown, warn
 from bayestwin.estimators import naive_bayes_options as options
@@ -30,7 +30,6 @@ from bayestwin.estimators import naive_bayes_warnings as warnings
 from bayestwin.estimators.classifier import BayesClassifierMixin, warn_of_empty_classes
 from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.naive_bayes import describe
-from bayestwin.interface.pair import TwinPair
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
 from bayestwin.sufficient_statistics.naive_bayes.likelihoods import NO_COLUMNS, choose
 from bayestwin.sufficient_statistics.naive_bayes.records import (
@@ -105,6 +104,10 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     variance_ddof
         If given, Gaussian columns plug in the sample mean and the variance with divisor
         ``n - variance_ddof``, whatever ``estimate`` says.
+    token_pattern
+        For ``"text"``: a regular expression that finds the words of lower-cased text, as in
+        scikit-learn. By default they are whole words of any script and, in a script without
+        spaces, letters and pairs of letters.
     missing
         Whether to refuse rows that have no class, or to drop them and count them in
         ``n_dropped_``.
@@ -156,6 +159,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         prior: Any = "auto",
         class_prior: Any = None,
         variance_ddof: float | None = None,
+        token_pattern: str | None = None,
         missing: Literal["raise", "drop"] = "raise",
     ) -> None:
         self.likelihoods = likelihoods
@@ -164,6 +168,7 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         self.prior = prior
         self.class_prior = class_prior
         self.variance_ddof = variance_ddof
+        self.token_pattern = token_pattern
         self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
@@ -193,14 +198,14 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
             table, y, sample_weight, self.missing, only_target=True
         )
         labels = as_classes(y, table.n_rows, weights)
-        statistics = summarise(table, groups, labels, weights)
+        statistics = summarise(table, groups, labels, weights, self.token_pattern)
         found = replace(statistics, n_dropped=n_dropped, unsuited=unsuited(table, groups, weights))
         return self._completed(found, table, labels, weights, earlier)
 
     def _completed(
         self, found: Any, table: Table, y: Labels, weights: Floats | None, earlier: Any
     ) -> NaiveBayesStatistics:
-        """Add to a batch's statistics whatever else a subclass keeps of its rows."""
+        """Return a batch's statistics, with whatever else a subclass keeps of its rows."""
         return found
 
     def _with_classes(self, statistics: NaiveBayesStatistics, classes: Any) -> NaiveBayesStatistics:
@@ -246,19 +251,14 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     # The hooks of a twin estimator.
 
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        modelled, prior = self._modelled, self.prior_
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=partial(exact.mle, modelled),
-            log_likelihood=partial(exact.log_likelihood, modelled),
-            prior_distribution=partial(exact.NaiveBayesPosterior, prior, modelled, updated=False),
-        )
+    def _mle(self) -> Estimate:
+        return exact.mle(self._modelled)
+
+    def _log_likelihood(self, points: Floats) -> Floats:
+        return exact.log_likelihood(self._modelled, points)
+
+    def _prior_distribution(self) -> exact.NaiveBayesPosterior:
+        return exact.NaiveBayesPosterior(self.prior_, self._modelled, updated=False)
 
     @override
     def fitted_levels(self) -> dict[int, Sequence[Label]]:
@@ -278,7 +278,8 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         groups = self._groups(table, self.fitted_params_["likelihoods"], self._statistics)
         logged = np.isin(chosen := modelled.groups(), (LOGNORMAL, INFLATED_LOGNORMAL))
         groups[logged] = chosen[logged]
-        batch = summarise(table, groups, labels, copies)  # refuses bad cells
+        pattern = self.fitted_params_["token_pattern"]
+        batch = summarise(table, groups, labels, copies, pattern)  # refuses bad cells
         warnings.check_against_fit(batch, modelled)
         codes = labels.recode(modelled.classes)[kept]
         table = table if copies.all() else table.take(kept)
@@ -299,6 +300,10 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
     def _weights(self) -> Floats | None:
         """Return the power to which each column's density is raised, if any is."""
         return None
+
+    def _draw_weights(self) -> Floats | None:
+        """Return those powers for the densities at a draw of the parameters."""
+        return self._weights()
 
     def _predictive(self) -> Predictive:
         """Return the distribution that the options now ask for. The last one is remembered."""
@@ -322,13 +327,16 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         return plug_in(self._modelled, values)
 
     def _checked_table(self, X: Any) -> Table:
-        """Make a cheap pass over all the rows, so that messages give true positions, once."""
+        """Return the rows as a table, checked all at once so that messages give true positions."""
         table = self.fitted_table(X, sparse=True)
         self._scores(table, predictive(self.posterior_, "predictive", None, None))
         return table
 
     def _scores_by_draw(self, X: Any, points: Floats) -> Iterator[Floats]:
-        table, joint = self._checked_table(X), self._plugged_in(points).weighted(self._weights())
+        table, joint = (
+            self._checked_table(X),
+            self._plugged_in(points).weighted(self._draw_weights()),
+        )
         shape = len(points), len(self._modelled.classes)
         for rows in row_blocks(table.n_rows, shape[0] * shape[1] / 20) or [slice(0, 0)]:
             yield joint.scores(table.take(rows), {}).reshape(*shape, rows.stop - rows.start).mT
@@ -343,7 +351,9 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
         limits.SAMPLED_VALUES.check(width := size * len(self._modelled.classes))
         fixed = options.class_probability(self.class_prior, self._modelled)
         for rows in row_blocks(table.n_rows, width / 20) or [slice(0, 0)]:
-            yield drawn_scores(posterior, table.take(rows), size, rng, fixed, self._weights()).mT
+            yield drawn_scores(
+                posterior, table.take(rows), size, rng, fixed, self._draw_weights()
+            ).mT
 
     def _scores(self, X: Any, joint: Predictive | None = None) -> Floats:
         table = self.fitted_table(X, sparse=True)

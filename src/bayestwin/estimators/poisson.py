@@ -11,10 +11,9 @@ from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, NO_EVIDENCE,
 from bayestwin.description import Description
 from bayestwin.estimators.arguments import checked_prior, counted_values, positive_per_row
 from bayestwin.estimators.density import DensityEstimator
-from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
-from bayestwin.marginals import Marginals
+from bayestwin.marginals import ConfidenceLimits
 from bayestwin.posterior import Posterior
 from bayestwin.priors import Gamma, Improper
 from bayestwin.priors.poisson import default_poisson_prior
@@ -107,28 +106,14 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
             return list(self.prior_.values())
         return self.prior_ if isinstance(self.prior_, Improper) else [self.prior_]
 
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            prior_distribution=self._prior_distribution,
-            confidence_distribution=self._confidence_distribution,
-        )
-
     def _mle(self) -> Estimate:
         return Estimate(self._statistics.total / self._statistics.total_exposure)
 
     def _log_likelihood(self, points: Floats) -> Floats:
         return poisson.log_likelihood(self._statistics, points)
 
-    def _confidence_distribution(self) -> Marginals:
-        return poisson.ConfidenceLimits(self._statistics.total, self._statistics.total_exposure)
+    def _confidence_distribution(self) -> ConfidenceLimits:
+        return poisson.confidence_limits(self._statistics.total, self._statistics.total_exposure)
 
     def _prior_distribution(self) -> Posterior | None:
         if isinstance(priors := self._priors, Improper):

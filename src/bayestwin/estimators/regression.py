@@ -1,23 +1,34 @@
 """Bayesian linear regression."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, cast, override
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import regression as exact
 from bayestwin.closed_form.regression_classical import Classical
 from bayestwin.closed_form.ridge import RidgePath
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Message, Option, Row
+from bayestwin.estimators import marginal_means as means
 from bayestwin.estimators.arguments import checked_flag, checked_prior
+from bayestwin.estimators.conjugate import ConjugateEstimator
 from bayestwin.estimators.descriptions.linear import describe_regression
-from bayestwin.estimators.linear import LinearRegressor, ShrinkagePath, by_term, new_precisions
-from bayestwin.interface.pair import TwinPair
+from bayestwin.estimators.gaussian_noise import fit_quality, row_precisions, summarise
+from bayestwin.estimators.linear import (
+    LinearModel,
+    ShrinkagePath,
+    by_term,
+    new_precisions,
+    score,
+)
+from bayestwin.estimators.regression_groups import group_log_densities, without_grouping
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
 from bayestwin.marginals import Marginals, Normal, StudentT
@@ -31,7 +42,7 @@ from bayestwin.priors import (
 from bayestwin.priors.regression_default import prior_in_force
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.sufficient_statistics.regression import RegressionStatistics, regression_moments
-from bayestwin.tables.design import Unseen
+from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
@@ -50,14 +61,16 @@ def _is_automatic(prior: Any) -> bool:
 
 
 def _update(prior: Any, moments: Moments, layout: Layout) -> exact.RegressionSolution:
-    if not isinstance(prior, NormalCoefficients):
+    if not isinstance(prior, NormalCoefficients) and getattr(prior, "scaled", True):
         return exact.update(prior, moments, layout)
     from bayestwin.closed_form import regression_natural
 
     return regression_natural.update(prior, moments, layout)
 
 
-class BayesianLinearRegression(LinearRegressor):
+class BayesianLinearRegression(
+    RegressorMixin, LinearModel, ConjugateEstimator[RegressionStatistics]
+):
     """Linear regression with Gaussian noise, and its exact posterior.
 
     ::
@@ -84,6 +97,8 @@ class BayesianLinearRegression(LinearRegressor):
     unseen
         Whether to refuse to predict for a level that was not fitted, or to warn and give it the
         ``"average"`` of the fitted levels.
+    widen_prior
+        Whether few rows get a vaguer default prior, under which intervals still cover.
 
     Attributes
     ----------
@@ -106,8 +121,14 @@ class BayesianLinearRegression(LinearRegressor):
     [[-0.82, 6.82]]
     """
 
+    per_row = ("precision_weight",)
     saved_types = (RegressionStatistics,)
     _prediction_options = ("unseen",)
+    summarise = summarise
+    score = score
+    factors = means.factors
+    marginal_means = means.marginal_means
+    pairwise = means.pairwise
 
     def __init__(
         self,
@@ -116,16 +137,19 @@ class BayesianLinearRegression(LinearRegressor):
         fit_intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
         unseen: Unseen = "raise",
+        widen_prior: bool = True,
     ) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
         self.missing = missing
         self.unseen = unseen
+        self.widen_prior = widen_prior
 
     # Fitting.
 
     def _solvable_without_rows(self, statistics: RegressionStatistics) -> bool:
-        if not (isinstance(self.prior, _GAUSSIAN_PRIORS) and statistics.design.numeric):
+        conjugate = isinstance(self.prior, _GAUSSIAN_PRIORS) and getattr(self.prior, "scaled", True)
+        if not (conjugate and statistics.design.numeric):
             return False
         return not self.fit_intercept or self.prior.intercept_variance is not None
 
@@ -138,7 +162,13 @@ class BayesianLinearRegression(LinearRegressor):
         statistics.require_range()
         moments = statistics.free(intercept=intercept)
         labels = statistics.design.labels(intercept=intercept)
-        prior, remarks = prior_in_force(prior, moments, labels, intercept=intercept)
+        prior, remarks = prior_in_force(
+            prior,
+            moments,
+            labels,
+            intercept=intercept,
+            widen=checked_flag(self.widen_prior, "widen_prior"),
+        )
         notes = statistics.design.notes(statistics.count) + remarks
         if _is_automatic(self.prior):
             notes.append(DATA_DEPENDENT_EVIDENCE)
@@ -157,6 +187,10 @@ class BayesianLinearRegression(LinearRegressor):
     @property
     def _fit(self) -> exact.RegressionSolution:
         return cast("exact.RegressionSolution", self.solution_)
+
+    @property
+    def _predictor(self) -> exact.Predictor:
+        return self._fit.predictor or self.posterior_
 
     @property
     def _classical(self) -> Classical:
@@ -181,6 +215,40 @@ class BayesianLinearRegression(LinearRegressor):
         """The posterior mean of the intercept, or 0 if there is none."""
         return self._fit.line.intercept
 
+    @property
+    def _known_variance(self) -> Any:
+        """The noise variance, or None if it is a parameter."""
+        return getattr(self.prior_, "noise_variance", None)
+
+    @property
+    def _design(self) -> Design:
+        return self._statistics.design
+
+    @property
+    def _term_means(self) -> Floats:
+        return self._statistics.moments.mean[:-1]
+
+    @property
+    def _moments(self) -> Moments:
+        return self._statistics.free(intercept=self._intercept)
+
+    @property
+    def term_spreads_(self) -> Floats:
+        """Each term's root mean square, about its mean if there is an intercept."""
+        return self._moments.spreads(centred=self._intercept)[:-1]
+
+    def fit_quality(
+        self, level: float = 0.95, *, draws: Any = None, seed: Seed = 0
+    ) -> pd.DataFrame:
+        """Tabulate the posterior mean, sd and interval of ``noise_sd`` and of ``r_squared``.
+
+        Bayesian R² is the variance of the fitted values over that plus the noise variance. It is
+        estimated from ``draws``: what `sample` returned, or how many to make from ``seed``.
+        Under precision weights the first variance is weighted, and the noise sd is at weight 1.
+        """
+        points = self._points(draws, seed)
+        return fit_quality(self.posterior_, points, self._moments, self._known_variance, level)
+
     # Prediction.
 
     @by_partition
@@ -198,8 +266,8 @@ class BayesianLinearRegression(LinearRegressor):
     def predictive(self, X: Any, *, noise: bool = True, precision_weight: Any = None) -> Marginals:
         """Return each row's predictive distribution: Student-t, or normal if the noise is known.
 
-        Under `NormalCoefficients` it is a mixture of normals. The result has ``mean()``,
-        ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
+        Under `NormalCoefficients`, or the default prior of few rows, it is a mixture of normals.
+        The result has ``mean()``, ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
 
         Parameters
         ----------
@@ -212,7 +280,7 @@ class BayesianLinearRegression(LinearRegressor):
         precisions = new_precisions(
             precision_weight, table.n_rows, self._statistics.moments.typical_precision, noise=noise
         )
-        return self.posterior_.at(self._term_blocks(table), 1 / precisions if noise else 0.0)
+        return self._predictor.at(self._term_blocks(table), (1.0 if noise else 0.0) / precisions)
 
     @by_partition
     def predict_interval(
@@ -228,18 +296,31 @@ class BayesianLinearRegression(LinearRegressor):
         return (distribution.location + distribution.scale * standard).T
 
     def leave_one_out(
-        self, X: Any, y: Any, sample_weight: Any = None, *, precision_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        by: Any = None,
+        precision_weight: Any = None,
     ) -> pd.Series:
         """Return each target's exact log predictive density given the other rows.
 
         Pass the rows that were fitted. The prior stays fixed, even if it is ``"auto"``. The result
         is indexed by row position, and its sum is the quantity that ArviZ's LOO estimates. Of a
         row that ``sample_weight`` counts several times one copy leaves, so weight that sum too.
+
+        ``by`` names a column of ``X`` that holds groups, and need not have been fitted. Each group
+        then leaves whole, and the result has the joint log density of its rows, by its label.
         """
+        if by is not None:
+            X, groups = without_grouping(
+                X, by, self._statistics.schema, self.row_weights, y, sample_weight
+            )
         counted = self.counted_rows(X, y, sample_weight)
         weights, kept = counted.weights, counted.positions
         rows, targets = self._terms(counted.table), as_measurements(counted.y, len(kept))
-        precisions = self._row_precisions(precision_weight, X, counted)
+        precisions = row_precisions(precision_weight, X, counted)
         given, fitted = regression_moments([rows], targets, weights, precisions), self._moments
         spread = np.sqrt(fitted.scatter.diagonal())
         if not (
@@ -252,9 +333,15 @@ class BayesianLinearRegression(LinearRegressor):
                 "leave_one_out needs the rows and weights that were fitted; for other rows, use "
                 "predictive(X).logpdf(y)"
             )
+        if by is not None:
+            refit = partial(_update, self.prior_, layout=self._layout())
+            fitted_rows = rows, targets, weights, precisions
+            return group_log_densities(
+                self.posterior_, refit, *fitted_rows, groups.iloc[kept], self._known_variance
+            )
         ones = np.ones(len(kept))
         leaving = ones if weights is None else np.minimum(weights, 1)
-        densities = self.posterior_.leave_one_out(
+        densities = self._predictor.leave_one_out(
             rows, targets, leaving, ones if precisions is None else precisions
         )
         if (essential := np.isnan(densities)).any():
@@ -319,8 +406,8 @@ class BayesianLinearRegression(LinearRegressor):
 
     # Hooks.
 
-    @override
     def shrinkage_path(self) -> ShrinkagePath | None:
+        """Return the ridge path from next to no penalty to a crushing one, if any can shrink."""
         path = self._ridge()
         if not len(sizes := path.singular_values):
             return None
@@ -332,20 +419,6 @@ class BayesianLinearRegression(LinearRegressor):
 
     def _layout(self) -> Layout:
         return self._fit.layout
-
-    def twin_pair(self) -> TwinPair:
-        """Return the record of this fit's two twins."""
-        return TwinPair(
-            layout=self._layout(),
-            solution=self.solution_,
-            describe=self._describe,
-            textbook=self._textbook,
-            collapsed=self._collapsed,
-            mle=self._mle,
-            log_likelihood=self._log_likelihood,
-            prior_distribution=self._prior_distribution,
-            confidence_distribution=self._confidence_distribution,
-        )
 
     def _mle(self) -> Estimate:
         if not self.n_samples_seen_:
@@ -368,7 +441,7 @@ class BayesianLinearRegression(LinearRegressor):
         from bayestwin.pymc_models.regression import textbook
 
         rows, targets, counted = self._counted_terms(X, y, sample_weight)
-        precisions = self._row_precisions(precision_weight, X, counted)
+        precisions = row_precisions(precision_weight, X, counted)
         target = textbook(rows, targets, counted.weights, self.prior_, self._layout(), precisions)
         return target.for_rows(counted.positions)
 

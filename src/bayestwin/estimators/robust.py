@@ -7,23 +7,22 @@ from typing import Any, Literal, Self, override
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import RegressorMixin
 
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.closed_form import robust as exact
-from bayestwin.closed_form.known_mode import PosteriorDigest
+from bayestwin.closed_form import robust_checks
 from bayestwin.closed_form.solution import DATA_DEPENDENT_EVIDENCE, Estimate
 from bayestwin.description import Description
-from bayestwin.errors import Option, warn
+from bayestwin.errors import InputError, warn
+from bayestwin.estimators import marginal_means as means
 from bayestwin.estimators.arguments import checked_flag, checked_prior, counted_values
 from bayestwin.estimators.descriptions.nonconjugate import describe_robust
-from bayestwin.estimators.linear import far_from_one, new_precisions
-from bayestwin.estimators.nonconjugate import (
-    LeftOut,
-    NonconjugateRegressor,
-    RowKeepingEstimator,
-    RowlessState,
-)
+from bayestwin.estimators.linear import new_precisions, score
+from bayestwin.estimators.nonconjugate import NonconjugateEstimator, RowDensities
+from bayestwin.estimators.row_solution import RowlessState, RowSolution
+from bayestwin.integration.stored import PosteriorDigest
 from bayestwin.interface import goodness
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout, Parameter
@@ -34,7 +33,7 @@ from bayestwin.priors.regression_natural import NormalCoefficients
 from bayestwin.priors.robust_default import default_robust_prior, resistant_lines
 from bayestwin.priors.shrinkage import Robust
 from bayestwin.sufficient_statistics.regression import RegressionStatistics
-from bayestwin.tables.design import Unseen
+from bayestwin.tables.design import Design, Unseen
 from bayestwin.tables.partitions import by_partition
 from bayestwin.tables.rows import Counted, dropped_note, weights_note
 from bayestwin.tables.table import as_table
@@ -45,15 +44,21 @@ ROBUST_TERMS = Limit(
     1_000, "coefficients in a robust regression", "use fewer columns, or BayesianLinearRegression"
 )
 _NOISE_DRAWS = 32_000
-_WEIGHTED = "The fitted precision weights are far from 1, so new rows need theirs for an interval."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RobustState(RowlessState):
-    """A saved robust regression. ``term_root`` is the root of its terms' weighted covariance."""
+    """A saved robust regression.
+
+    ``term_root`` is the root of its terms' weighted covariance, and ``typical_precision`` the
+    geometric mean of its rows' precision weights, or NaN if that is known only to be far from 1.
+    ``term_means`` has the mean of every term, baselines included, if that is known.
+    """
 
     dof: float | None
     term_root: Floats
+    typical_precision: float
+    term_means: Floats | None
 
 
 def _parameters(labels: tuple[str, ...], dof: float | None, *, intercept: bool) -> Layout:
@@ -62,7 +67,7 @@ def _parameters(labels: tuple[str, ...], dof: float | None, *, intercept: bool) 
     return Layout((*first, Parameter("coef", {"term": labels}), Parameter("noise_scale"), *last))
 
 
-class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[RobustState]):
+class BayesianRobustRegression(RegressorMixin, NonconjugateEstimator):
     """Linear regression with Student-t noise, which a few wild rows hardly move.
 
     ::
@@ -105,6 +110,10 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
 
     per_row = ("precision_weight",)
     saved_types = (RobustState, PosteriorDigest)
+    score = score
+    factors = means.factors
+    marginal_means = means.marginal_means
+    pairwise = means.pairwise
 
     def __init__(
         self,
@@ -129,7 +138,8 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
         """Find the posterior's mode.
 
         A ``sample_weight`` of k counts as k copies of a row. A ``precision_weight`` of w divides
-        its noise scale by the root of w.
+        its noise scale by the root of w. A warning names any few rows that carry the line by
+        their leverage.
         """
         intercept, dof = checked_flag(self.fit_intercept, "fit_intercept"), self.noise_dof
         prior = checked_prior(self.prior, ("auto",), NormalCoefficients, Robust)
@@ -156,10 +166,10 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
             intercept=intercept,
         )
         notes = [*dropped_note(counted.n_dropped), *weights_note(count), *design.notes(count)]
-        notes += [_WEIGHTED] if far_from_one(rows.moments.typical_precision) else []
         starts = resistant_lines(**vars(rows))
         record = prior
-        if not isinstance(prior, Robust):
+        if automatic := not isinstance(prior, Robust):
+            robust_checks.require_scale(rows, starts[0].line(intercept=intercept), starts[0].scale)
             record, remarks = default_robust_prior(
                 rows.moments, starts[0], labels, intercept=intercept
             )
@@ -169,36 +179,83 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
             expanded = expanded.overlaid(prior, labels, intercept=intercept)
         layout = _parameters(labels, dof, intercept=intercept)
         density = exact.solve(rows, starts, expanded, dof, layout)
+        if automatic:
+            robust_checks.require_scale(rows, density.line, density.noise[0])
+        if carried := robust_checks.leverage_note(density, counted.positions):
+            warn(carried)
+        notes += filter(None, [carried, robust_checks.rival_note(density)])
         state = RobustState(
             design=design,
             intercept=intercept,
             count=count,
             n_dropped=counted.n_dropped,
             prior=expanded,
-            mode=density.peak,
+            mode=density.map_point,
             curvature_root=density.curvature_root,
             notes=tuple(notes),
-            obstacle=density.obstacle,
             dof=dof,
             term_root=rows.moments.root()[:-1, :-1] / np.sqrt(count - 1 if count > 1 else 1),
+            typical_precision=rows.moments.typical_precision,
+            term_means=statistics.moments.mean[:-1],
         )
-        return self.restore(state, rows)
+        return self._become(state, density)
+
+    def _become(self, state: RobustState, density: exact.RobustDensity) -> Self:
+        solution = RowSolution(state, density, state.prior, list(state.notes))
+        self.commit(state.design.schema, solution)
+        self._draws = state.draws
+        return self
+
+    @override
+    def saved_state(self) -> RobustState:
+        return self.solution_.saved(self.draws_)
 
     @override
     def restore(self, state: RobustState, rows: exact.Rows | None = None) -> Self:
         labels = state.design.labels(intercept=state.intercept)
         density = exact.RobustDensity(
             layout=_parameters(labels, state.dof, intercept=state.intercept),
-            peak=state.mode,
+            map_point=state.mode,
             curvature_root=state.curvature_root,
             obstacle=state.obstacle,
             prior=state.prior,
             dof=state.dof,
             rows=rows,
         )
-        return self._become(state, density, state.prior, list(state.notes))
+        return self._become(state, density)
+
+    # Fitted state.
+
+    @property
+    def _fit(self) -> RobustState:
+        return self.solution_.state
+
+    @property
+    def _design(self) -> Design:
+        return self._fit.design
+
+    @property
+    def _term_means(self) -> Floats:
+        if (found := self._fit.term_means) is None:
+            raise InputError("this model was saved without its columns' means; fit it again")
+        return found
+
+    @property
+    def n_samples_seen_(self) -> float:
+        """The total weight of the rows learnt from."""
+        return self._fit.count
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that ``missing="drop"`` left out."""
+        return self._fit.n_dropped
 
     # Prediction.
+
+    @by_partition
+    def predict(self, X: Any) -> Floats:
+        """Return the height of the line at the mode, with shape (rows,)."""
+        return self._predictions(X)
 
     @by_partition
     def predict_interval(
@@ -215,10 +272,8 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
 
         The arguments are those of `BayesianLasso.predict_interval`.
         """
-        terms, tails, rows = self._terms(X), tail_probabilities(level)[:, 0], self._density.rows
-        typical = 1.0 if rows is None else rows.moments.typical_precision
-        if rows is None and noise and precision_weight is None and _WEIGHTED in self._fit.notes:
-            warn(_WEIGHTED, " They are taken to be 1; give ", Option("precision_weight"), ".")
+        terms, tails = self._terms(X), tail_probabilities(level)[:, 0]
+        typical = self._fit.typical_precision
         widths = new_precisions(precision_weight, len(terms), typical, noise=noise) ** -0.5
         points = self._points(draws, seed)
         errors = np.zeros((1, len(points)))
@@ -296,19 +351,19 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
     @override
     def _row_log_densities(
         self, X: Any, counted: Counted, points: Floats, precision_weight: Any = None
-    ) -> LeftOut:
+    ) -> RowDensities:
         noise = self._row_noise(X, counted, points, precision_weight)
         standard = StudentT(self._density.split(points)[2], 0.0, 1.0)
 
-        def log_densities(block: slice) -> tuple[Floats, float]:
+        def log_densities(block: slice) -> Floats:
             residuals, scales = noise(block)
-            return standard.logpdf(residuals / scales) - np.log(scales), 0.0
+            return standard.logpdf(residuals / scales) - np.log(scales)
 
         return log_densities
 
     @override
-    def _find_mle(self) -> Estimate:
-        return exact.mle(self._density)
+    def _mle(self) -> Estimate:
+        return self.solution_.mle
 
     @override
     def _textbook(self, X: Any, y: Any, sample_weight: Any, precision_weight: Any = None) -> Target:
@@ -324,7 +379,6 @@ class BayesianRobustRegression(NonconjugateRegressor, RowKeepingEstimator[Robust
         )
         return target.for_rows(counted.positions)
 
-    @override
     def _collapsed(self) -> Target:
         from bayestwin.pymc_models.robust import potential
 

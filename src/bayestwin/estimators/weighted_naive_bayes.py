@@ -1,6 +1,6 @@
 """Naive Bayes with a learnt weight for each column."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import special
 
 from bayestwin import limits
-from bayestwin._support.typing import Floats
-from bayestwin.closed_form.naive_bayes.weights import learn_weights, weight_groups
+from bayestwin._support.typing import Floats, Seed
+from bayestwin.closed_form.naive_bayes.leave_one_out import weight_groups
+from bayestwin.closed_form.naive_bayes.weights import WeightProblem, weight_errors
 from bayestwin.closed_form.solution import Solution
 from bayestwin.description import Description
 from bayestwin.errors import InputError, Option
@@ -20,26 +21,40 @@ from bayestwin.estimators.naive_bayes import NaiveBayes, _Solution
 from bayestwin.sufficient_statistics.naive_bayes.cells import row_blocks
 from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
 from bayestwin.sufficient_statistics.naive_bayes.sample import RowSample, WeightedStatistics
+from bayestwin.sufficient_statistics.naive_bayes.weight_loss import Quadratic, WeightLoss
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import Table
 
 _ESTIMATED = (
     "The weights of the columns are an estimate, and no part of the exact posterior: the twins are "
-    "those of the columns' models, and intervals take the weights as known."
+    "those of the columns' models."
 )
 
 
 class _WeightedSolution(_Solution):
+    """A fit whose weights wait until they are read, so a stream of batches pays for them once."""
+
+    @property
+    def _statistics(self) -> WeightedStatistics:
+        assert isinstance(self.posterior.statistics, WeightedStatistics)
+        return self.posterior.statistics
+
+    def _problem(self) -> WeightProblem:
+        statistics = self._statistics
+        return WeightProblem(self.posterior, self.prior, statistics.sample, statistics.saved_loss)
+
     @cached_property
-    def weights(self) -> tuple[Floats, Floats]:
-        """Each column's weight and the rows behind it. A stream of batches pays for them once."""
-        statistics, used = self.posterior.statistics, weight_groups(self.posterior) >= 0
-        assert isinstance(statistics, WeightedStatistics)
-        weights, counts = statistics.saved_weights, statistics.saved_counts
-        if statistics.sample is not None:
-            learnt = learn_weights(self.posterior, self.prior, statistics.sample)
-            weights, counts = statistics.blended(learnt, used * (statistics.count - counts.max()))
-        return np.where(counts > 0, weights, 1.0) * used, counts
+    def weights(self) -> Floats:
+        """Each column's weight."""
+        if (saved := self._statistics.saved_weights) is None:
+            return self._problem().weights
+        return saved * (weight_groups(self.posterior) >= 0)
+
+    @cached_property
+    def loss(self) -> WeightLoss:
+        """What all the rows so far say about the weights."""
+        statistics = self._statistics
+        return statistics.saved_loss if statistics.sample is None else self._problem().loss()
 
 
 class WeightedNaiveBayes(NaiveBayes):
@@ -50,16 +65,20 @@ class WeightedNaiveBayes(NaiveBayes):
         log p(class | x) = log p(class) + sum(weight[j] * log p(x[j] | class)) + constant
 
     The weights, none negative, maximise the leave-one-out log probability of the classes of at
-    most 4,000 rows, under a Normal prior around one exponent for all columns. A multinomial block
-    or a column of text has one weight. They are an estimate, and no part of ``posterior_``.
+    most 4,000 rows, under a Normal prior around one exponent for all columns. A row's copies are
+    left out with it. A multinomial block or a column of text has one weight. The weights are an
+    estimate, and no part of ``posterior_``.
 
     Parameters
     ----------
     likelihoods
         As for `NaiveBayes`, but numbers that it does not name are left to the evidence. So are the
         columns of a sparse matrix. Those that look like counts of words make a multinomial block.
-    concentration, prior, class_prior, missing
+    concentration, prior, class_prior, token_pattern, missing
         As for `NaiveBayes`.
+    fixed_weights
+        Whether `predict_proba_interval` takes the weights as known, and the columns' errors as
+        independent. Its intervals are then too narrow.
     seed
         Of the sample of rows.
 
@@ -70,7 +89,8 @@ class WeightedNaiveBayes(NaiveBayes):
 
     Notes
     -----
-    The estimator, and so a pickle of it, holds the sample. `bayestwin.save` keeps only the weights.
+    The estimator, and so a pickle of it, holds the sample. `bayestwin.save` keeps no row: only
+    the weights, and their log loss to second order, from which a loaded model goes on learning.
 
     Examples
     --------
@@ -80,9 +100,9 @@ class WeightedNaiveBayes(NaiveBayes):
     True
     """
 
-    saved_types = (*NaiveBayes.saved_types, WeightedStatistics)
+    saved_types = (*NaiveBayes.saved_types, WeightedStatistics, WeightLoss, Quadratic)
     assumes_independence = False
-    _prediction_options = ("class_prior",)
+    _prediction_options = ("class_prior", "fixed_weights")
     _by_evidence = True
     estimate, variance_ddof = "predictive", None
 
@@ -93,6 +113,8 @@ class WeightedNaiveBayes(NaiveBayes):
         concentration: float | Literal["evidence"] = "evidence",
         prior: Any = "auto",
         class_prior: Any = None,
+        token_pattern: str | None = None,
+        fixed_weights: bool = False,
         missing: Literal["raise", "drop"] = "raise",
         seed: int = 0,
     ) -> None:
@@ -100,6 +122,8 @@ class WeightedNaiveBayes(NaiveBayes):
         self.concentration = concentration
         self.prior = prior
         self.class_prior = class_prior
+        self.token_pattern = token_pattern
+        self.fixed_weights = fixed_weights
         self.missing = missing
         self.seed = seed
 
@@ -116,7 +140,7 @@ class WeightedNaiveBayes(NaiveBayes):
             raise InputError(
                 Option("seed"), f" must be a whole number, 0 or more, not {self.seed!r}"
             )
-        sample, none = None, np.zeros(len(table.names))
+        sample = None
         if found.count:
             # A batch takes up the stream where the last left it, so batches give one fit's sample.
             stream = np.random.PCG64(self.seed).advance(earlier.n_offered if earlier else 0)
@@ -127,8 +151,8 @@ class WeightedNaiveBayes(NaiveBayes):
             **{field.name: getattr(found, field.name) for field in fields(found)},
             sample=sample,
             n_offered=table.n_rows,
-            saved_weights=none,
-            saved_counts=none,
+            saved_loss=WeightLoss.zero(len(table.names)),
+            saved_weights=None,
         )
 
     @override
@@ -147,18 +171,22 @@ class WeightedNaiveBayes(NaiveBayes):
 
     @override
     def saved_state(self) -> Any:
-        """Return the statistics, with the weights in the place of the sample."""
+        """Return the statistics, with the weights and their loss in the place of the sample."""
         if not isinstance(solution := self._solution, _WeightedSolution):
             return self._statistics
         assert isinstance(self._statistics, WeightedStatistics)
-        weights, counts = solution.weights
-        return replace(self._statistics, sample=None, saved_weights=weights, saved_counts=counts)
+        return replace(
+            self._statistics, sample=None, saved_loss=solution.loss, saved_weights=solution.weights
+        )
+
+    @property
+    def _weighted(self) -> _WeightedSolution:
+        assert isinstance(self.solution_, _WeightedSolution)
+        return self.solution_
 
     @override
     def _weights(self) -> Floats:
-        solution = self.solution_
-        assert isinstance(solution, _WeightedSolution)
-        return solution.weights[0]
+        return self._weighted.weights
 
     @property
     def weights_(self) -> pd.Series:
@@ -183,8 +211,36 @@ class WeightedNaiveBayes(NaiveBayes):
         """Return None: weighted densities make no distribution of rows."""
 
     @override
+    def _draw_weights(self) -> Floats:
+        """Return the factor of each column's error. Evidence of weight w has variance w, not w²."""
+        weights = self._weights()
+        return weights if self.fixed_weights else np.maximum(weights, np.sqrt(weights))
+
+    @override
+    def _drawn_scores(self, X: Any, draws: Any, seed: Seed) -> Iterator[Floats]:
+        """Yield the scores at each draw of the parameters and of the weights."""
+        groups, parts = weight_groups(self.posterior_), super()._drawn_scores(X, draws, seed)
+        if self.fixed_weights or groups.max() < 0:
+            yield from parts
+            return
+        table, errors, done = self.fitted_table(X, sparse=True), None, 0
+        conditionals = self._predictive().weighted(None).conditionals
+        excess = self._draw_weights() - self._weights()
+        for scores in parts:
+            size, n_rows, _ = scores.shape
+            if errors is None:
+                rng = np.random.default_rng(seed).spawn(1)[0]
+                errors = weight_errors(self._weighted.loss, groups, self._weights(), size, rng)
+            for each in conditionals if n_rows else ():
+                columns, terms = each.terms_by_weight(table, slice(done, done + n_rows))
+                changes = errors[:, groups[columns]] - excess[columns]
+                scores = scores + np.tensordot(changes, terms.T, 1)
+            done += n_rows
+            yield scores
+
+    @override
     def _averaged_logs(self, X: Any, draws: Any) -> Floats:
-        """Average each column's density over the draws first, as the predictive does."""
+        """Return log class probabilities, with each column's density averaged over the draws."""
         table, points = self._checked_table(X), self._points(draws)
         joint, weights = self._plugged_in(points), self._weights()
         scores = joint.class_probability.reshape(len(points), -1).mean(axis=0)

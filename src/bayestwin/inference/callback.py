@@ -9,6 +9,7 @@ types, so it is small and Numba can keep it on disk.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from itertools import count
 from typing import Any
 
@@ -21,7 +22,6 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from nutpie.compile_pymc import CompiledPyMCModel
 
-from bayestwin._support.jit import forgiving_cache
 from bayestwin._support.typing import Floats
 from bayestwin.inference.flat_model import LogDensity
 from bayestwin.inference.whitening import Whitening
@@ -32,10 +32,12 @@ _RECOVERABLE = 3  # nutpie treats this status as a divergence
 
 
 def _kinds(arrays: Sequence[np.ndarray]) -> str:
+    """Return the arrays' dtypes and ranks as text, which Numba can key its cache on."""
     return " ".join(f"{array.dtype}:{array.ndim}" for array in arrays)
 
 
 def _array_types(kinds: Any) -> list[Any]:
+    """Return Numba's types for the text from `_kinds`."""
     described = (kind.split(":") for kind in kinds.literal_value.split())
     return [
         types.Array(numba.from_dtype(np.dtype(each)), int(ndim), "C") for each, ndim in described
@@ -108,14 +110,14 @@ def _c_function(function: Callable[..., int], *arguments: Any) -> Any:
     options = {"fastmath": {"reassoc", "contract"}}
     compiled = CFunc(function, (arguments, types.int64), locals={}, options=options)
     with suppress(RuntimeError):  # no folder is writable: compile in every process
-        compiled._cache = forgiving_cache()(function)  # noqa: SLF001
+        compiled.enable_caching()
     compiled.compile()
     return compiled
 
 
 @cache
 def _density_callback(free: str, fixed: str, *, dense: bool) -> Any:
-    """Return `Whitening.pull_back` of a density, in loops."""
+    """Return a C function that computes `Whitening.pull_back` of the density in its table."""
 
     def callback(size: Any, z: Any, gradient: Any, log_density: Any, table: Any) -> int:
         centre, matrix, scaled_by, power = table[0], table[1], table[2], table[3]
@@ -153,12 +155,16 @@ def _density_callback(free: str, fixed: str, *, dense: bool) -> Any:
                 gradient[i] = factor * matrix[i]
         return 0 if np.isfinite(total) else _RECOVERABLE
 
+    # Numba numbers the cached variants of one name, so two processes could give theirs one file.
+    callback.__qualname__ += sha256(f"{free};{fixed};{dense}".encode()).hexdigest()[:16]
     table = types.CPointer(_DOUBLES)
     return _c_function(callback, types.int64, _DOUBLES, _DOUBLES, _DOUBLES, table)
 
 
 @cache
 def _copy_callback() -> Any:
+    """Return the C function with which nutpie records a draw: unchanged."""
+
     def callback(size: Any, _: Any, z: Any, kept: Any, table: Any) -> int:
         for index in range(size):
             kept[index] = z[index]
@@ -170,7 +176,7 @@ def _copy_callback() -> Any:
 def nutpie_model(density: LogDensity, whitening: Whitening, start: Callable[[int], Floats]) -> Any:
     """Return a nutpie model of one variable ``z``, which ``whitening`` maps to the density's."""
     size = len(whitening.centre)
-    free = density.split(np.zeros(size))
+    free = density.packing.split(np.zeros(size))
     given = list(map(numba.typeof, [*free, *density.fixed]))
     overloads = density.function.overloads  # type: ignore[attr-defined]
     compiled = next(each for (key,), each in overloads.items() if list(key) == given)
@@ -180,7 +186,7 @@ def nutpie_model(density: LogDensity, whitening: Whitening, start: Callable[[int
     arrays = [np.ascontiguousarray(each, dtype=float) for each in whitening.arrays]
     table = [array.ctypes.data for array in arrays]
     table.append(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-    for where, array in zip(density.slices, free, strict=True):
+    for where, array in zip(density.packing.slices, free, strict=True):
         table += [where.start, *array.shape]
     for array in density.fixed:
         table += [array.ctypes.data, *array.shape]

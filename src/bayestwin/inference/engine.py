@@ -11,7 +11,7 @@ from bayestwin import limits
 from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError, Option, quote, unknown
 from bayestwin.inference import optimiser
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_target import FlatTarget
 from bayestwin.inference.samplers import SAMPLERS, Job
 from bayestwin.layout import Layout
 from bayestwin.settings import SamplerSettings
@@ -25,7 +25,7 @@ class Engine:
     """Optimises and samples one target, compiling it at most once."""
 
     def __init__(self, target: Target, *, machine_code: bool = True) -> None:
-        self.model = FlatModel(target, machine_code=machine_code)
+        self.model = FlatTarget(target, compiled=machine_code)
 
     def _check_size(self) -> None:
         separable = self.model.target.separable
@@ -35,29 +35,29 @@ class Engine:
     def find_map(self) -> Floats:
         """Return the joint mode in the parameters as named, as a point."""
         self._check_size()
-        best = optimiser.peaks(self.model, jacobian=False)[0]
+        best = optimiser.modes(self.model, jacobian=False)[0]
         point = self.model.points(best.position)
         return point if self._is_finite(best.position) else np.full_like(point, np.nan)
 
     def _is_finite(self, u: Floats) -> bool:
         with np.errstate(all="ignore"):
-            height, gradient = self.model.objective(jacobian=False)(u)
-        return bool(np.isfinite(height) and np.isfinite(gradient).all())
+            log_density, gradient = self.model.objective(jacobian=False)(u)
+        return bool(np.isfinite(log_density) and np.isfinite(gradient).all())
 
     @cached_property
-    def _peaks(self) -> list[optimiser.Peak]:
+    def _modes(self) -> list[optimiser.Mode]:
         self._check_size()
-        peaks = optimiser.peaks(self.model, jacobian=True)
-        best = peaks[0]
-        # At the very peak a residual may be zero, which hides an overflow in its factor.
+        modes = optimiser.modes(self.model, jacobian=True)
+        best = modes[0]
+        # At the mode itself a residual may be zero, which hides an overflow in its factor.
         step = 0.01 * (best.root if best.root.ndim == 1 else best.root.sum(axis=1))
         if not all(self._is_finite(best.position + side * step) for side in (-1, 1)):
             raise InputError("the model's density overflows on these data; rescale the columns")
-        return peaks
+        return modes
 
     def precision_problem(self) -> str | None:
         """Say, before any sampling, if the posterior is too narrow for 64-bit floats."""
-        resolution = self._peaks[0].resolution
+        resolution = self._modes[0].resolution
         if resolution <= _COARSEST:
             return None
         return (
@@ -70,12 +70,12 @@ class Engine:
         """Return draws of the named parameters, with the sampler's statistics."""
         layout = self.model.target.layout
         limits.SAMPLED_VALUES.check(settings.draws * settings.chains * layout.size)
-        best, *others = self._peaks
+        best, *others = self._modes
         whitening = self.model.whitening(best.position, best.root, scaled=not others)
         centres, widths = [np.zeros(self.model.size)], [np.ones(self.model.size)]
-        for peak in others:
-            centres.append(np.linalg.solve(best.root, peak.position - best.position))
-            widths.append(np.linalg.norm(np.linalg.solve(best.root, peak.root), axis=1))
+        for mode in others:
+            centres.append(np.linalg.solve(best.root, mode.position - best.position))
+            widths.append(np.linalg.norm(np.linalg.solve(best.root, mode.root), axis=1))
         job = Job(
             model=self.model,
             whitening=whitening,
@@ -97,13 +97,13 @@ class Engine:
         return tree
 
 
-def _own_seed(seed: int, peak: optimiser.Peak) -> int:
-    """Give each posterior its own stream of random numbers.
+def _own_seed(seed: int, mode: optimiser.Mode) -> int:
+    """Return a seed that differs between posteriors, for the same ``seed``.
 
     Whitened posteriors look alike, so under one seed the draws of two fits would move together,
     and their difference would be far too narrow.
     """
-    marks = " ".join(f"{mark:.6g}" for mark in (peak.height, *peak.position[:64]))
+    marks = " ".join(f"{mark:.6g}" for mark in (mode.log_density, *mode.position[:64]))
     return int(np.random.SeedSequence([seed, zlib.crc32(marks.encode())]).generate_state(1)[0] >> 1)
 
 

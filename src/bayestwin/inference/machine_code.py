@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import get_mode
 from pytensor.graph import Apply, Op, node_rewriter
@@ -14,8 +13,6 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.math import Dot
-
-from bayestwin._support.garbage import collection_paused
 
 
 class _MatrixVector(Op):
@@ -90,26 +87,18 @@ def _use_loops(_: Any, node: Any) -> Any:
     return [pt.expand_dims(_MatrixVector(transposed=transposed)(matrix, vector), new_axis)]
 
 
-@collection_paused()
 def compile_graph(
-    inputs: Sequence[Any], outputs: Sequence[Any], arguments: Sequence[Any]
+    inputs: Sequence[Any], outputs: Sequence[Any], arguments: Sequence[Any] | None = None
 ) -> Callable[..., Any]:
-    """Return the bare Numba function for such arguments, compiled or loaded from disk."""
+    """Return the bare Numba function. It is compiled, or loaded, now if ``arguments`` are given."""
     outputs = rewrite_graph(
         outputs, include=("canonicalize",), custom_rewrite=in2out(_use_loops), clone=True
     )
     # The assertions repeat checks of shape that each operation makes for itself.
     mode = get_mode("NUMBA").including("local_remove_all_assert")
-
-    def attempt() -> Callable[..., Any]:
-        with warnings.catch_warnings():  # an expression of many scalars stays unfused, harmlessly
-            warnings.filterwarnings("ignore", "Loop fusion failed")
-            function = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
+    with warnings.catch_warnings():  # an expression of many scalars stays unfused, harmlessly
+        warnings.filterwarnings("ignore", "Loop fusion failed")
+        function = pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
+    if arguments is not None:
         function(*arguments)
-        return function
-
-    try:
-        return attempt()
-    except Exception:  # a damaged cache can raise anything; a real fault will recur
-        with pytensor.config.change_flags(numba__cache=False):
-            return attempt()
+    return function

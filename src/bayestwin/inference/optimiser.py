@@ -4,6 +4,9 @@ A quasi-Newton optimiser on raw columns can stop hundreds of posterior sds from 
 success. Here every Hessian is measured in the coordinates that the last one whitened, so each round
 removes up to ten orders of magnitude of ill conditioning. Log variances are solved for in turn with
 the rest, because the joint Hessian is indefinite away from the mode.
+
+There are three kinds of step: a diagonal one, whose cost is linear in the parameters; a dense one;
+and a proximal one, which lands exactly on a kink. None is shared with the exact side.
 """
 
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ import numpy as np
 from scipy.optimize import lsq_linear, minimize
 
 from bayestwin._support.typing import Floats, Mask
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_target import FlatTarget
 from bayestwin.inference.whitening import Objective
 
 MAX_ROUNDS = 60
@@ -24,7 +27,7 @@ _LOG_RANGE = 700.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Peak:
+class Mode:
     """A local maximum, and the Gaussian that matches its curvature.
 
     Attributes
@@ -36,15 +39,15 @@ class Peak:
     """
 
     position: Floats
-    height: float
+    log_density: float
     root: Floats
     resolution: float
 
 
-class _Separate:
+class _Diagonal:
     """Coordinates that do not interact, so that three gradients give all their curvatures."""
 
-    def __init__(self, model: FlatModel, where: Mask, u: Floats) -> None:
+    def __init__(self, model: FlatTarget, where: Mask, u: Floats) -> None:
         self.where = where
         self.longest = np.where(model.curved, 1.0, np.inf)[where]
         reach = np.where(model.logarithmic, _LOG_RANGE, _LOGIT_RANGE)
@@ -52,7 +55,7 @@ class _Separate:
         self.root = _first_steps(u[where])
 
     @property
-    def sharpness(self) -> Floats:
+    def inverse_sds(self) -> Floats:
         return 1 / self.root
 
     def improve(self, objective: Objective, u: Floats, iterations: int) -> float:
@@ -81,19 +84,20 @@ class _Separate:
         return float((np.abs(u[self.where] - before) / self.root).max())
 
 
-class _Coupled:
+class _Dense:
     """Coordinates with a full Hessian, kept as a whitening matrix and its inverse."""
 
-    def __init__(self, model: FlatModel, where: Mask, u: Floats) -> None:
+    def __init__(self, model: FlatTarget, where: Mask, u: Floats) -> None:
         self.where, self.curved = where, model.curved[where]
         steps = _first_steps(u[where])
         self.root, self.inverse = np.diag(steps), np.diag(1 / steps)
 
     @property
-    def sharpness(self) -> Floats:
+    def inverse_sds(self) -> Floats:
         return np.linalg.norm(self.inverse, axis=0)
 
     def _embed(self, step: Floats) -> Floats:
+        """Return a step in these coordinates as one in all of them."""
         full = np.zeros(len(self.where))
         full[self.where] = step
         return full
@@ -125,21 +129,21 @@ class _Coupled:
     def improve(self, objective: Objective, u: Floats, iterations: int) -> float:
         """Take a damped Newton step, and return its full length in sds (1 or more if not white)."""
         departure = self.whiten(objective, u)
-        height, gradient = objective(u)
+        log_density, gradient = objective(u)
         direction = np.nan_to_num(gradient[self.where] @ self.root)
         length = float(np.abs(direction).max())
         step = self.root @ direction
         longest = np.abs(step[self.curved]).max(initial=0)
         share = 2 / max(longest, 2)
 
-        def height_at(share: float) -> float:
+        def value_at(share: float) -> float:
             return objective(u + self._embed(share * step))[0]
 
         # A short step is safe, and rounding may hide what it gains.
-        while share * length > 1e-2 and not height_at(share) > height:
+        while share * length > 1e-2 and not value_at(share) > log_density:
             share /= 2
         # Newton's steps only creep towards a mode on the boundary, so stretch them while it pays.
-        while 0.4 < share * longest < 5 and height_at(2 * share) > height_at(share):
+        while 0.4 < share * longest < 5 and value_at(2 * share) > value_at(share):
             share *= 2
         u += self._embed(share * step)
         # On a boundary the curvature never settles, so there a vanishing step is enough.
@@ -148,26 +152,33 @@ class _Coupled:
 
 
 def _first_steps(u: Floats) -> Floats:
+    """Return guesses at the sds, before any curvature is measured."""
     return 1e-2 * np.maximum(np.abs(u), 1)
 
 
-def _resolution(groups: list[_Separate | _Coupled], u: Floats) -> float:
-    return max(float((each.sharpness * np.spacing(np.abs(u[each.where]))).max()) for each in groups)
+def _resolution(groups: list[_Diagonal | _Dense], u: Floats) -> float:
+    """Return the greatest gap between neighbouring floats at ``u``, in conditional sds."""
+    return max(
+        float((each.inverse_sds * np.spacing(np.abs(u[each.where]))).max()) for each in groups
+    )
 
 
-def _tilted(model: FlatModel, objective: Objective, u: Floats) -> Objective:
-    """Add the Jacobian of `Whitening`'s stretch, which moves each variance to its marginal mode."""
+def _tilted(model: FlatTarget, objective: Objective, u: Floats) -> Objective:
+    """Return the objective plus the log Jacobian of `Whitening`'s stretch.
+
+    At its mode each variance is at its marginal mode, which is the better centre for a sampler.
+    """
     frame = model.whitening(u, u, scaled=True)
     tilt = np.bincount(frame.scaled_by, frame.power, minlength=model.size)
 
     def tilted(u: Floats) -> tuple[float, Floats]:
-        height, gradient = objective(u)
-        return height + float(tilt @ u), gradient + tilt
+        log_density, gradient = objective(u)
+        return log_density + float(tilt @ u), gradient + tilt
 
     return tilted
 
 
-def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask) -> None:
+def _climb_kinked(objective: Objective, u: Floats, group: _Dense, kinked: Mask) -> None:
     """Move ``u`` to the mode of a smooth density times ``exp(-rate * |u|)``, by proximal Newton."""
     sides = [objective(np.where(kinked, side * 1e-300, u))[1] for side in (-1, 1)]
     rate = np.where(kinked, (sides[0] - sides[1]) / 2, 0)
@@ -196,21 +207,24 @@ def _climb_kinked(objective: Objective, u: Floats, group: _Coupled, kinked: Mask
         group.whiten(partial(smooth, pull=0.5), u, reach=1.0)
 
 
-def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> Peak:
+def climb(model: FlatTarget, start: Floats, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> Mode:
     """Find the local mode: the MAP or, with ``jacobian``, the centre to sample around."""
     objective: Objective = model.objective(jacobian=jacobian)
     if jacobian:
         objective = _tilted(model, objective, start)
     u, rest = start.copy(), ~model.logarithmic
-    groups: list[_Separate | _Coupled] = []
+    groups: list[_Diagonal | _Dense] = []
     if model.logarithmic.any():
-        groups.append(_Separate(model, model.logarithmic, u))
+        groups.append(_Diagonal(model, model.logarithmic, u))
     if rest.any():
-        groups.append((_Separate if model.target.separable else _Coupled)(model, rest, u))
+        groups.append((_Diagonal if model.target.separable else _Dense)(model, rest, u))
 
     with np.errstate(all="ignore"):
-        if model.target.kinked and isinstance(last := groups[-1], _Coupled):
-            _climb_kinked(objective, u, last, model.mask(model.target.kinked.__contains__))
+        if model.target.kinked and isinstance(last := groups[-1], _Dense):
+            for _ in range(rounds):  # in turn with any variances
+                _climb_kinked(objective, u, last, model.mask(model.target.kinked.__contains__))
+                if all(each.improve(objective, u, rounds) < 1e-5 for each in groups[:-1]):
+                    break
         else:
             previous = np.inf
             for _ in range(rounds):
@@ -227,21 +241,21 @@ def climb(model: FlatModel, start: Floats, *, jacobian: bool, rounds: int = MAX_
         else:
             block = group.root if group.root.ndim == 2 else np.diag(group.root)
             root[np.ix_(group.where, group.where)] = block
-    height = float(objective(u)[0])
-    return Peak(position=u, height=height, root=root, resolution=_resolution(groups, u))
+    log_density = float(objective(u)[0])
+    return Mode(position=u, log_density=log_density, root=root, resolution=_resolution(groups, u))
 
 
-def smooth_peak(model: FlatModel) -> Floats | None:
+def smooth_mode(model: FlatTarget) -> Floats | None:
     """Find a mode of any model by L-BFGS and then Newton's method; None if it never settles."""
     objective = model.objective(jacobian=False)
 
     def loss(u: Floats) -> tuple[float, Floats]:
-        height, gradient = objective(u)
-        return (-height, -gradient) if np.isfinite(height) else (np.inf, np.zeros_like(u))
+        log_density, gradient = objective(u)
+        return (-log_density, -gradient) if np.isfinite(log_density) else (np.inf, np.zeros_like(u))
 
     with np.errstate(all="ignore"):
         u = minimize(loss, model.starts[0], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
-        group = _Coupled(model, np.ones(model.size, bool), u)
+        group = _Dense(model, np.ones(model.size, bool), u)
         for _ in range(MAX_ROUNDS // 3):
             if group.improve(objective, u, 1) < _ROUGH_TOLERANCE:
                 # A saddle, or a slope that flattens towards a boundary, is higher on some side.
@@ -251,13 +265,13 @@ def smooth_peak(model: FlatModel) -> Floats | None:
     return None
 
 
-def peaks(model: FlatModel, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> list[Peak]:
-    """Climb from each start, and return the distinct peaks that matter, the highest first."""
+def modes(model: FlatTarget, *, jacobian: bool, rounds: int = MAX_ROUNDS) -> list[Mode]:
+    """Climb from each start, and return the distinct modes that matter, the highest first."""
     found = [climb(model, start, jacobian=jacobian, rounds=rounds) for start in model.starts]
-    best, *rest = sorted(found, key=lambda peak: -np.nan_to_num(peak.height, nan=-np.inf))
+    best, *rest = sorted(found, key=lambda mode: -np.nan_to_num(mode.log_density, nan=-np.inf))
     kept = [best]
-    for peak in rest:
-        gaps = [np.linalg.solve(each.root, peak.position - each.position) for each in kept]
-        if peak.height > best.height - 25 and np.abs(gaps).max(axis=1).min() > 0.1:
-            kept.append(peak)
+    for mode in rest:
+        gaps = [np.linalg.solve(each.root, mode.position - each.position) for each in kept]
+        if mode.log_density > best.log_density - 25 and np.abs(gaps).max(axis=1).min() > 0.1:
+            kept.append(mode)
     return kept

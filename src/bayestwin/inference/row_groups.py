@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 from pymc.distributions.continuous import Flat, HalfFlat
-from pymc.logprob.utils import local_remove_check_parameter
-from pytensor.graph import FunctionGraph, clone_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph import clone_replace
 from scipy.sparse import csr_array
 
 from bayestwin import limits
+from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats
+from bayestwin.inference.batched import Batched
 from bayestwin.inference.engine import as_tree
+from bayestwin.inference.flat_model import as_rows
 from bayestwin.inference.samplers import quiet_pymc
 from bayestwin.target import LOG_JACOBIAN, Target
 
@@ -38,30 +38,21 @@ def _free_draws(textbook: Target, points: Floats) -> xr.DataTree:
 
 
 def _at_draws(textbook: Target, outputs: list[Any], points: Floats) -> Iterator[list[Floats]]:
-    """Evaluate graphs of the free variables at a block of draws at a time.
-
-    PyMC's own functions loop over the draws in Python.
-    """
+    """Yield the values of some graphs of the free variables, for a block of draws at a time."""
     model, rows = textbook.model, points.reshape(-1, points.shape[-1])
-    batches = {rv: pt.tensor(shape=(None, *rv.type.shape)) for rv in model.free_RVs}
-    values = {rv: rv.type() for rv in model.free_RVs}
     observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    graph = FunctionGraph(outputs=clone_replace(outputs, values | observed), copy_inputs=False)
-    in2out(local_remove_check_parameter).rewrite(graph)
-    batched = vectorize_graph(graph.outputs, {values[rv]: batches[rv] for rv in values})
-    function = pm.compile(list(batches.values()), batched, on_unused_input="ignore", **_IN_NUMPY)
-    for block in np.array_split(rows, -(-len(rows) // _DRAWS_AT_ONCE)):
-        free = textbook.to_free(textbook.layout.unflatten(block))
-        with np.errstate(all="ignore"):
-            results = function(*(free[rv.name] for rv in batches))
-        yield [
-            np.broadcast_to(result, (len(block), *result.shape[result.ndim - output.ndim :]))
-            for result, output in zip(results, outputs, strict=True)
-        ]
+    inputs = {rv: rv.type() for rv in model.free_RVs}
+    first = textbook.to_free(textbook.layout.unflatten(rows[0]))
+    examples = {each: first[rv.name] for rv, each in inputs.items()}
+    function = Batched(examples, clone_replace(outputs, inputs | observed))
+    for block in blocks(len(rows), budget=_DRAWS_AT_ONCE):
+        free = textbook.to_free(textbook.layout.unflatten(rows[block]))
+        yield function.unpacked(*as_rows(free, [rv.name for rv in inputs], function.inputs))
 
 
-def _joined(blocks: Iterable[Floats], points: Floats) -> Floats:
-    values = np.concatenate(list(blocks))
+def _joined(parts: Iterable[Floats], points: Floats) -> Floats:
+    """Return blocks of draws as one array, whose first axes are chain and draw."""
+    values = np.concatenate(list(parts))
     return values.reshape(*points.shape[:2], *values.shape[1:])
 
 
@@ -80,8 +71,8 @@ def _log_likelihood(textbook: Target, points: Floats, observed: xr.Dataset) -> x
     }
     rows, owner = np.unique(np.concatenate(list(owners.values())), return_inverse=True)
     member = csr_array((np.ones(len(owner)), (np.arange(len(owner)), owner)))
-    blocks = (np.hstack(cells) @ member for cells in _at_draws(textbook, terms, points))
-    total = _joined(blocks, points)
+    parts = (np.hstack(cells) @ member for cells in _at_draws(textbook, terms, points))
+    total = _joined(parts, points)
     if len(owners) == 1 and not textbook.rows:
         ((name, _),) = owners.items()
         dim = observed[name].dims[0]
@@ -115,12 +106,12 @@ def _fitted_values(textbook: Target, points: Floats) -> xr.Dataset:
 
 
 def _evaluated(textbook: Target, graphs: dict[str, Any], points: Floats) -> xr.Dataset:
-    blocks = zip(*_at_draws(textbook, list(graphs.values()), points), strict=True)
+    parts = zip(*_at_draws(textbook, list(graphs.values()), points), strict=True)
     dims = textbook.model.named_vars_to_dims
     return xr.Dataset(
         {
             name: ((*_INDEX, *(dims[name] if graph.ndim else ())), _joined(each, points))
-            for (name, graph), each in zip(graphs.items(), blocks, strict=True)
+            for (name, graph), each in zip(graphs.items(), parts, strict=True)
         }
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
-from bayestwin._support.garbage import collection_paused
 from bayestwin._support.threads import thread_count
 from bayestwin._support.typing import Floats
-from bayestwin.inference.flat_model import FlatModel
+from bayestwin.inference.flat_model import LogDensity
+from bayestwin.inference.flat_target import FlatTarget
 from bayestwin.inference.isolation import isolated
 from bayestwin.inference.whitening import Objective, Whitening
 
@@ -46,7 +46,7 @@ class Job:
         Where each local mode lies in ``z`` and its sd there, a row for each.
     """
 
-    model: FlatModel
+    model: FlatTarget
     whitening: Whitening
     centres: Floats
     widths: Floats
@@ -70,12 +70,13 @@ class Job:
 
 def nutpie_nuts(job: Job) -> Run:
     """Run nutpie's NUTS, a chain to a thread."""
-    with isolated(), collection_paused():
+    with isolated():
         import nutpie
 
         from bayestwin.inference.callback import nutpie_model
 
-        compiled = nutpie_model(job.model.objective(jacobian=True), job.whitening, job.start)
+        density = cast(LogDensity, job.model.objective(jacobian=True))
+        compiled = nutpie_model(density, job.whitening, job.start)
     # A blocking call would answer Ctrl-C with a shortened trace.
     sampler = nutpie.sample(
         compiled,

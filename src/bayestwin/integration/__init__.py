@@ -1,25 +1,27 @@
-"""Numerical integration of a log density. It knows no model, and runs no Markov chain."""
+"""The engine: numerical integration of a posterior. It knows no model, and runs no Markov chain."""
 
-from bayestwin.integration.importance import ImportanceSample, importance_sample
-from bayestwin.integration.lattice import MOST_SCALARS, Lattice, quadrature
-from bayestwin.integration.marginals import Interpolated, Mixture
-from bayestwin.integration.peaks import Peak, climb, find_peaks
-from bayestwin.integration.posterior import integrate
-from bayestwin.integration.rule import IntegrationError, Rule, with_remedy
+from bayestwin.integration.integrand import Integrand
+from bayestwin.integration.lattice import MOST_AXES, Lattice, quadrature
+from bayestwin.integration.marginals import Interpolated
+from bayestwin.integration.modes import Mode, climb, find_modes
+from bayestwin.integration.newton import newton, uphill
+from bayestwin.integration.nodes import IntegrationError, Nodes, with_remedy
+from bayestwin.integration.posterior import IntegratedPosterior, integrate
 
 __all__ = [
-    "MOST_SCALARS",
-    "ImportanceSample",
+    "MOST_AXES",
+    "Integrand",
+    "IntegratedPosterior",
     "IntegrationError",
     "Interpolated",
     "Lattice",
-    "Mixture",
-    "Peak",
-    "Rule",
+    "Mode",
+    "Nodes",
     "climb",
-    "find_peaks",
-    "importance_sample",
+    "find_modes",
     "integrate",
+    "newton",
     "quadrature",
+    "uphill",
     "with_remedy",
 ]

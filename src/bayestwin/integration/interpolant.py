@@ -4,21 +4,24 @@ The square root of the density is interpolated by sinc functions. Its square is 
 since the sinc functions are orthonormal, an axis is integrated out by summing squares along it.
 """
 
+from functools import cached_property
+
 import numpy as np
+from scipy import special
 
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
 from bayestwin.integration.marginals import Curve
-from bayestwin.integration.rule import Batched
+from bayestwin.integration.nodes import Batched
 
 _KNOTS = 161
-_LEVELS = 1 / (1 + np.exp(np.sinh(np.linspace(3.6, -3.6, _KNOTS))))
 
 
 class Interpolant:
     """A density over the lattice's indices, which here take any real value."""
 
-    def __init__(self, indices: Integers, weights: Floats) -> None:
+    def __init__(self, indices: Integers, weights: Floats, detail: int) -> None:
+        self._detail = detail
         self._low = indices.min(axis=0)
         self._nodes = tuple((indices - self._low).T)
         self._root = np.zeros(np.ptp(indices, axis=0) + 1)
@@ -30,18 +33,21 @@ class Interpolant:
         ends = np.arange(parts * (length - 1) + 1) / parts
         return ends, _sincs((ends[:-1] + ends[1:]) / 2, length)
 
+    @cached_property
+    def _first_cdf(self) -> tuple[Floats, Floats]:
+        """Places along the first axis, and the probabilities below them."""
+        (ends, sincs), first = self._cells(0, 32), self._root.reshape(len(self._root), -1)
+        masses = np.vecdot(sincs @ (first @ first.T), sincs)
+        return ends + self._low[0], np.append(0, masses.cumsum() / masses.sum())
+
     def transport(self, given: Floats, *, to_uniform: bool) -> Floats:
         """Apply Rosenblatt's transform to rows of indices, or its inverse to uniform variates."""
         result = np.empty_like(given)
         size = given.shape[1]
         if not given.size:
             return result
-        cells = [self._cells(axis, 8 if axis else 32) for axis in range(size)]
-        ends, sincs = cells[0]
-        first = self._root.reshape(len(self._root), -1)
-        masses = np.vecdot(sincs @ (first @ first.T), sincs)
-        cdf = np.append(0, masses.cumsum() / masses.sum())
-        ends = ends + self._low[0]
+        (ends, cdf), first = self._first_cdf, self._root.reshape(len(self._root), -1)
+        cells = {axis: self._cells(axis, 8) for axis in range(1, size)}
         result[:, 0] = np.interp(given[:, 0], *((ends, cdf) if to_uniform else (cdf, ends)))
         for rows in blocks(len(given), first.shape[1]):
             root: Floats = first
@@ -92,7 +98,7 @@ class Interpolant:
             ])  # fmt: skip
         axes, curves = np.argmax(changes, axis=1), {}
         for axis in np.unique(axes).tolist():
-            ends, sincs = self._cells(axis, 128 >> box.ndim)
+            ends, sincs = self._cells(axis, self._detail * 128 >> box.ndim)
             masses = (np.moveaxis(self._root, axis, -1) @ sincs.T) ** 2
             kept = masses > 1e-10 * masses.max()
             # Neighbouring cells share an end, at which the function is called once.
@@ -107,7 +113,7 @@ class Interpolant:
             heights, between = function(np.transpose(places)).T, np.zeros(len(end))
             between[starts[needed]] = masses[kept]
             for entry in np.flatnonzero(axes == axis).tolist():
-                curves[entry] = _spread(heights[entry], between[:-1])
+                curves[entry] = _spread(heights[entry], between[:-1], self._detail * _KNOTS)
         return [curves[entry] for entry in range(len(axes))]
 
 
@@ -118,19 +124,19 @@ def _sincs(places: Floats, length: int) -> Floats:
     return np.sin(np.pi * places)[:, None] / np.pi * signs / (places[:, None] - np.arange(length))
 
 
-def _knots(values: Floats, masses: Floats) -> Floats:
+def _knots(values: Floats, masses: Floats, count: int) -> Floats:
     """Choose values even in logit, which follow the tails, and even in value, for any gap."""
-    order = np.argsort(values)
-    knots = values[order[np.searchsorted(masses[order].cumsum(), _LEVELS)]]
-    return np.union1d(knots, np.linspace(knots[_KNOTS // 6], knots[-_KNOTS // 6], _KNOTS // 2))
+    order, levels = np.argsort(values), special.expit(np.sinh(np.linspace(-3.6, 3.6, count)))
+    knots = values[order[np.searchsorted(masses[order].cumsum(), levels)]]
+    return np.union1d(knots, np.linspace(knots[count // 6], knots[-count // 6], count // 2))
 
 
-def _spread(ends: Floats, masses: Floats) -> Curve:
+def _spread(ends: Floats, masses: Floats, n_knots: int) -> Curve:
     """Return the distribution of masses, each spread evenly between one end and the next."""
     highs = np.maximum(ends[:-1], ends[1:])
     masses = np.where(counted := (masses > 0) & np.isfinite(np.diff(ends)), masses, 0)
     masses /= masses.sum()
-    knots = _knots(highs[counted], masses[counted])
+    knots = _knots(highs[counted], masses[counted], n_knots)
     passed = np.searchsorted(knots, ends)
     first, last = np.minimum(passed[:-1], passed[1:]), np.maximum(passed[:-1], passed[1:])
     cdf = np.bincount(last, masses, len(knots) + 1).cumsum()[:-1]

@@ -1,4 +1,4 @@
-"""Many quantities that are normal given each node of a rule, at a cost that suits their number."""
+"""Many quantities that are normal given each node, at a cost that suits their number."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,19 +9,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayestwin._support.typing import Floats, Integers
-from bayestwin.integration.few_nodes import HELD, Sets, in_parts, tolerance, two_sets
-from bayestwin.integration.marginals import Mixture
-from bayestwin.integration.rule import Rule, weighted_moments
-from bayestwin.marginals import Marginals, Normal
+from bayestwin._support.typing import Floats, Integers, Mask
+from bayestwin.integration.few_nodes import (
+    HELD,
+    Sets,
+    in_parts,
+    resampled_sets,
+    tolerance,
+    two_sets,
+    usable_points,
+)
+from bayestwin.integration.lattice import Lattice
+from bayestwin.integration.nodes import Nodes, weighted_moments
+from bayestwin.marginals import Marginals, Mixture, Normal
 
 # The methods below are documented on `Marginals`.
 # ruff: noqa: D102
 
 _MOST_TRIES = 4
+_FIRST_RESAMPLE = 10  # nodes in a set, for each axis
 _SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
-type Pair = tuple[Integers, Mixture, Mixture]
+type Part = tuple[Integers, Mixture, list[Mixture]]
 type Question = Callable[[Marginals, Floats], Floats]
 
 type GivenNodes = Callable[[Integers, Floats], tuple[Floats, Floats]]
@@ -56,12 +65,12 @@ def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats) -> Fl
 class ManyMixtures(Marginals):
     """Mixtures of normals, built a part at a time and, short of the far tails, on a few nodes.
 
-    The nodes are fitted to a dozen of the quantities, and to any that were ``probed`` before.
-    Answers that are not confirmed are sought again in the same way. A rule over one scalar has few
-    nodes already, and keeps them all.
+    A lattice's few are fitted to a dozen of the quantities, and to any that were ``probed`` before.
+    One of a single axis has few nodes already, and keeps them all. An importance sample's few are
+    drawn from it. Answers that are not confirmed are sought again, with more probes or draws.
     """
 
-    rule: Rule
+    nodes: Nodes
     conditional: GivenNodes
     entries: Integers
     probed: tuple[Integers, ...] = ()
@@ -72,65 +81,83 @@ class ManyMixtures(Marginals):
     def take(self, indices: ArrayLike) -> Marginals:
         taken = replace(self, entries=self.entries[self._positions(indices)])
         # For so few, all the nodes cost less than the search for some.
-        few = len(taken) <= np.clip(HELD / len(self.rule.weights), 24, 150)
-        return self._on_all_nodes(taken.entries) if few else taken
+        few = np.clip(HELD / len(self.nodes.weights), 24, 150)
+        if len(taken) <= (few if isinstance(self.nodes, Lattice) else 0):
+            return self._on_all_nodes(taken.entries)
+        return self if np.array_equal(taken.entries, self.entries) else taken
 
     def _on_all_nodes(self, entries: Integers) -> Mixture:
-        return self.rule.mixture(*self.conditional(entries, self.rule.points))
+        return self.nodes.mixture(*self.conditional(entries, usable_points(self.nodes)))
 
     @property
     def _probes(self) -> tuple[Integers, ...]:
-        return *self.probed, self.entries[:: len(self) // 12]
+        return *self.probed, self.entries[:: max(len(self) // 12, 1)]
 
     @cached_property
     def _sets(self) -> Sets | None:
-        rule = self.rule
-        if rule.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
+        nodes = self.nodes
+        if not isinstance(nodes, Lattice):
+            size = _FIRST_RESAMPLE * nodes.points.shape[1] * 4 ** len(self.probed)
+            return resampled_sets(nodes, size) if 16 * size < len(nodes.weights) else None
+        if nodes.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
             return None
-        given = self.conditional(np.concatenate(self._probes), rule.points)
-        return two_sets(rule, _figures(*given, *rule.moments(*given)).reshape(len(given[0]), -1))
+        given = self.conditional(np.concatenate(self._probes), usable_points(nodes))
+        return two_sets(nodes, _figures(*given, *nodes.moments(*given)).reshape(len(given[0]), -1))
 
-    def _pairs(self, sets: Sets) -> Iterator[Pair]:
-        (first, weights), (second, others) = sets
-        points = self.rule.points[np.append(first, second)]
-        for at in in_parts(np.arange(len(self)), 2 * len(points)):
-            means, variances = self.conditional(self.entries[at], points)
-            one, other = slice(len(first)), slice(len(first), None)
-            yield (
-                at,
-                _normals(weights, means[one], variances[one]),
-                _normals(others, means[other], variances[other]),
-            )
+    def _parts(self, sets: Sets) -> Iterator[Part]:
+        """Yield some quantities' positions, and their mixtures on the first set and the rest."""
+        used = np.unique(np.concatenate([own for own, _ in sets]))
+        places = [(used.searchsorted(own), weights) for own, weights in sets]
+        for at in in_parts(np.arange(len(self)), 2 * sum(len(own) for own, _ in sets)):
+            means, variances = self.conditional(self.entries[at], self.nodes.points[used])
+            first, *others = (_normals(each, means[own], variances[own]) for own, each in places)
+            yield at, first, others
+
+    def _confirmed(self, gaps: Floats) -> Mask:
+        """Say which answers stand, given how far each other set's lie from them."""
+        if isinstance(self.nodes, Lattice):
+            return gaps[0] <= tolerance(self.nodes)
+        return 3 * np.sqrt(np.mean(gaps**2, axis=0) / (len(gaps) - 1)) <= 0.8 * self.nodes.error
 
     @cached_property
-    def _held(self) -> list[Pair] | None:
-        """The mixtures on both sets, if they are small enough to keep."""
-        if self._sets and len(self) * sum(len(nodes) for nodes, _ in self._sets) <= HELD:
-            return list(self._pairs(self._sets))
+    def _held(self) -> list[Part] | None:
+        """The mixtures on all the sets, if they are small enough to keep."""
+        if self._sets and len(self) * sum(len(at) for at, _ in self._sets) <= HELD:
+            return list(self._parts(self._sets))
         return None
 
     def _in_full(self, ask: Question, x: Floats, at: Integers) -> Floats:
-        parts = in_parts(at, len(self.rule.weights))
+        parts = in_parts(at, len(self.nodes.weights))
         answers = [ask(self._on_all_nodes(self.entries[i]), x[..., i]) for i in parts]
         return np.concatenate(answers, axis=-1)
 
-    def _answer(self, ask: Question, x: Any, *, inverse: bool = False) -> Floats:
-        """Answer a question at values ``x`` or, if it is ``inverse``, at those probabilities."""
+    def _answer(
+        self, ask: Question, x: Any, *, inverse: bool = False, density: bool = False
+    ) -> Floats:
+        """Answer a question at values ``x`` or, if it is ``inverse``, at those probabilities.
+
+        Sets of nodes that agree on a CDF may differ in its slope, so a ``density`` is compared too.
+        """
         x = np.asarray(x, dtype=float) + np.zeros(len(self))
         if self._sets is None:
             return self._in_full(ask, x, np.arange(len(self)))
-        answers, far, gaps = [], np.empty(len(self), dtype=bool), np.empty(len(self))
-        for at, first, second in self._held or self._pairs(self._sets):
+        answers, (far, confirmed) = [], np.empty((2, len(self)), dtype=bool)
+        for at, first, others in self._held or self._parts(self._sets):
             answers.append(ask(first, own := x[..., at]))
             values = answers[-1] if inverse else own
             scores = special.ndtri(own) if inverse else first.normal_scores(own)
             outside = np.isfinite(values) & (abs(scores) > _SCORES.max())
             far[at] = outside.reshape(-1, len(at)).any(axis=0)
-            gaps[at] = _gaps(first, second, values, scores)
+            gaps = np.array([_gaps(first, other, values, scores) for other in others])
+            for gap, other in zip(gaps, others if density else (), strict=False):
+                change = np.zeros(own.shape)
+                np.subtract(answers[-1], ask(other, own), change, where=np.isfinite(own))
+                gap[:] = np.vstack([gap, abs(change).reshape(-1, len(at))]).max(axis=0)
+            confirmed[at] = self._confirmed(gaps)
         result = np.concatenate(answers, axis=-1)
         if far.any():
             result[..., far] = self._in_full(ask, x, np.flatnonzero(far))
-        if (doubtful := ~far & ~(gaps <= tolerance(self.rule))).any():
+        if (doubtful := ~far & ~confirmed).any():
             rest = replace(self, probed=self._probes).take(doubtful)
             result[..., doubtful] = ask(rest, x[..., doubtful])
         return result
@@ -146,7 +173,7 @@ class ManyMixtures(Marginals):
         return self._moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
-        return self._answer(lambda each, at: each.logpdf(at), x)
+        return self._answer(lambda each, at: each.logpdf(at), x, density=True)
 
     def cdf(self, x: Any) -> Floats:
         return self._answer(lambda each, at: each.cdf(at), x)
@@ -162,7 +189,7 @@ class ManyMixtures(Marginals):
         return self._answer(lambda each, at: each.normal_scores(at), x)
 
 
-def many_mixtures(rule: Rule, conditional: GivenNodes, count: int) -> Marginals:
+def many_mixtures(nodes: Nodes, conditional: GivenNodes, count: int) -> Marginals:
     """Return the distributions of any number of quantities that are normal given each node."""
     entries = np.arange(count)
-    return ManyMixtures(rule, conditional, entries).take(entries)
+    return ManyMixtures(nodes, conditional, entries).take(entries)

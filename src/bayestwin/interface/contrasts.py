@@ -1,7 +1,7 @@
 """Linear combinations of one fit's parameters, and differences and ratios between two fits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import isqrt
 from numbers import Real
@@ -13,11 +13,10 @@ import pandas as pd
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Seed
 from bayestwin.errors import InputError, Option, listing, quote, unknown
-from bayestwin.interface.derived import Drawn, Multiple, OfTwo, Quotients, Ratio, Sum
 from bayestwin.interface.protocols import HasTwins
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout
-from bayestwin.marginals import Marginal, Marginals, Source
+from bayestwin.marginals import Empirical, Marginal, Marginals, Multiple, OfTwo, Ratio, Source, Sum
 from bayestwin.posterior import Density, Posterior
 
 _FEWEST_DRAWS, _MOST_DRAWS = 2000, 100_000
@@ -55,6 +54,17 @@ class Contrast(Marginal):
 
     method: str = "algebra"
     error: float = 0.0
+    _even: int = field(default=0, kw_only=True)
+    """The value that means no effect: 0, or 1 for a ratio."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that say why the mean or the sd is NaN."""
+        why = "a tail is too heavy"
+        if self._even:
+            why = "the denominator can be too near 0, or the numerator's tail is too heavy"
+        moments = {"mean": self.mean(), "sd": self.sd()}
+        return [f"The {name} does not exist: {why}." for name, x in moments.items() if np.isnan(x)]
 
     def interval(self, level: float = 0.95) -> Floats:
         """Return the ends of the equal-tailed credible interval, with shape (2,)."""
@@ -66,15 +76,15 @@ class Contrast(Marginal):
 
     def __repr__(self) -> str:
         lower, median, upper = self.quantile([0.025, 0.5, 0.975])
-        even = 1 if isinstance(self._alone, Ratio | Quotients) else 0
         error = f", error {self.error:.1g} sd" if self.error else ""
+        above = self.probability_above(self._even)
         return (
             f"<Contrast: median {median:.6g}, 95% interval {lower:.6g} to {upper:.6g}, "
-            f"P(> {even}) = {self.probability_above(even):.4g}; by {self.method}{error}>"
+            f"P(> {self._even}) = {above:.4g}; by {self.method}{error}>"
         )
 
 
-def _weight_vector(weights: Any, layout: Layout) -> Floats:
+def _weight_vector(weights: Any, layout: Layout, zeros: Sequence[str]) -> Floats:
     if not isinstance(weights, Mapping | pd.Series):
         raise InputError(
             "a contrast takes a weight for each of some rows of summary(), as in "
@@ -82,14 +92,17 @@ def _weight_vector(weights: Any, layout: Layout) -> Floats:
         )
     vector = np.zeros(layout.size)
     for label, weight in weights.items():
-        if label not in layout.labels:
-            raise unknown("parameter", label, layout.labels)
+        if label not in layout.labels and label not in zeros:
+            raise unknown("parameter", label, [*layout.labels, *zeros])
         if not (isinstance(weight, Real) and np.isfinite(float(weight))):
             raise InputError(
                 f"the weight of {quote(label)} must be a finite number, not {quote(weight)}"
             )
-        vector[layout.labels.index(label)] += weight
+        if label in layout.labels:
+            vector[layout.labels.index(label)] += weight
     if not vector.any():
+        if baselines := [label for label in zeros if label in weights]:
+            raise InputError(f"{listing(baselines)} is a baseline, so this contrast is exactly 0")
         raise InputError("a contrast needs a weight that is not 0")
     return vector
 
@@ -102,7 +115,7 @@ def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
     used = np.flatnonzero(weights).tolist()
 
     def term(at: int) -> Multiple:
-        return Multiple(posterior.marginal(posterior.layout.labels[at]), weights[at])
+        return Multiple(posterior.marginals.take([at]), weights[at])
 
     known = posterior.combination(weights) if isinstance(posterior, Combines) else None
     if known is None and len(used) == 1:
@@ -117,7 +130,7 @@ def _without_draws(posterior: Posterior, weights: Floats) -> Contrast | None:
 
 
 def _exact_draws(posterior: Posterior, weights: Floats, seed: Seed) -> Floats:
-    """Draw the combination, or one for each column of weights, holding few points at a time."""
+    """Return draws of the combination, or of one for each column of weights."""
     rng, size = np.random.default_rng(seed), len(weights)
     total = min(max(_VALUES_IN_ALL // size, _FEWEST_DRAWS), _MOST_DRAWS)
     batches = (at.stop - at.start for at in blocks(total, size, _VALUES_AT_ONCE))
@@ -134,7 +147,12 @@ def _monte_carlo_error(values: Floats) -> float:
 
 
 def contrast(
-    posterior: Density, weights: Mapping[str, float], draws: Floats | None = None, seed: Seed = 0
+    posterior: Density,
+    weights: Mapping[str, float],
+    draws: Floats | None = None,
+    seed: Seed = 0,
+    *,
+    zeros: Sequence[str] = (),
 ) -> Contrast:
     """Return the posterior of a linear combination of components.
 
@@ -146,8 +164,10 @@ def contrast(
         Points of shape (draws, components), chain after chain, to use in place of the posterior.
     seed
         For the posterior's own draws, which are made if it knows no better way.
+    zeros
+        Further labels, of quantities that are 0 by definition.
     """
-    source = Source(posterior, _weight_vector(weights, posterior.layout), draws)
+    source = Source(posterior, _weight_vector(weights, posterior.layout, zeros), draws)
     return replace(_combined(source, seed), sources=(source,))
 
 
@@ -170,7 +190,7 @@ def _combined(source: Source, seed: Seed) -> Contrast:
         used = posterior.marginals.take(np.flatnonzero(vector))
         n_moments = sum(bool(np.isfinite(moment).all()) for moment in (used.mean(), used.sd()))
     error = float(np.hypot(error, _monte_carlo_error(values)))
-    return Contrast(Drawn(np.sort(values), n_moments), "Monte Carlo", error)
+    return Contrast(Empirical(values[:, None], n_moments), "Monte Carlo", error)
 
 
 def _quantity(fit: Any, parameter: str | None) -> Marginal:
@@ -225,9 +245,9 @@ def _jointly(one: Marginal, other: Marginal) -> Source | None:
 
 
 def _of_two(kind: type[OfTwo], one: Marginal, other: Marginal, factor: float = 1.0) -> Contrast:
-    """Combine one quantity with a multiple of another, which is independent."""
+    """Return the sum or ratio of one quantity and a multiple of an independent one."""
     error = max(getattr(each, "error", 0.0) for each in (one, other))
-    second = other if factor == 1 else Marginal(Multiple(other, factor))
+    second = other if factor == 1 else Marginal(Multiple(other._alone, factor))  # noqa: SLF001
     return replace(_by_quadrature(kind(one, second), error), sources=one.sources + other.sources)
 
 
@@ -268,10 +288,11 @@ def ratio(first: Any, second: Any, parameter: str | None = None) -> Contrast:
     """
     one, other = _two(first, second, parameter)
     if (both := _jointly(one, other)) is None:
-        return _of_two(Ratio, one, other)
+        return replace(_of_two(Ratio, one, other), _even=1)
     values, error = _drawn(both, 0)
     ratios, apart = np.divide(*values.T), Ratio(one, other)
     n_moments = int(np.isfinite([apart.mean(), apart.sd()]).sum())
     error = float(np.hypot(error, _monte_carlo_error(values[:, 0])))
     sources = one.sources + other.sources
-    return Contrast(Quotients(np.sort(ratios), n_moments), "Monte Carlo", error, sources=sources)
+    drawn = Empirical(ratios[:, None], n_moments)
+    return Contrast(drawn, "Monte Carlo", error, sources=sources, _even=1)

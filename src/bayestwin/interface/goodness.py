@@ -45,6 +45,11 @@ def fit_quality(
         columns=["mean", "sd", "lower", "upper"],
     )
     table.attrs["notes"] = [f"r_squared is estimated from {len(share):,} draws."]
+    table.attrs["notes"] += [
+        f"The posterior {moment} of noise_sd does not exist: the tail is too heavy."
+        for moment in ("mean", "sd")
+        if np.isnan(table.loc["noise_sd", moment])
+    ]
     return table
 
 
@@ -52,4 +57,8 @@ def prior_influence(summary: pd.DataFrame) -> pd.DataFrame:
     """Tabulate how far the prior moves the intercept and each coefficient, given a summary."""
     line = summary[summary.index.str.match(r"intercept|coef\[")]
     shift = line["map"] - line["mle"]
-    return line[["mle", "map"]].assign(shift=shift, shift_in_sds=shift / line["sd"])
+    table = line[["mle", "map"]].assign(shift=shift, shift_in_sds=shift / line["sd"])
+    table.attrs["notes"] = list(summary.attrs["notes"])
+    if table.isna().any(axis=None):
+        table.attrs["notes"].append("The shift does not exist where the MLE, MAP or sd does not.")
+    return table

@@ -12,7 +12,7 @@ from bayestwin.description import Description
 from bayestwin.errors import ImproperPosteriorError
 from bayestwin.interface.summaries import summarise
 from bayestwin.layout import Layout
-from bayestwin.marginals import Marginals
+from bayestwin.marginals import ConfidenceLimits, Marginals
 from bayestwin.posterior import Density, Posterior
 from bayestwin.target import Target
 
@@ -25,7 +25,7 @@ def _absent() -> None:
 
 
 def _isolated[**P](build: Callable[P, Target]) -> Callable[P, Target]:
-    """Make a model's builder safe inside a user's open model, in threads and under any floatX."""
+    """Return the builder, made safe inside a user's open model, in threads and under any floatX."""
 
     def guarded(*args: P.args, **kwargs: P.kwargs) -> Target:
         from bayestwin.inference.isolation import isolated
@@ -75,7 +75,7 @@ class TwinPair:
     mle: "Callable[[], Estimate | None]" = _absent
     log_likelihood: Callable[[Floats], Floats] | None = None
     prior_distribution: Callable[[], Posterior | None] = _absent
-    confidence_distribution: Callable[[], Marginals | None] = _absent
+    confidence_distribution: Callable[[], Marginals | ConfidenceLimits | None] = _absent
 
     def __post_init__(self) -> None:
         for name in ("textbook", "collapsed"):

@@ -65,6 +65,20 @@ class MeasuresFit(Protocol):
 
 
 @runtime_checkable
+class ComparesLevels(Protocol):
+    """A regression that gives the mean at each level of a factor, and their differences."""
+
+    def factors(self) -> dict[str, list[Any]]:
+        """Return each factor's levels."""
+
+    def marginal_means(self, factor: str, level: float = 0.95) -> "pd.DataFrame":
+        """Return a row for each level, with its ``mean``, ``sd``, ``lower`` and ``upper``."""
+
+    def pairwise(self, factor: str, level: float = 0.95) -> "pd.DataFrame":
+        """Return those columns and ``probability_positive``, for each pair of levels."""
+
+
+@runtime_checkable
 class WeighsColumns(Protocol):
     """A classifier that discounts the evidence that its columns share."""
 

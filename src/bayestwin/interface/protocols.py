@@ -1,5 +1,6 @@
 """What some models can do. Code downstream asks these, and never a model's class."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 if TYPE_CHECKING:
@@ -42,3 +43,11 @@ class Explains(Protocol):
 
     def explain(self, X: Any, *args: Any, **kwargs: Any) -> Any:
         """Return each column's contribution."""
+
+
+@runtime_checkable
+class HasGroups(Protocol):
+    """It puts rows into groups by some columns, whose cells a reader must keep as labels."""
+
+    def label_columns(self, names: Sequence[str]) -> list[str]:
+        """Return those of a table's columns that hold the groups."""

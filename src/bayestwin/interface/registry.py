@@ -12,6 +12,7 @@ from bayestwin.errors import InputError, unknown
 
 ENTRY_POINTS = "bayestwin.models"
 
+FORMULA = "formula"  # a model at the command line, though no estimator
 BUILT_IN = {
     "gaussian": "bayestwin.estimators.gaussian:BayesianGaussian",
     "poisson": "bayestwin.estimators.poisson:BayesianPoisson",
@@ -41,13 +42,13 @@ def _class_name(entry: str | type) -> str:
 
 def names() -> list[str]:
     """Return the name of each model at the command line."""
-    return list(_entries())
+    return [*_entries(), FORMULA]
 
 
 def estimator_type(name: str) -> Any:
     """Return the estimator's class for a model's name."""
     if name not in _entries():
-        raise unknown("model", name, _entries())
+        raise unknown("model", name, names())
     entry = _entries()[name]
     try:
         return resolve_name(entry) if isinstance(entry, str) else entry
@@ -79,7 +80,7 @@ def register(name: str, estimator: type) -> None:
     if not (isinstance(estimator, type) and hasattr(estimator, "twin_pair")):
         raise InputError(f"register takes the class of a twin estimator, not {estimator!r}")
     owner = name_of(estimator.__name__)
-    if name in BUILT_IN or (name in _entries() and owner != name):
+    if name in (*BUILT_IN, FORMULA) or (name in _entries() and owner != name):
         raise InputError(f"the name {name!r} belongs to another model; choose another")
     if owner not in (None, name):
         raise InputError(

@@ -11,7 +11,7 @@ from bayestwin._support.numerics import bisect
 from bayestwin._support.typing import Floats
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.layout import Layout
-from bayestwin.marginals import Marginals
+from bayestwin.marginals import ConfidenceLimits, Marginals
 from bayestwin.posterior import Density, Posterior
 
 
@@ -77,7 +77,9 @@ def shortest_intervals(marginals: Marginals, level: float) -> Floats:
     return ends(np.where(at_edge, edge, (low + high) / 2))
 
 
-def intervals(posterior: Posterior, confidence: Marginals | None, level: float) -> pd.DataFrame:
+def intervals(
+    posterior: Posterior, confidence: Marginals | ConfidenceLimits | None, level: float
+) -> pd.DataFrame:
     """Set both kinds of credible interval beside the classical confidence interval."""
     tails = tail_probabilities(level)
     blank = np.full((2, posterior.layout.size), np.nan)
@@ -119,7 +121,7 @@ def bayes_estimate(
 
 
 def _least_expected_loss(posterior: Posterior, loss: Callable[..., Floats]) -> Floats:
-    """Integrate over a fine grid of normal scores; scan the estimates, then refine the best."""
+    """Return each component's best estimate, integrating the loss over a grid of normal scores."""
     from scipy.optimize import minimize_scalar
 
     scores = np.linspace(-7.5, 7.5, 6001)

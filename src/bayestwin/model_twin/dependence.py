@@ -1,13 +1,16 @@
 """What a graph does to its variables. This sees kinks and steps that no probe happens to cross."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 from pytensor import scalar
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import BaseSubtensor
 
 # The inputs in which each operation may be a polynomial. Probing finds the degree.
 _ALL = slice(None)
@@ -19,9 +22,14 @@ _ARITHMETIC = {
     scalar.Switch: slice(1, None),
 }
 _STEPS = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.Sign, scalar.RoundHalfToEven)
+_KEEP_APART = (
+    *(scalar.Add, scalar.Sub, scalar.Switch, scalar.LogicalComparison, scalar.BinaryBitOp),
+    *(Join, MakeVector, BaseSubtensor),
+)
 
 
-def _operation(node: Any) -> Any:
+def operation(node: Any) -> Any:
+    """Return the scalar operation of an elementwise node, and None for any other."""
     return node.op.scalar_op if isinstance(node.op, Elemwise) else None
 
 
@@ -32,7 +40,7 @@ def _walk(outputs: Sequence[Any], names: Mapping[Any, str]) -> Iterator[tuple[An
         inputs = [behind.get(each, set()) for each in node.inputs]
         if isinstance(node.op, CheckAndRaise):
             inputs = inputs[:1]
-        elif isinstance(_operation(node), scalar.Second):
+        elif isinstance(operation(node), scalar.Second):
             inputs[0] = set()
         if any(inputs) and not isinstance(node.op, Shape | Shape_i):
             behind |= dict.fromkeys(set(node.outputs) - set(names), set().union(*inputs))
@@ -40,7 +48,7 @@ def _walk(outputs: Sequence[Any], names: Mapping[Any, str]) -> Iterator[tuple[An
 
 
 def _needed(outputs: Sequence[Any], names: Mapping[Any, str]) -> list[tuple[Any, list[set[str]]]]:
-    """Walk the graph, less the nodes that only feed PyMC's checks of parameters."""
+    """Return the nodes of `_walk`, less those that only feed PyMC's checks of parameters."""
     needed, nodes = set(outputs), []
     for node, inputs in reversed(list(_walk(outputs, names))):
         if needed.intersection(node.outputs):
@@ -53,16 +61,29 @@ def nonlinear(outputs: Sequence[Any], names: Mapping[Any, str]) -> set[str]:
     """Return the variables that reach the outputs through a function such as exp, abs or ``>``."""
     found: set[str] = set()
     for node, inputs in _needed(outputs, names):
-        if (operation := _operation(node)) is not None:
+        if (applied := operation(node)) is not None:
             others = list(inputs)
-            del others[_ARITHMETIC.get(type(operation), slice(0))]
+            del others[_ARITHMETIC.get(type(applied), slice(0))]
             found.update(*others)
+    return found
+
+
+def products(outputs: Sequence[Any], names: Mapping[Any, str]) -> list[tuple[set[str], set[str]]]:
+    """Return the variables behind each two operands that meet in anything but a sum or a choice.
+
+    That is a product, a quotient, a power or a solve, among others.
+    """
+    found = []
+    for node, inputs in _needed(outputs, names):
+        if not isinstance(operation(node) or node.op, _KEEP_APART):
+            pairs = combinations(filter(None, inputs), 2)
+            found += [pair for pair in pairs if pair not in found]
     return found
 
 
 def has_steps(output: Any, names: Mapping[Any, str]) -> bool:
     """Say whether an output may jump as the named variables change."""
     return any(
-        isinstance(_operation(node), _STEPS) or "float" not in getattr(node.outputs[0], "dtype", "")
+        isinstance(operation(node), _STEPS) or "float" not in getattr(node.outputs[0], "dtype", "")
         for node, _ in _needed([output], names)
     )

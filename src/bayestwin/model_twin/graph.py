@@ -1,150 +1,137 @@
-"""A model's density and variables, compiled as functions of one unconstrained vector."""
+"""A user's model as functions of one unconstrained vector, with the starts of a search."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.initial_point import make_initial_point_fn
-from pymc.pytensorf import find_rng_nodes, rewrite_pregrad
-from pytensor.graph import clone_replace, vectorize_graph
-from pytensor.graph.rewriting.utils import rewrite_graph
+from pymc.pytensorf import find_rng_nodes
+from pytensor.graph import clone_replace
 
 from bayestwin import limits
-from bayestwin._support.typing import Floats
-from bayestwin.errors import InputError, listing
-from bayestwin.inference.isolation import LOCK, isolated
-from bayestwin.inference.machine_code import compile_graph
+from bayestwin._support.typing import Floats, Seed
+from bayestwin.errors import InputError
+from bayestwin.inference.batched import Batched, inlined
+from bayestwin.inference.flat_model import FlatModel, as_rows
+from bayestwin.inference.isolation import isolated
 from bayestwin.model_twin import dependence
-from bayestwin.model_twin.rowwise import Rowwise
-from bayestwin.model_twin.source import Source
+from bayestwin.model_twin.discrete import SummedOut
+from bayestwin.model_twin.model_copy import ModelCopy
+from bayestwin.model_twin.noise import normal_noise
+from bayestwin.model_twin.terms import FineGraphs
+from bayestwin.model_twin.transforms import retransformed
 
 _JITTERED_STARTS = 4
 _PRIOR_STARTS = 12
 
 
-class Graph:
-    """The free variables end to end, as PyMC transforms them, and what can be computed from them.
-
-    Methods take vectors of shape (m, size). Build it inside `isolated`.
+class Graph(FlatModel):
+    """A copy of a user's model, as a `FlatModel`. Build it inside `isolated`.
 
     Attributes
     ----------
-    slices
-        The place of each free variable in the vector.
+    summed
+        Any discrete variables. The vector and the density are of the others.
     starts
         PyMC's initial point, jittered copies of it, and draws from the prior.
-    shapes
-        Of the free variables and the deterministics.
+    initial, shapes
+        Of the free variables and the deterministics, at the first start.
     nonlinear
         The free variables that meet anything but arithmetic in the density or in their transform.
+    random
+        The deterministics that hold a distribution, and so are drawn and not computed.
+    normal
+        Those of them that are normal given the free variables.
+    products
+        The free variables behind the two sides of each product, quotient or solve in the density.
     """
 
-    def __init__(self, source: Source) -> None:
-        self.source, self.model = source, (model := source.model)
-        first = list(make_initial_point_fn(model=model)(0).values())
-        ends = np.cumsum([value.size for value in first]).tolist()
-        self.size: int = ends[-1]
-        limits.TWIN_PARAMETERS.check(self.size)
-        self.slices = {
-            rv.name: slice(end - value.size, end)
-            for rv, value, end in zip(model.free_RVs, first, ends, strict=True)
-        }
-        self.starts = self._starts(np.concatenate(first, axis=None, dtype=float))
-        self._vector = pt.dvector(shape=(self.size,))
-        self._pieces = {
-            model.rvs_to_values[rv]: self._vector[self.slices[rv.name]].reshape(value.shape)
-            for rv, value in zip(model.free_RVs, first, strict=True)
-        }
-        self._functions: dict[tuple[str, ...], Callable[..., list[Floats]]] = {}
+    def __init__(self, original: ModelCopy) -> None:
+        self.original, self.model = original, original.model
+        model = retransformed(original.model)
+        self.summed = SummedOut(model, original.summed) if original.summed else None
+        model = self.summed.continuous if self.summed else model
+        first = make_initial_point_fn(model=model)(0).values()
+        first = [np.where(np.isfinite(value), value, 0).astype(float) for value in first]
+        limits.TWIN_PARAMETERS.check(sum(value.size for value in first))
+        super().__init__(
+            FineGraphs(model, first, self.summed.terms() if self.summed else None), first, {}
+        )
+        self.starts = self._starts(np.concatenate(first, axis=None))
 
-        weight = pt.dscalar()
-        plain = model.logp(jacobian=False)
-        total = rewrite_pregrad(plain + weight * self._log_jacobian())
-        if find_rng_nodes([total]):
+        terms = inlined([term for terms in self.graphs.stable_terms for term in terms])
+        if find_rng_nodes(terms):
             raise InputError(
                 "the model's density is random, as with pm.Minibatch or pm.Simulator, or a "
                 "distribution from .dist() that is used as a value"
             )
-        values = {value: rv.name for rv, value in zip(model.free_RVs, self._pieces, strict=True)}
-        natural = model.replace_rvs_by_values(model.free_RVs)
-        self.nonlinear = dependence.nonlinear([total, *natural], values)
-        slopes = pytensor.grad(total, list(values), disconnected_inputs="ignore")
-        joined = pt.concatenate([each.ravel() for each in (*slopes, total)])
-        outputs = clone_replace([joined], self._pieces)
-        function = compile_graph([self._vector, weight], outputs, [self.starts[0], np.ones(())])
-        self._gradient = Rowwise(function, self.size + 1)
+        self.density(self.starts[:1])  # an operation without a gradient is refused here
+        free = dict(zip(self.graphs.values, self.slices, strict=True))
+        natural = self.graphs.variables(tuple(self.slices))
+        self.nonlinear = dependence.nonlinear([*terms, *natural], free)
+        self.products = dependence.products(terms, free)
 
-        names = [*self.slices, *(each.name for each in model.deterministics)]
+        names = [*self.slices, *(each.name for each in model.deterministics), *original.summed]
+        drawn = zip(names, self.graphs.variables(tuple(names)), strict=True)
+        self.random = [name for name, graph in drawn if find_rng_nodes([graph])]
+        noises = {name: normal_noise(self, name, self.starts[1:3]) for name in self.random}
+        self.normal = {name: noise for name, noise in noises.items() if noise}
         self.initial = {
             name: value[0] for name, value in self.values(names, self.starts[:1]).items()
         }
         self.shapes = {name: value.shape for name, value in self.initial.items()}
 
+    def values(self, names: Sequence[str], vectors: Floats, seed: Seed = None) -> dict[str, Floats]:
+        """Return the named variables. Without a seed, the `normal` ones are at their means."""
+        if seed is not None or not self.normal.keys() & names:
+            return super().values(names, vectors, seed or 0)
+        means = {name: self.normal[name].means(vectors) for name in names if name in self.normal}
+        others = super().values([name for name in names if name not in means], vectors)
+        return {name: (means | others)[name] for name in names}
+
+    @cached_property
+    def _pointwise(self) -> Batched:
+        return self._batched(self.graphs.log_likelihood)
+
+    @property
+    def n_observed(self) -> int:
+        """The number of observations, each of which has a `log_likelihood`."""
+        return int(self._pointwise.outputs.size)
+
+    def log_likelihood(self, vectors: Floats) -> dict[str, Floats]:
+        """Return each observed variable's log densities, with a first axis over the vectors."""
+        names = [rv.name for rv in self.model.observed_RVs]
+        function = self.summed.log_likelihood if self.summed else self._pointwise.unpacked
+        return dict(zip(names, function(vectors), strict=True))
+
+    def reported(self, vectors: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        """Return every variable that a sampler reports, drawing those that the vectors leave."""
+        original = self.original
+        names = [*original.parameters, *original.deterministics, *original.with_summed]
+        return (self.summed.draw if self.summed else self.values)(names, vectors, rng)
+
     def _starts(self, initial: Floats) -> Floats:
         jitter = np.random.default_rng(0).uniform(-1, 1, (_JITTERED_STARTS, self.size))
         starts = [initial, *(initial + jitter)]
-        improper = self.source.improper
-        proper = {rv: "prior" for rv in self.model.free_RVs if rv.name not in improper}
+        model, improper = self.graphs.model, self.original.improper
+        proper = {rv: "prior" for rv in model.free_RVs if rv.name not in improper}
         # Some priors cannot be drawn from, and some draws overflow.
         with suppress(NotImplementedError, ValueError), np.errstate(all="ignore"):
-            draw = make_initial_point_fn(model=self.model, overrides=proper)
+            draw = make_initial_point_fn(model=model, overrides=proper)
             for seed in range(_PRIOR_STARTS):
                 starts.append(np.concatenate(list(draw(seed).values()), axis=None))
         return np.array(starts)
 
-    def _log_jacobian(self) -> Any:
-        model = self.model
-        terms = [
-            transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs).sum()
-            for rv in model.free_RVs
-            if (transform := model.rvs_to_transforms[rv]) is not None
-        ]
-        return sum(model.replace_rvs_by_values(terms)) if terms else 0.0
-
-    def density(self, vectors: Floats, *, jacobian: bool = True) -> tuple[Floats, Floats]:
-        """Return the log density (minus infinity where it is undefined) and its gradient."""
-        results = self._gradient(vectors, float(jacobian))
-        return np.where(np.isnan(results[:, -1]), -np.inf, results[:, -1]), results[:, :-1]
-
-    def values(self, names: Sequence[str], vectors: Floats) -> dict[str, Floats]:
-        """Return the named variables, each with a first axis over the vectors."""
-        if (key := tuple(names)) not in self._functions:
-            with isolated():
-                named = self.model.replace_rvs_by_values([self.model[name] for name in names])
-                self._functions[key] = _batched([self._vector], clone_replace(named, self._pieces))
-        return dict(zip(names, self._functions[key](vectors), strict=True))
-
-    def _unconstrained(self, free: dict[Any, Any]) -> Any:
-        """Return the graph of the vector, given those of the free variables."""
-        pieces = [
-            value if transform is None else transform.forward(value, *rv.owner.inputs)
-            for rv in self.model.free_RVs
-            for value, transform in [(free[rv], self.model.rvs_to_transforms[rv])]
-        ]
-        return clone_replace(pt.concatenate([piece.ravel() for piece in pieces]), free)
-
     @cached_property
     @isolated()
-    def _unconstrain(self) -> Callable[..., list[Floats]]:
-        free = {rv: rv.type() for rv in self.model.free_RVs}
-        return _batched(list(free.values()), [self._unconstrained(free)])
-
-    def unconstrain(self, free: Mapping[str, ArrayLike]) -> Floats:
-        """Return the vectors for values of the free variables, which have any leading axes."""
-        return self._unconstrain(*self._rows(free, list(self.slices)))[0]
-
-    @cached_property
-    @isolated()
-    def _to_free(self) -> Callable[..., list[Floats]]:
-        model, stand_ins = self.model, self.source.stand_ins
-        given = {rv: rv.type() for rv in model.free_RVs}
+    def _to_free(self) -> Batched:
+        model, stand_ins = self.model, self.original.stand_ins
+        given = {rv: rv.type() for rv in model.free_RVs if rv.name in self.slices}
         free, log_volume = dict(given), pt.constant(0.0)
         for rv in given:
             if rv.name in stand_ins:
@@ -153,31 +140,25 @@ class Graph:
                 origin, slope = clone_replace(line, free | {rv: pt.zeros_like(given[rv])})
                 free[rv] = (given[rv] - origin) / slope
                 log_volume -= pt.log(abs(slope)).sum()
-        return _batched(list(given.values()), [*free.values(), log_volume])
+        examples = {each: self.initial[rv.name] for rv, each in given.items()}
+        return Batched(examples, [*free.values(), log_volume])
 
     def to_free(self, reported: Mapping[str, ArrayLike]) -> tuple[dict[str, Floats], Floats]:
         """Return the free variables for the reported ones, and the log Jacobian of that map."""
-        names = self.source.parameters
+        names, function = self.original.parameters, self._to_free
+        results = function(*as_rows(reported, names, function.inputs))
         first = np.shape(reported[names[0]])
         leading = first[: len(first) - len(self.shapes[names[0]])]
-        *free, log_volume = (
-            value.reshape(leading + value.shape[1:])
-            for value in self._to_free(*self._rows(reported, names))
-        )
+        *free, log_volume = function.outputs.split(results.reshape(*leading, results.shape[1]))
         return dict(zip(self.slices, free, strict=True)), log_volume
-
-    def _rows(self, values: Mapping[str, ArrayLike], names: Sequence[str]) -> list[Floats]:
-        if missing := [name for name in names if name not in values]:
-            raise InputError(f"no value for {listing(missing)}; got {listing(values)}")
-        return [np.asarray(values[name], float).reshape(-1, *self.shapes[name]) for name in names]
 
     @cached_property
     def labels(self) -> list[str]:
         """A name for each coordinate of the vector, for messages."""
         labels = []
-        for name, place in zip(self.source.parameters, self.slices.values(), strict=True):
+        for name, place in zip(self.original.parameters, self.slices.values(), strict=True):
             own, count = (
-                self.source.parameter(name, self.shapes[name]).labels,
+                self.original.parameter(name, self.shapes[name]).labels,
                 place.stop - place.start,
             )
             labels += own if len(own) == count else [name] * count
@@ -186,23 +167,3 @@ class Graph:
     def count(self, name: str) -> int:
         """Return the number of entries of a variable."""
         return prod(self.shapes[name])
-
-
-def _batched(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Floats]]:
-    """Compile for NumPy, with a first axis added to every input and output."""
-    batches = {each: pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape)) for each in inputs}
-    outputs = rewrite_graph(outputs, include=("canonicalize",), clone=True)
-    vectorised = vectorize_graph(outputs, batches)
-    function = pm.compile(
-        list(batches.values()), vectorised, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
-
-    def call(*arguments: Floats) -> list[Floats]:
-        with LOCK, np.errstate(all="ignore"):
-            results = function(*arguments)
-        return [
-            np.broadcast_to(value, (len(arguments[0]), *value.shape[value.ndim - output.ndim :]))
-            for value, output in zip(results, outputs, strict=True)
-        ]
-
-    return call

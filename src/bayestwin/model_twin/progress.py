@@ -1,9 +1,11 @@
 """A line on the terminal, or in a notebook, that shows long work going on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
-from typing import Any
+from typing import Any, Concatenate
+
+from bayestwin._support.typing import Floats
 
 _PATIENCE = 2.0  # seconds before anything is shown
 
@@ -39,3 +41,14 @@ class Progress:
             self._status = self._cleanup.enter_context(Console(stderr=True).status(self._text))
         if self._count:
             self._status.update(f"{self._text}: {self._count:,} points")
+
+    def counted[**P, R](
+        self, function: Callable[Concatenate[Floats, P], R]
+    ) -> Callable[Concatenate[Floats, P], R]:
+        """Return a function of rows of points that adds them to the count."""
+
+        def counting(points: Floats, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            self.advance(len(points))
+            return function(points, *args, **kwargs)
+
+        return counting

@@ -4,8 +4,10 @@ Where a plot takes ``parameters``, that is a label from the result's table (``"c
 name of a whole variable (``"coef"``), or a list of either. By default a plot shows all parameters
 if they fit, and otherwise the worst and the most important.
 
-The plots of regressions and classifiers also take a fitted estimator with its ``X`` and ``y``, and
-then nothing is sampled.
+`intervals`, `densities`, `pairs` and `predictive` also take the result of `bayestwin.twin`.
+
+The plots of regressions and classifiers also take a fitted estimator with its ``X``, its ``y`` and
+any other arguments of ``fit`` for each row, such as ``trials``. Then nothing is sampled.
 """
 
 from bayestwin.plots.chains import autocorrelation, energy, ess, rank, trace

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin._support.typing import Integers
+from bayestwin.comparison.classifiers import by_trial
 from bayestwin.comparison.rows import Rows
 from bayestwin.decision.information import information
 from bayestwin.errors import listing
@@ -14,15 +15,20 @@ from bayestwin.plots._canvas import COLOURS, DASHES, MARKERS, NothingToPlotError
 from bayestwin.plots._data import Data, Source, model_and_rows
 
 
-def classifier(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
-    """Return the model and its rows, unless it is no classifier."""
-    model, rows = model_and_rows(source, X, y)
-    if not isinstance(model, Diagnoses):
+def classifier(source: Source, X: Any, y: Any, **per_row: Any) -> tuple[Any, Rows]:
+    """Return the model and its rows, a class for each, unless it is no classifier."""
+    model, rows = model_and_rows(source, X, y, **per_row)
+    is_classifier = isinstance(model, Diagnoses)
+    if not is_classifier:
         raise NothingToPlotError(f"this plot is for a classifier, not {type(model).__name__}")
-    if rows.per_row:
+    if (rows := by_trial(model, rows)).per_row:
         raise NothingToPlotError(
             f"this plot needs a class for each row, not {listing(rows.per_row)}"
         )
+    if "trials" in model.per_row and X is not None and y is not None:
+        # Counts of successes, given without their trials, would pass for classes.
+        kept = np.flatnonzero(model.row_weights(rows.X, rows.y))
+        model.class_codes(rows.take(kept).y, len(kept))
     return model, rows
 
 

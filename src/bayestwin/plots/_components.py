@@ -12,8 +12,10 @@ from bayestwin._support.typing import Floats
 from bayestwin.comparison.ranking import cut_note, notable
 from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.tabulation import points_of
+from bayestwin.comparison.unsampled import unsampled
 from bayestwin.errors import InputError, unknown
 from bayestwin.marginals import Marginals
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.plots._canvas import GREY, NothingToPlotError, Plot, grid, label
 from bayestwin.posterior import Posterior
 
@@ -73,6 +75,15 @@ def require_comparison(result: object) -> None:
     """Refuse anything but the result of `compare`."""
     if not isinstance(result, Comparison):
         raise InputError(f"this plot takes the result of compare, not {type(result).__name__}")
+
+
+def with_draws(source: Comparison | BaseTwin) -> Comparison:
+    """Return a comparison as it is, or a twin as one whose draws are its own."""
+    if not isinstance(source, Comparison | BaseTwin):
+        raise InputError(
+            f"this plot takes the result of compare, or a twin, not {type(source).__name__}"
+        )
+    return source if isinstance(source, Comparison) else unsampled(source)
 
 
 def choose(result: Comparison, parameters: Parameters, most: int) -> tuple[list[Component], str]:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.rows import Rows
-from bayestwin.errors import InputError, unknown
+from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface.presentable import DescribesColumns
 from bayestwin.plots._canvas import NothingToPlotError
@@ -27,17 +27,25 @@ _MOST_CELLS = 5_000_000
 _NOT_QUANTITIES = ("categorical", "bernoulli", "multinomial", "text", "ignored")
 
 
-def model_and_rows(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
+def model_and_rows(source: Source, X: Any, y: Any, **per_row: Any) -> tuple[Any, Rows]:
     """Return the fitted estimator, and the rows given or else the comparison's own."""
+    model = source.estimator if isinstance(source, Comparison) else source
+    if strange := [name for name in per_row if name not in getattr(model, "per_row", ())]:
+        raise TypeError(
+            f"this plot takes no argument {listing(strange)} for {type(model).__name__}"
+        )
+    given = Rows(X, y, per_row={name: each for name, each in per_row.items() if each is not None})
+    if given.per_row and X is None:
+        raise InputError(f"{listing(given.per_row)} describes the rows of X; pass X and y too")
     if isinstance(source, TwinEstimator):
         check_is_fitted(source)
-        return source, Rows(X, y)
+        return source, given
     if not isinstance(source, Comparison):
         raise InputError(
             "this plot takes the result of compare, or a fitted estimator with X and y, not "
             f"{type(source).__name__}"
         )
-    return source.estimator, source.rows if X is None else Rows(X, y)
+    return model, source.rows if X is None else given
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

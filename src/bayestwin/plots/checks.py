@@ -6,10 +6,11 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from bayestwin.comparison.discrepancies import Dependence
-from bayestwin.comparison.predictive import CAVEAT
+from bayestwin.comparison.predictive import CAVEAT, check_twin
 from bayestwin.comparison.replicas import Replicas
 from bayestwin.comparison.result import Comparison
 from bayestwin.errors import warn
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.plots._canvas import (
     BLUE,
     INK,
@@ -23,7 +24,7 @@ from bayestwin.plots._canvas import (
     label,
     plot,
 )
-from bayestwin.plots._components import require_comparison
+from bayestwin.plots._components import with_draws
 
 _MOST_VARIABLES = 3
 _MOST_VALUES = 30
@@ -109,7 +110,7 @@ def _draw_dependence(axes: Axes, dependence: Dependence) -> None:
 
 
 @plot
-def predictive(result: Comparison) -> Plot:
+def predictive(result: Comparison | BaseTwin) -> Plot:
     """Plot the data against data simulated from the fitted model, worst variables first.
 
     Warns
@@ -117,8 +118,9 @@ def predictive(result: Comparison) -> Plot:
     BayestwinWarning
         If the model does not reproduce the data, as ``result.predictive_check`` reports.
     """
-    require_comparison(result)
-    check = result.predictive_check
+    check = (
+        check_twin(result) if isinstance(result, BaseTwin) else with_draws(result).predictive_check
+    )
     if not check.variables:
         raise NothingToPlotError(check.notes[0])
     if check.warnings:
@@ -144,4 +146,8 @@ def predictive(result: Comparison) -> Plot:
     if check.warnings:
         strips[0].axes[-1].set_title("the data depart from the model", color=RED, loc="right")
     cut = f"The worst {len(shown)} of {len(check.variables)} columns."
-    return finish(figure, cut if len(shown) < len(check.variables) else "", CAVEAT)
+    return finish(
+        figure,
+        cut if len(shown) < len(check.variables) else "",
+        "" if isinstance(result, BaseTwin) else CAVEAT,
+    )

@@ -121,14 +121,14 @@ def _draw_levels(
 
 @plot
 def class_densities(
-    source: Source, X: Any = None, y: Any = None, *, columns: Columns = None
+    source: Source, X: Any = None, y: Any = None, *, columns: Columns = None, **per_row: Any
 ) -> Plot:
     """Plot each column's distribution in each class: the model's over the data's.
 
     By default the columns are the nine that say most about the class. A model with no
     distribution for its columns, such as logistic regression, shows the data alone.
     """
-    data = Data.of(*classifier(source, X, y))
+    data = Data.of(*classifier(source, X, y, **per_row))
     every = telling_columns(data) if columns is None else data.named(columns)
     if not (names := every[:_MOST_COLUMNS] if columns is None else every):
         raise NothingToPlotError("no column has a distribution of its own in each class")
@@ -150,8 +150,8 @@ def class_densities(
     return finish(figure, key, cut, data.note, entries=entries)
 
 
-def _held_out(source: Source, X: Any, y: Any) -> HeldOut:
-    model, rows = classifier(source, X, y)
+def _held_out(source: Source, X: Any, y: Any, **per_row: Any) -> HeldOut:
+    model, rows = classifier(source, X, y, **per_row)
     finished = source.diagnostics if isinstance(source, Comparison) and X is None else None
     diagnostics = finished or diagnostics_on(model, rows, seed=0)
     if diagnostics.held_out is None:
@@ -160,9 +160,9 @@ def _held_out(source: Source, X: Any, y: Any) -> HeldOut:
 
 
 @plot
-def calibration(source: Source, X: Any = None, y: Any = None) -> Plot:
+def calibration(source: Source, X: Any = None, y: Any = None, **per_row: Any) -> Plot:
     """Plot how often the predicted class is right against its probability, by cross-validation."""
-    scores = _held_out(source, X, y)
+    scores = _held_out(source, X, y, **per_row)
     table, least = scores.calibration, np.floor(10 / len(scores.classes)) / 10
     figure = blank(3.6)
     curve, counts = figure.subplots(1, 2, width_ratios=[3, 2], sharex=True)
@@ -185,13 +185,13 @@ def calibration(source: Source, X: Any = None, y: Any = None) -> Plot:
 
 
 @plot
-def confusion(source: Source, X: Any = None, y: Any = None) -> Plot:
+def confusion(source: Source, X: Any = None, y: Any = None, **per_row: Any) -> Plot:
     """Plot the counts of predicted against true classes, by cross-validation.
 
     As in a loss, a row is what was predicted and a column the truth. Of many classes, those with
     the most mistakes are shown.
     """
-    scores = _held_out(source, X, y)
+    scores = _held_out(source, X, y, **per_row)
     counts = scores.confusion.to_numpy()
     shares = counts / np.where(counts.any(axis=0), counts.sum(axis=0), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()

@@ -130,7 +130,7 @@ def _grid(data: Data, name: str, count: int) -> Floats:
 
 
 def _colours(actions: pd.Index, data: Data, classes: list[Class]) -> list[str]:
-    """Give an action that names a class that class's colour, and other actions the spare ones."""
+    """Return each action's colour: that of the class that it names, or else a spare one."""
     taken = {data.model.classes_[each.position]: each.colour for each in classes}
     spare = [colour for colour in (GREY, *COLOURS) if colour not in taken.values()]
     others = [action for action in actions if action not in taken]
@@ -173,13 +173,14 @@ def decision_regions(
     *,
     loss: Any = "zero-one",
     columns: Columns = None,
+    **per_row: Any,
 ) -> Plot:
     """Plot the action of least risk over two numeric columns, or each action's risk along one.
 
     ``loss`` is as for ``decide``. By default the columns are the two that say most about the
     class. Naive Bayes leaves the others out; other models hold them at typical values.
     """
-    data = Data.of(*classifier(source, X, y))
+    data = Data.of(*classifier(source, X, y, **per_row))
     if columns is None:
         names = [name for name in telling_columns(data) if data.is_numeric(name)][:2]
         if not names:

@@ -9,6 +9,7 @@ from scipy import special
 
 from bayestwin._support.typing import Floats
 from bayestwin.comparison.result import Comparison
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.plots._canvas import (
     BLUE,
     GREEN,
@@ -35,6 +36,7 @@ from bayestwin.plots._components import (
     require_chains,
     say,
     why_blank,
+    with_draws,
 )
 from bayestwin.plots._window import Window
 from bayestwin.plots.chains import chain_style, draw_ranks
@@ -102,9 +104,9 @@ def overview(result: Comparison, *, parameters: Parameters = None) -> Plot:
 
 
 @plot
-def densities(result: Comparison, *, parameters: Parameters = None) -> Plot:
+def densities(result: Comparison | BaseTwin, *, parameters: Parameters = None) -> Plot:
     """Plot draws against the exact density, with the MLE, MAP and mean marked."""
-    components, cut = choose(result, parameters, 12)
+    components, cut = choose(with_draws(result), parameters, 12)
     figure, pairs = panels(components)
     for axes, component in pairs:
         _draw_density(axes, component)

@@ -11,7 +11,9 @@ from bayestwin._support.typing import Floats
 from bayestwin.comparison.ranking import important
 from bayestwin.comparison.result import Comparison
 from bayestwin.comparison.tabulation import LEVEL, best_estimates
+from bayestwin.formulas.fitted import FormulaFit
 from bayestwin.interface.presentable import PoolsGroups
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.plots._canvas import (
     BLUE,
     GREY,
@@ -29,7 +31,7 @@ from bayestwin.plots._canvas import (
     label,
     plot,
 )
-from bayestwin.plots._components import Parameters, choose, require_comparison
+from bayestwin.plots._components import Parameters, choose, with_draws
 from bayestwin.plots._data import Source, model_and_rows
 
 _MOST_ESTIMATES = 20
@@ -56,7 +58,7 @@ def _draw_intervals(axes: Axes, table: pd.DataFrame, *, named: bool = True) -> N
 
 
 def _on_like_scales(ends: Floats) -> Iterator[list[int]]:
-    """Gather intervals, widest first, for as long as one axis leaves each of them visible."""
+    """Yield groups of intervals, widest first, such that one axis shows all of a group."""
     members: list[int] = []
     for at in np.argsort(ends[:, 0] - ends[:, 1], kind="stable").tolist():
         if members and 0 < np.ptp(ends[at]) < _LEAST_SHARE * np.ptp(ends[[*members, at]]):
@@ -67,13 +69,13 @@ def _on_like_scales(ends: Floats) -> Iterator[list[int]]:
 
 
 @plot
-def intervals(result: Comparison, *, parameters: Parameters = None) -> Plot:
+def intervals(result: Comparison | BaseTwin, *, parameters: Parameters = None) -> Plot:
     """Plot each parameter's posterior mean and 95% credible interval, in its own units.
 
     The components of a variable share an axis if they are of like size. By default the twenty most
     important are shown.
     """
-    require_comparison(result)
+    result = with_draws(result)
     if parameters is None:
         shown, cut = important(result, _MOST_ESTIMATES)
     else:
@@ -105,6 +107,8 @@ def _effects(source: Source) -> tuple[list[tuple[Any, pd.DataFrame]], str]:
     if not isinstance(model, PoolsGroups):
         raise NothingToPlotError(f"this plot is for a model of groups, not {type(model).__name__}")
     table = source.summaries.get("groups") if isinstance(source, Comparison) else None
+    if table is None and isinstance(model, FormulaFit):
+        raise NothingToPlotError("this plot is for a formula with groups")
     table = model.group_effects(LEVEL) if table is None else table
     every = list(table.groupby(level=[0, 1], sort=False))
     effects, notes = [], []
@@ -128,11 +132,11 @@ def groups(source: Source) -> Plot:
     figure, panels = grid(len(effects), columns=2, height=height, width=NARROW)
     for axes, (title, table) in zip(panels, effects, strict=True):
         _draw_intervals(axes, table, named=len(table) <= _MOST_NAMED_GROUPS)
-        if len(table) <= _MOST_NAMED_GROUPS:
+        if len(table) > _MOST_NAMED_GROUPS:
+            axes.set_ylabel("groups, in order")
+        elif table["unpooled"].notna().any():
             own: dict[str, Any] = {"mfc": "none", "color": RED, "label": "own rows alone"}
             axes.plot(table["unpooled"], np.arange(len(table)), "D", ms=3.5, **own)
-        else:
-            axes.set_ylabel("groups, in order")
         axes.set_title(title)
     key = f"Departures from the population: means and {LEVEL:.0%} credible intervals."
     return finish(figure, key, cut)

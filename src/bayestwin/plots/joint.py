@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from bayestwin._support.typing import Floats
 from bayestwin.comparison.result import Comparison
-from bayestwin.errors import InputError
+from bayestwin.errors import InputError, NotSavedError
+from bayestwin.model_twin.base import BaseTwin
 from bayestwin.plots._canvas import (
     INK,
     RED,
@@ -23,7 +24,7 @@ from bayestwin.plots._canvas import (
     label,
     plot,
 )
-from bayestwin.plots._components import Parameters, choose, statistic
+from bayestwin.plots._components import Parameters, choose, statistic, with_draws
 from bayestwin.plots._window import Window
 from bayestwin.posterior import Posterior
 
@@ -35,10 +36,18 @@ _EXACT_VALUES = 5_000_000
 _BINS = 72
 
 
+def _is_plane(posterior: Posterior) -> bool:
+    """Say whether there are only two parameters, and their joint density is known."""
+    try:
+        return posterior.layout.size == 2 and bool(posterior.logpdf(posterior.probes(1, 0)).size)
+    except NotSavedError:
+        return False
+
+
 def _exact_draws(posterior: Posterior, positions: list[int], seed: int) -> Floats:
     size = np.clip(_EXACT_VALUES // posterior.layout.size, 1_000, _EXACT_DRAWS)
     # With two parameters the density gives the contours, and draws only set their heights.
-    return posterior.sample(4_000 if posterior.layout.size == 2 else int(size), seed)[:, positions]
+    return posterior.sample(4_000 if _is_plane(posterior) else int(size), seed)[:, positions]
 
 
 def _smoothed(whitened: Floats, edges: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +87,7 @@ def _draw_contours(
     middles = (edges[1:] + edges[:-1]) / 2
     fractions = centre + root @ np.reshape(np.meshgrid(middles, middles, indexing="ij"), (2, -1))
     mesh = np.array([each.at(at) for each, at in zip(windows, fractions, strict=True)])
-    if posterior.layout.size == 2:
+    if _is_plane(posterior):
         levels = np.nanquantile(log_density(exact), np.subtract(1, _MASSES), method="lower")
         heights = np.fmax(log_density(mesh.T), levels[0] - 10).reshape(_BINS, _BINS)
     else:
@@ -88,12 +97,13 @@ def _draw_contours(
 
 
 @plot
-def pairs(result: Comparison, *, parameters: Parameters = None) -> Plot:
+def pairs(result: Comparison | BaseTwin, *, parameters: Parameters = None) -> Plot:
     """Plot the draws of each pair of parameters, with divergences and exact contours.
 
     The contours hold 50% and 90% of the posterior. Past two parameters they are smoothed from up
     to 40,000 exact draws, and a model that has none gets no contours.
     """
+    result = with_draws(result)
     chosen, cut = choose(result, parameters, 5)
     components = [component for component in chosen if component.varies]
     if len(components) < 2:

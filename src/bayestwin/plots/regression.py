@@ -43,8 +43,8 @@ _PENALTY_WORDS = {
 }
 
 
-def _regression(source: Source, X: Any, y: Any) -> tuple[Any, Rows]:
-    model, rows = model_and_rows(source, X, y)
+def _regression(source: Source, X: Any, y: Any, **per_row: Any) -> tuple[Any, Rows]:
+    model, rows = model_and_rows(source, X, y, **per_row)
     if not (isinstance(model, BaseEstimator) and is_regressor(model)):
         raise NothingToPlotError(f"this plot is for a regression, not {type(model).__name__}")
     return model, rows
@@ -114,14 +114,20 @@ def _draw_fit(axes: Axes, data: Data, name: str, residuals: Floats, level: float
 
 @plot
 def fit(
-    source: Source, X: Any = None, y: Any = None, *, columns: Columns = None, level: float = 0.95
+    source: Source,
+    X: Any = None,
+    y: Any = None,
+    *,
+    columns: Columns = None,
+    level: float = 0.95,
+    **per_row: Any,
 ) -> Plot:
     """Plot the fit along each column, with bands for the line and for a new observation.
 
     The other columns are held at their medians or commonest levels, and the rows are shifted to
     match. By default the columns are the six of greatest effect.
     """
-    data = Data.of(*_regression(source, X, y))
+    data = Data.of(*_regression(source, X, y, **per_row))
     if not data.frame.shape[1]:
         raise NothingToPlotError("this model has no columns to plot the fit along")
     names = _by_effect(data)[:_MOST_COLUMNS] if columns is None else data.named(columns)
@@ -139,9 +145,9 @@ def fit(
 
 
 @plot
-def residuals(source: Source, X: Any = None, y: Any = None) -> Plot:
+def residuals(source: Source, X: Any = None, y: Any = None, **per_row: Any) -> Plot:
     """Plot the residuals against the fitted values, and against normal quantiles."""
-    data = Data.of(*_regression(source, X, y))
+    data = Data.of(*_regression(source, X, y, **per_row))
     fitted = data.model.predict(data.frame)
     errors, name = data.target.to_numpy(float) - fitted, "residual"
     if data.per_row and _intervals_take(data.model, *data.per_row):

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from bayestwin.priors._fields import Record
 
 NEGLIGIBLE_COUNT = 1e-3
@@ -11,6 +9,12 @@ NEGLIGIBLE_COUNT = 1e-3
 
 LEAST_SHARE = 1e-18
 """The least share of the total variance that they leave to noise. That is far above rounding."""
+
+FEW_ROWS = 16
+"""Below this many rows, the Gaussian defaults are vaguer about the variance."""
+
+VAGUE_SHAPE = 0.05
+"""The shape of an inverse-gamma prior that adds next to no degrees of freedom."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,20 +56,3 @@ class KnownVariance(Record):
     def __post_init__(self) -> None:
         self._finite("mean")
         self._positive("mean_variance", "variance")
-
-
-def default_gaussian_prior(
-    count: float, mean: float, scatter: float
-) -> tuple[NormalInverseGamma, list[str]]:
-    """Return the ``"auto"`` prior for one column, and notes on it.
-
-    It is centred on the column's mean and adds one degree of freedom. Its scale makes up for that
-    one and for the one spent on the mean, so the predictive has the classical scale.
-    """
-    variance, notes = scatter / (count - 1 if count > 1 else count), []
-    if variance < np.finfo(float).tiny:
-        variance, notes = 1.0, ["The data are constant, so the default prior assumes an sd of 1."]
-    prior = NormalInverseGamma(
-        mean=mean, mean_count=NEGLIGIBLE_COUNT, variance_shape=0.5, variance_scale=variance
-    )
-    return prior, notes

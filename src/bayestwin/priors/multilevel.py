@@ -11,7 +11,7 @@ from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.priors._fields import Record
 from bayestwin.priors.regression_natural import NormalCoefficients
 from bayestwin.priors.scales import HalfNormal, InverseGammaVariance, ScalePrior
-from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
+from bayestwin.sufficient_statistics.multilevel.arrangement import Arrangement
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
 
 _COEF_WIDTH = 10.0
@@ -71,7 +71,11 @@ def _holds(value: Any, kind: Any) -> bool:
 
 
 def completed(
-    prior: Multilevel, statistics: MultilevelStatistics, blocks: Blocks, *, correlated: bool
+    prior: Multilevel,
+    statistics: MultilevelStatistics,
+    arrangement: Arrangement,
+    *,
+    correlated: bool,
 ) -> tuple[Multilevel, bool, list[str]]:
     """Return the prior with its defaults filled in, whether it had none, and notes."""
     pooled, labels, notes = statistics.pooled_fit, statistics.coef_labels, []
@@ -93,7 +97,7 @@ def completed(
     if 0 not in stated:
         origin = dict(zip(labels, centre[1:-1].tolist(), strict=True))
 
-    names = [label for factor in statistics.factors for label in factor.labels]
+    names = [label for factor in statistics.all_factors for label in factor.labels]
     given = prior.group_sd or {}
     given = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
     slopes = [label for factor in statistics.factors for label in factor.labels[1:]]
@@ -102,18 +106,22 @@ def completed(
             if key not in known and (field == "group_sd" or key not in labels):
                 raise unknown(f"label in the prior's {field}:", key, known)
     group_sd: dict[str, ScalePrior] = {}
-    for factor in statistics.factors:
-        for label, term in zip(factor.labels, factor.terms, strict=True):
-            default = HalfNormal(scale=float(_SD_WIDTH * spread / units[term]))
-            group_sd[label] = given.get(label, default)
-            if term and correlated and factor.name not in given:
-                origin[label] = float(centre[term])
+    for factor in statistics.all_factors:
+        means_there = centre[factor.terms[1:]]
+        if correlated and factor.name not in given:
+            origin |= dict(zip(factor.labels[1:], means_there.tolist(), strict=True))
+        there = replace(prior, origin=origin | (prior.origin or {})).origin_of(factor.labels[1:])
+        # Heights far from the rows differ by as much as the slopes carry them apart.
+        widths = 1 / units[factor.terms]
+        widths[0] = np.linalg.norm([1, *(means_there - there) * widths[1:]])
+        for label, width in zip(factor.labels, widths, strict=True):
+            group_sd[label] = given.get(label, HalfNormal(scale=float(_SD_WIDTH * spread * width)))
 
     noise_sd, unit = prior.noise_sd, spread * statistics.precision**0.5
     if statistics.known_noise:
         if noise_sd is not None:
             raise InputError(Option("standard_error"), " gives the noise; drop the noise_sd prior")
-    elif not (blocks.exact or pooled.exact):
+    elif not (arrangement.exact or pooled.exact):
         noise_sd = noise_sd or HalfNormal(scale=_SD_WIDTH * unit)
     elif noise_sd is None:
         noise_sd = InverseGammaVariance(shape=3, scale=(_LEAST_NOISE * unit) ** 2)

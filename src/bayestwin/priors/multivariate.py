@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from bayestwin.errors import listing
 from bayestwin.priors._labels import ByColumn
-from bayestwin.priors.gaussian import NEGLIGIBLE_COUNT
+from bayestwin.priors.gaussian import FEW_ROWS, NEGLIGIBLE_COUNT, VAGUE_SHAPE
 from bayestwin.sufficient_statistics.moments import Moments
 
 # The least residual variance that the default prior assumes, as a share of the column's. Much
@@ -53,7 +53,7 @@ class NormalInverseWishart(ByColumn):
 
 
 def default_multivariate_priors(
-    groups: Sequence[Moments], names: Sequence[str]
+    groups: Sequence[Moments], names: Sequence[str], *, widen: bool
 ) -> tuple[list[NormalInverseWishart], list[str]]:
     """Return the ``"auto"`` prior of each group of rows, and notes on them.
 
@@ -61,6 +61,10 @@ def default_multivariate_priors(
     covariance as scale. One of those two shares is the covariance pooled within groups. The other
     is diagonal, and holds what the other columns leave of each column's variance: that keeps the
     scale positive definite with few rows, and yet weak where columns are nearly collinear.
+
+    On few rows, if ``widen``, it adds next to no degrees of freedom, and its scale strikes a
+    balance between the coverage of locations and of variances. That is for one group. Of several,
+    each borrows enough from the others.
     """
     size, everything = len(names), reduce(Moments.merge, groups)
     total = everything.scatter.diagonal() / everything.count
@@ -79,11 +83,14 @@ def default_multivariate_priors(
         left = np.minimum(spare / (spare - size + 1) / (inverse_root**2).sum(axis=0), 1)
     if dependent := [name for name, share in zip(names, left, strict=True) if share < 100 * _FLOOR]:
         notes.append(DEPENDENT.format(listing(dependent)))
+    dof = float(size)
+    if widen and 1 < everything.count < FEW_ROWS and pooled.any():
+        dof, sd = size - 1 + 2 * VAGUE_SHAPE, sd * np.sqrt((1 + 2.5 / max(spare, 1)) / (1 + left))
     priors = [
         NormalInverseWishart(
             mean=(group if group.count else everything).mean,
             mean_count=NEGLIGIBLE_COUNT,
-            covariance_dof=size,
+            covariance_dof=dof,
             covariance_scale=(correlation + np.diag(left)) * sd * sd[:, None],
         )
         for group in groups

@@ -79,14 +79,22 @@ class RegressionNormalInverseGamma(GaussianCoefficients):
     ``origin`` are vectors, or one number for all. A dict, a series or a frame is matched to the
     coefficients by label. Without an ``intercept_variance`` the intercept's prior is flat, as in
     ridge regression, and there is no evidence.
+
+    Unless ``scaled``, the two normal priors lack the factor ``noise_variance``. That prior is not
+    conjugate, so its posterior is integrated, and it takes no covariance matrix.
     """
 
     variance_shape: float
     variance_scale: float
+    scaled: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._positive("variance_shape", "variance_scale")
+        if not isinstance(self.scaled, bool):
+            raise self._refuse("scaled", "True or False")
+        if not self.scaled and np.ndim(self.coef_covariance) == 2:
+            raise self._refuse("coef_covariance", "variances, where the prior is not scaled")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -123,9 +131,10 @@ def ridge_penalty(prior: RegressionNormalInverseGamma | RegressionKnownVariance)
         and isinstance(prior.coef_covariance, float)
         and not np.any(prior.coef_mean)
         and prior.intercept_variance is None
+        and getattr(prior, "scaled", True)
     ):
         raise InputError(
-            "only a prior with coef_mean 0, one number as coef_covariance and no "
+            "only a conjugate prior with coef_mean 0, one number as coef_covariance and no "
             "intercept_variance amounts to a ridge penalty"
         )
     return getattr(prior, "noise_variance", 1.0) / prior.coef_covariance

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin.errors import listing
-from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT
+from bayestwin.priors.gaussian import LEAST_SHARE, NEGLIGIBLE_COUNT, VAGUE_SHAPE
 from bayestwin.priors.improper import Improper
 from bayestwin.priors.regression import GaussianCoefficients, RegressionNormalInverseGamma
 from bayestwin.priors.regression_natural import NormalCoefficients
@@ -14,28 +14,39 @@ from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.moments import Moments
 
 _WIDTH = 10.0  # prior sds of the coefficients, in lengths of the least-squares solution
+_REACH = 30.0  # in estimates: the noise sd's upper 95% limit on one degree of freedom
+_LEAST_SPARE = 4  # the residual degrees of freedom that the conjugate prior needs
+_MOST_INTEGRATED = 500  # coefficients; integration costs seconds beyond
 
 
 def prior_in_force(
-    prior: Any, moments: Moments, labels: tuple[str, ...], *, intercept: bool, n_stated: int = 0
+    prior: Any,
+    moments: Moments,
+    labels: tuple[str, ...],
+    *,
+    intercept: bool,
+    widen: bool,
+    n_stated: int = 0,
 ) -> tuple[Any, list[str]]:
     """Return the record that a name or a record stands for on these terms, and notes on it."""
     if isinstance(prior, NormalCoefficients):
         n_stated = len(prior.stated(labels, intercept=intercept)[0])
         rest, notes = prior_in_force(
-            prior.rest, moments, labels, intercept=intercept, n_stated=n_stated
+            prior.rest, moments, labels, intercept=intercept, widen=widen, n_stated=n_stated
         )
         return replace(prior, rest=rest), notes
     if isinstance(prior, GaussianCoefficients):
         prior.require_fitting(labels, intercept=intercept)
         return prior.aligned(labels), []
     if prior == "auto":
-        return default_regression_prior(moments, labels, intercept=intercept, n_stated=n_stated)
+        return default_regression_prior(
+            moments, labels, intercept=intercept, widen=widen, n_stated=n_stated
+        )
     return Improper(variance_power=1) if prior == "reference" else prior, []
 
 
 def default_regression_prior(
-    moments: Moments, labels: tuple[str, ...], *, intercept: bool, n_stated: int = 0
+    moments: Moments, labels: tuple[str, ...], *, intercept: bool, widen: bool, n_stated: int = 0
 ) -> tuple[RegressionNormalInverseGamma, list[str]]:
     """Return the prior for terms with these moments (the target's last), and notes on it.
 
@@ -43,6 +54,9 @@ def default_regression_prior(
     prior spends no degrees of freedom on them, so the scale of the noise variance makes those up:
     its posterior mean is then the one that the reference prior gives. The ``n_stated`` parameters
     whose prior is in natural units do spend theirs.
+
+    No scale makes up for them where they are most of the rows' degrees of freedom. There, if
+    ``widen``, the whole prior is in natural units, and vague about the noise.
     """
     fit = LeastSquares.resolved(moments, centred=intercept)
     count, notes = moments.n_observations, []
@@ -51,7 +65,7 @@ def default_regression_prior(
     constant = variances == 0
     variances[constant] = precision
     total, rank = float(variances[-1]), fit.rank
-    spare = count - rank - intercept
+    spare, scaled = count - rank - intercept, True
 
     if constant[-1]:
         noise, coef_count = precision, 1.0
@@ -72,6 +86,8 @@ def default_regression_prior(
             notes.append(
                 "The fit is exact, so the default prior assumes a noise sd of 1e-9 of the target's."
             )
+        elif widen and len(labels) <= _MOST_INTEGRATED:
+            scaled = spare >= _LEAST_SPARE and spare > rank + intercept
         length = float(np.sum(fit.shortest_coef(np.sqrt(variances[:-1])) ** 2))
         coef_count = min(noise / (_WIDTH**2 * max(length, total)), 1.0)
         if rank < len(labels):  # the prior alone must keep the precision matrix definite
@@ -88,12 +104,16 @@ def default_regression_prior(
         names = listing(labels[index] for index in np.flatnonzero(involved))
         notes.append(f"The columns {names} are collinear; only the prior tells them apart.")
 
+    unit, shape, scale = 1.0, 0.5, max(rank + intercept + 1 - n_stated, 1) * noise / 2
+    if not scaled:  # as wide as the conjugate prior is at the largest plausible noise
+        unit, shape, scale = _REACH**2 * noise, VAGUE_SHAPE, VAGUE_SHAPE * fit.squares / spare
     prior = RegressionNormalInverseGamma(
-        coef_covariance=1 / (coef_count * variances[:-1]),
+        coef_covariance=unit / (coef_count * variances[:-1]),
         intercept_mean=moments.mean[-1] if intercept else 0.0,
-        intercept_variance=1 / (NEGLIGIBLE_COUNT * precision) if intercept else None,
+        intercept_variance=unit / (NEGLIGIBLE_COUNT * precision) if intercept else None,
         origin=moments.mean[:-1] if intercept else 0.0,
-        variance_shape=0.5,
-        variance_scale=max(rank + intercept + 1 - n_stated, 1) * noise / 2,
+        variance_shape=shape,
+        variance_scale=scale,
+        scaled=scaled,
     )
     return prior, notes

@@ -40,6 +40,10 @@ class ResistantLine:
     scale: float
     trust: Floats
 
+    def line(self, *, intercept: bool) -> Floats:
+        """Return the intercept, if there is one, and then the coefficients."""
+        return np.append(self.height - self.centre @ self.coef, self.coef)[not intercept :]
+
 
 def resistant_lines(
     *,
@@ -61,8 +65,7 @@ def resistant_lines(
     design = solve_triangular(root, (terms - mean[:-1])[:, kept].T, trans=1).T
     if intercept:
         design = np.column_stack([np.full(len(targets), moments.count**-0.5), design])
-    y, count, rank = targets - mean[-1], copies.sum(), design.shape[1]
-    spread = np.sqrt(weights @ y**2 / count) or 1.0
+    count, rank = copies.sum(), design.shape[1]
     # A line can pass through as many rows as it has parameters, so those say nothing of the noise.
     level = ((count + rank) / 2 + 0.25) / count
 
@@ -70,16 +73,22 @@ def resistant_lines(
         counted = None if (copies == 1).all() else copies
         return float(np.quantile(values, share, method="inverted_cdf", weights=counted))
 
+    # One huge target would take the others' digits through the mean, and set the least scale.
+    median = quantile(targets, 0.501) * int(intercept)
+    y = targets - median
+    spread = np.sqrt(weights @ (targets - mean[-1]) ** 2 / count) or 1.0
+    least = np.sqrt(LEAST_SHARE) * (quantile(np.abs(y) * np.sqrt(precisions), 0.751) or spread)
+
     def judged(residuals: Floats) -> tuple[float, Floats]:
         sizes = np.abs(residuals) * np.sqrt(precisions)
         scale = quantile(sizes, level) / special.ndtri(0.75) if level < 1 else spread
-        scale = max(scale, np.sqrt(LEAST_SHARE) * spread)
+        scale = max(scale, least)
         return scale, 1 / (1 + (sizes / scale) ** 2)
 
     leverage = (design**2).sum(axis=1)
     central = 1 / (1 + leverage / (quantile(leverage, 0.501) or 1.0)) ** 3
     lines = []
-    for trust in (np.ones(len(y)), central, judged(y - quantile(y, 0.501) * int(intercept))[1]):
+    for trust in (np.ones(len(y)), central, judged(y)[1]):
         line, residuals = np.zeros(rank), y
         for _ in range(_REWEIGHTINGS):
             weighted = design.T * (weights * trust)
@@ -90,7 +99,7 @@ def resistant_lines(
         centre, height = mean[:-1], 0.0
         if intercept:
             centre = np.average(terms, axis=0, weights=weights * trust)
-            height = mean[-1] + np.average(y - residuals, weights=weights * trust)
+            height = median + np.average(y - residuals, weights=weights * trust)
         lines.append(
             ResistantLine(centre=centre, height=height, coef=coef, scale=scale, trust=trust)
         )

@@ -56,16 +56,21 @@ class Laplace(_Shrinkage):
 
         coef ~ Laplace(0, coef_scale)
         intercept + origin @ coef ~ Normal(intercept_mean, intercept_variance)
+        noise_variance ~ InverseGamma(variance_shape, variance_scale)
 
     ``coef_scale`` and ``origin`` are vectors, dicts or series by coefficient, or one number for
     all. Without an ``intercept_variance`` the intercept's prior is flat, as in scikit-learn's
     ``Lasso``, and `lasso_prior` gives the record that matches its penalty. The coefficients that
     ``normal`` names have that `NormalCoefficients` prior instead, and are never set to zero.
+    Without a ``variance_shape`` and ``variance_scale`` the noise variance has a weak default prior,
+    built from the rows. A known noise variance needs neither, and ignores both.
     """
 
     _vectors = ("coef_scale", "origin")
     coef_scale: Any
     normal: NormalCoefficients | None = None
+    variance_shape: float | None = None
+    variance_scale: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +78,8 @@ class Laplace(_Shrinkage):
         self._finite("intercept_mean")
         if not isinstance(self.normal, NormalCoefficients | None):
             raise self._refuse("normal", "a NormalCoefficients record")
+        if self.variance_shape is not None or self.variance_scale is not None:
+            self._positive("variance_shape", "variance_scale")
 
     @override
     def expanded(self, labels: tuple[str, ...], *, intercept: bool) -> Self:

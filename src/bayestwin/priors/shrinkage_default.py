@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayestwin._support.typing import Floats, Mask
 from bayestwin.errors import listing
@@ -21,6 +22,7 @@ _LOG_ODDS_PER_SD = 2.5  # this weighs 0.64 of a row whose two classes are equall
 _LOG_ODDS_AT_CENTRE = 10.0  # the sd of the log odds at the columns' means
 FREE_NATS = 2.0  # what a prior may always cost the fit
 _AMPLE_ROWS = 5  # spare ones for each parameter, past which overfitting is no excuse
+_AMPLE_DOF = 1e4  # past which a t distribution is all but normal
 WIDTH = 10.0  # a widened scale, in sizes of the estimate that outgrew it
 
 
@@ -104,10 +106,23 @@ def default_logistic_prior(
     return Normal(coef_sd=sd, intercept_variance=_LOG_ODDS_AT_CENTRE**2, origin=moments.mean), notes
 
 
-def default_noise_variance(
-    moments: Moments, fit: LeastSquares, *, intercept: bool
-) -> tuple[float, str]:
-    """Estimate the noise variance for the lasso to hold fixed, and say how."""
+@dataclass(frozen=True, kw_only=True)
+class NoiseGuess:
+    """An estimate of the lasso's noise variance, and the default inverse-gamma prior about it."""
+
+    variance: float
+    shape: float
+    scale: float
+    notes: tuple[str, ...] = ()
+
+
+def default_noise(moments: Moments, fit: LeastSquares, *, intercept: bool) -> NoiseGuess:
+    """Return the least-squares estimate of the noise variance, and a prior that weighs two rows.
+
+    Those would narrow the intervals, so their residuals are as large as restores the width of the
+    classical 95% ones. Where the rows cannot tell the noise, the prior has a guess as its mean and
+    as its sd.
+    """
     total = float(moments.spreads(centred=intercept)[-1] ** 2)
     total *= moments.count / moments.n_observations  # that of a row of precision weight 1
     spare = moments.n_observations - fit.rank - intercept
@@ -118,9 +133,10 @@ def default_noise_variance(
     elif fit.squares / spare < LEAST_SHARE * total:
         variance, source = LEAST_SHARE * total, "1e-18 of the target's, as the fit is exact"
     else:
+        dof = float(np.clip(spare, 1, _AMPLE_DOF))
+        narrowing = special.stdtrit(dof, 0.975) / special.stdtrit(dof + 2, 0.975)
         variance = fit.squares / spare
-        source = f"estimated by least squares on {spare:g} degrees of freedom"
-    return variance, (
-        f"The noise variance is held at {variance:.4g}, {source}. The posterior ignores the error "
-        "in that value."
-    )
+        scale = variance * (narrowing**2 * (dof + 2) - dof) / 2
+        return NoiseGuess(variance=variance, shape=1.0, scale=scale)
+    note = f"The noise variance rests on its default prior, whose mean is {variance:.4g}, {source}."
+    return NoiseGuess(variance=variance, shape=3.0, scale=2 * variance, notes=(note,))

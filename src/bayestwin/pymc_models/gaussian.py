@@ -54,7 +54,9 @@ def _target(model: pm.Model, layout: Layout, prior: Prior, mean: float, variance
     locations = [mean]
     if isinstance(prior, Mixture):  # every mode lies between the data and one of the opinions
         locations += [x for c in prior.components for x in np.linspace(c.mean, mean, 8)[:-1]]
-    starts = [{"location": location, "variance": variance or 1.0} for location in locations]
+    starts = [
+        {"location": location, "variance": variance or 1.0} for location in dict.fromkeys(locations)
+    ]
     scaled_by = {"location": "variance"} if "variance" in layout.slices else {}
     return Target(model=model, layout=layout, starts=starts, scaled_by=scaled_by)
 

@@ -39,7 +39,20 @@ def _parameters(prior: Laplace, layout: Layout) -> tuple[Any, Any]:
     return normal_intercept("intercept", prior, coef, None), coef
 
 
-def _target(model: pm.Model, prior: Laplace, layout: Layout, mean: float) -> Target:
+def _variance(prior: Laplace, known: float | None) -> Any:
+    if known is not None:
+        return pm.Data("noise_variance", known)
+    shape = pm.Data("prior_variance_shape", prior.variance_shape)
+    scale = pm.Data("prior_variance_scale", prior.variance_scale)
+    return pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
+
+
+def _target(model: pm.Model, prior: Laplace, layout: Layout, mean: float, spread: float) -> Target:
+    """Start from a level line through a target with this mean and variance.
+
+    Much noise and few columns can be one mode, and little noise and many another. So an unknown
+    noise variance also starts from far below its prior's scale.
+    """
     shrunk, stated = _positions(prior, layout)
 
     def to_free(values: dict[str, Floats]) -> dict[str, Floats]:
@@ -50,9 +63,18 @@ def _target(model: pm.Model, prior: Laplace, layout: Layout, mean: float) -> Tar
         return free
 
     level = {"intercept": np.array(mean), "coef": np.zeros(len(layout.coords["column"]))}
-    start = to_free({name: level[name] for name in layout.slices})
-    kinked = ("coef_shrunk" if len(stated) else "coef",)
-    return Target(model=model, layout=layout, starts=[start], kinked=kinked, to_free=to_free)
+    starts = [{name: value for name, value in level.items() if name in layout.slices}]
+    if "noise_variance" in layout.slices:
+        assert prior.variance_scale is not None
+        variances = spread + prior.variance_scale, prior.variance_scale / 100
+        starts = [starts[0] | {"noise_variance": np.array(each)} for each in variances]
+    return Target(
+        model=model,
+        layout=layout,
+        starts=[to_free(start) for start in starts],
+        kinked=("coef_shrunk" if len(stated) else "coef",),
+        to_free=to_free,
+    )
 
 
 def textbook(
@@ -60,7 +82,7 @@ def textbook(
     y: Floats,
     weights: Floats | None,
     prior: Laplace,
-    noise_variance: float,
+    noise_variance: float | None,
     layout: Layout,
     precisions: Floats | None = None,
 ) -> Target:
@@ -68,14 +90,18 @@ def textbook(
     with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef = _parameters(prior, layout)
         mu = line(X, intercept, coef)
-        sd = noise_sd(pm.Data("noise_variance", noise_variance), precisions)
+        sd = noise_sd(_variance(prior, noise_variance), precisions)
         observe("y", pm.Normal, y, weights, mu=mu, sigma=sd, dims="row")
-    return _target(model, prior, layout, y.mean())
+    spread = y.var() * (1.0 if precisions is None else precisions.mean())
+    return _target(model, prior, layout, y.mean(), spread)
 
 
-def collapsed(moments: Moments, prior: Laplace, noise_variance: float, layout: Layout) -> Target:
+def collapsed(
+    moments: Moments, prior: Laplace, noise_variance: float | None, layout: Layout
+) -> Target:
     """Return the same density from the moments of the terms and, last, the target."""
     with pm.Model(coords=layout.coords, model=None) as model:
         intercept, coef = _parameters(prior, layout)
-        observe_moments(moments, intercept, coef, pm.Data("noise_variance", noise_variance))
-    return _target(model, prior, layout, moments.mean[-1])
+        observe_moments(moments, intercept, coef, _variance(prior, noise_variance))
+    spread = moments.scatter[-1, -1] / moments.n_observations
+    return _target(model, prior, layout, moments.mean[-1], spread)

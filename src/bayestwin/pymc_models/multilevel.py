@@ -16,9 +16,9 @@ from bayestwin.priors.scales import Exponential, HalfStudentT, InverseGammaVaria
 from bayestwin.pymc_models._shared import observe
 from bayestwin.pymc_models.nesting import Nest, faint_nests
 from bayestwin.pymc_models.terms import named_terms
-from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
+from bayestwin.sufficient_statistics.multilevel.arrangement import Arrangement
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
-from bayestwin.sufficient_statistics.multilevel.groupings import ONES, predictors
+from bayestwin.sufficient_statistics.multilevel.groupings import ONES, ROW, predictors
 from bayestwin.tables.table import Table
 from bayestwin.target import Target
 
@@ -92,7 +92,7 @@ class _Parameters:
         )
 
     def add(self, constant: Constant) -> tuple[Any, Any, Any, Any]:
-        """Add the intercept, the coefficients (or None), the effects and the noise sd."""
+        """Add the intercept, any coefficients, the effects, and the noise's or the rows' sd."""
         prior, labels = self.prior, list(self.statistics.coef_labels)
         _, means, sds = prior.coefficients.stated(labels, intercept=True)
         coef, centre = None, constant("intercept_mean", means[0])
@@ -116,6 +116,8 @@ class _Parameters:
         group_sds, correlations, effects = (
             list(chain(*each)) for each in zip(*(added[g] for g in sorted(added)), strict=True)
         )
+        if self.statistics.row_effects:
+            group_sds.append(noise_sd := _sd("row_sd", prior.group_sd[ROW], constant))
         pm.Deterministic("group_sd", pt.stack(group_sds), dims="group_term")
         if correlations:
             pm.Deterministic("group_correlation", pt.stack(correlations), dims="group_pair")
@@ -158,6 +160,9 @@ class _Parameters:
             entry, volume = _free_sd("noise_sd", self.prior.noise_sd, sd)
             free, volume = free | entry, volume - np.log(2 * sd)
         sds, effects = values["group_sd"], values["group_effect"]
+        if self.statistics.row_effects:
+            entry, volume = _free_sd("row_sd", self.prior.group_sd[ROW], sds[..., -1])
+            free |= entry
         heights = np.split(effects, np.cumsum([each.size for each in self.statistics.factors]), -1)
         correlations = iter(np.moveaxis(values.get("group_correlation", sds), -1, 0))
         for g, factor in enumerate(self.statistics.factors):
@@ -172,13 +177,18 @@ class _Parameters:
             move[0, 1:] = self.prior.origin_of(factor.labels[1:])
             upper = np.linalg.qr((move @ (named[..., None] * np.linalg.cholesky(matrix))).mT, "r")
             root = upper.mT * np.sign(np.diagonal(upper, 0, -2, -1))[..., None, :]
+            if not self.correlated:  # the terms are independent at the origin, wherever that lies
+                squares = named**2
+                squares[..., 0] -= squares[..., 1:] @ move[0, 1:] ** 2
+                root = np.sqrt(squares)[..., None] * np.eye(q)
             own = move @ own.reshape(*leading, q, -1)
             offsets = np.linalg.solve(root, own)
             around = self._around(g, values["intercept"], values.get("coef"), heights, _as_it_is)
             for k, label in enumerate(factor.labels):
                 sd = np.linalg.norm(root[..., k, :], axis=-1)
                 entry, change = _free_sd(f"sd_{g}_{k}", self.prior.group_sd[label], sd)
-                free, volume = free | entry, volume + change + q * np.log(named[..., k] / sd)
+                power = q if self.correlated else 1
+                free, volume = free | entry, volume + change + power * np.log(named[..., k] / sd)
                 for j in range(k if self.correlated else 0):
                     partial = root[..., k, j] / np.linalg.norm(root[..., k, j:], axis=-1)
                     free[f"partial_{g}_{j}_{k}"] = (1 + partial) / 2
@@ -196,7 +206,9 @@ class _Parameters:
         noise_sd, sds = self.statistics.rough_sds(noise_sd)
         start = self.layout.unflatten(np.zeros(self.layout.size))
         start |= {"intercept": self.statistics.centre[-1], "noise_variance": np.square(noise_sd)}
-        free = self._inverted(start | {"group_sd": sds})[0]
+        with np.errstate(invalid="ignore"):  # these sds are at the origin, and are set below
+            free = self._inverted(start | {"group_sd": sds})[0]
+        free = {name: np.nan_to_num(value) for name, value in free.items()}
         spreads = iter(sds)
         for g, factor in enumerate(self.statistics.factors):
             for k, label in enumerate(factor.labels):
@@ -232,7 +244,7 @@ def textbook(
     """Return the non-centred model with stock distributions on the raw rows."""
     parameters, others = (
         _Parameters(prior, statistics, layout),
-        predictors(table, statistics.groupings),
+        predictors(table, statistics.groupings, statistics.main_effects),
     )
     labelled = [at for at, levels in enumerate(statistics.pooled.design.levels) if levels]
     X = named_terms(others, [ONES, *statistics.coef_labels], labelled)[:, 1:]
@@ -248,7 +260,8 @@ def textbook(
             terms, mu = pt.concatenate([terms, columns], axis=1), mu + pt.dot(columns, coef)
         mu = pm.Deterministic("mu", mu + _line(terms, groups, statistics, effect), dims="row")
         if statistics.known_noise and precisions is not None:
-            noise_sd = pm.Data("standard_error", precisions**-0.5, dims="row")
+            errors = pm.Data("standard_error", precisions**-0.5, dims="row")
+            noise_sd = pt.sqrt(errors**2 + noise_sd**2) if statistics.row_effects else errors
         elif precisions is not None:
             noise_sd /= pt.sqrt(pm.Data("precision_weight", precisions, dims="row"))
         observe("y", pm.Normal, y, weights, mu=mu, sigma=noise_sd, dims="row")
@@ -258,8 +271,11 @@ def textbook(
 def collapsed(prior: Multilevel, statistics: MultilevelStatistics, layout: Layout) -> Target:
     """Return the same density from the statistics, in coordinates that suit groups of any size."""
     rows, codes = statistics.uncentred, statistics.codes
-    rough = statistics.rough_sds(Blocks.of(statistics).noise_sd)[0]
+    rough = statistics.rough_sds(Arrangement.of(statistics).noise_sd)[0]
     information = []
+    if statistics.row_effects:  # a row's own effect hides its group's, as noise does
+        row_sd = statistics.rough_sds(0.0)[1][-1]
+        rough = np.sqrt(1 + statistics.row_precisions * row_sd**2)
     for factor, own in zip(statistics.factors, codes.T, strict=True):
         columns = rows[:, factor.terms] - rows[:, :1] * np.append(
             0, prior.origin_of(factor.labels[1:])
@@ -274,7 +290,12 @@ def collapsed(prior: Multilevel, statistics: MultilevelStatistics, layout: Layou
         mu = intercept * terms[:, 0] + _line(terms, pm.Data("groups", codes), statistics, effect)
         if coef is not None:
             mu += pt.dot(pm.Data("X", rows[:, 1:-1]), coef)
+        if statistics.row_effects:
+            noise_sd = pt.sqrt(1 + pm.Data("precisions", statistics.row_precisions) * noise_sd**2)
+            volume = (pm.Data("copies", statistics.sizes) * pt.log(noise_sd)).sum()
+        else:
+            volume = count * pt.log(noise_sd)
         squares = (((pm.Data("targets", rows[:, -1]) - mu) / noise_sd) ** 2).sum()
         logs = pm.Data("log_precision", statistics.log_precision) - count * np.log(2 * np.pi)
-        pm.Potential("y", (logs - squares) / 2 - count * pt.log(noise_sd))
-    return parameters.target(model, rough)
+        pm.Potential("y", (logs - squares) / 2 - volume)
+    return parameters.target(model, 0.0 if statistics.row_effects else rough)

@@ -50,7 +50,8 @@ def _parameters(prior: Prior, layout: Layout, constant: Constant) -> tuple[Any, 
             variance, unit = given("noise_variance"), 1.0
         else:
             shape, scale = given("variance_shape"), given("variance_scale")
-            variance = unit = pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
+            variance = pm.InverseGamma("noise_variance", alpha=shape, beta=scale)
+            unit = variance if rest.scaled else 1.0
         mean = given("coef_mean", (len(labels),))
         if np.ndim(rest.coef_covariance) == 2:
             factor = constant("prior_coef_cholesky", np.linalg.cholesky(rest.coef_covariance))

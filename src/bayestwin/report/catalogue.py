@@ -8,7 +8,8 @@ from bayestwin import plots
 from bayestwin.comparison.ranking import cut_note, notable
 from bayestwin.comparison.result import Comparison
 from bayestwin.plots._canvas import Plot
-from bayestwin.report.pictures import Figures, Section
+from bayestwin.report.pictures import Section
+from bayestwin.settings import Figures
 
 
 @dataclass(frozen=True)

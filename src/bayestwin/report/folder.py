@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from bayestwin._support.atomic import replace_files
 from bayestwin.errors import InputError
-from bayestwin.report.pictures import Figures, Picture, draw
+from bayestwin.report.pictures import Picture, draw
+from bayestwin.settings import Figures
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison

@@ -16,6 +16,13 @@ from bayestwin.comparison.tabulation import LEVEL, best_estimates
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
 
+_LEVEL_TABLES = {
+    "means": (
+        "Marginal means",
+        "Other factors are weighted equally, and numbers are at their means.",
+    ),
+    "differences": ("Differences between levels", ""),
+}
 _MOST_COLUMNS = 10
 _ESTIMATES = {
     "mle": "MLE",
@@ -89,7 +96,7 @@ def _intervals_grid(
     headings = {"lower": f"{100 * level:g}% from", "upper": "to"}
     columns = {
         headings.get(name, name): _cells(table[name], spread)
-        for name in ("mean", "sd", "lower", "upper")
+        for name in ("mean", "ratio", "sd", "lower", "upper")
         if name in table
     }
     labels = [printable(label) for label in table.index]
@@ -108,14 +115,14 @@ def _columns_grid(ranked: pd.DataFrame) -> Grid:
     )
 
 
-def _groups_grid(effects: pd.DataFrame, most: int) -> Grid:
+def _groups_grid(effects: pd.DataFrame, most: int, level: float) -> Grid:
     clear = (effects["mean"].abs() / (effects["upper"] - effects["lower"])).to_numpy()
     shown = effects.iloc[np.sort(np.argsort(-clear, kind="stable")[:most])]
     labels = [f"{grouping} {group}: {term}" for grouping, term, group in shown.index]
     caption = "Each group's departure from the population."
     if len(shown) < len(effects):
         caption += f" The {len(shown)} clearest of {len(effects):,}."
-    return _intervals_grid("Groups", shown.set_axis(labels), caption, "effect")
+    return _intervals_grid("Groups", shown.set_axis(labels), caption, "effect", level)
 
 
 def _loss_grid(loss: pd.DataFrame) -> Grid:
@@ -124,39 +131,60 @@ def _loss_grid(loss: pd.DataFrame) -> Grid:
     return Grid(title="The loss", labels=labels, columns=columns, caption=caption, corner="action")
 
 
-def summary_grids(summaries: Mapping[str, pd.DataFrame], level: float = LEVEL) -> dict[str, Grid]:
-    """Format a classifier's ranking of its ``"columns"``, or a regression's ``"fit"``."""
+def _ratios_grid(ratios: pd.DataFrame, most: int, level: float) -> Grid:
+    title, caption = ratios.attrs["title"], ratios.attrs["caption"]
+    if len(ratios) > most:
+        caption += f" The first {most} of {len(ratios):,}."
+    shown = ratios.head(most)
+    grid = _intervals_grid(title, shown, caption, "term", level)
+    # A ratio is uncertain by a factor, so a wide interval must not round its lower end to 0.
+    width = (shown["upper"] - shown["lower"]).to_numpy()
+    for heading, name in zip(grid.columns, shown, strict=True):
+        grid.columns[heading] = _cells(shown[name], np.fmin(width, 10 * shown[name].to_numpy()))
+    return grid
+
+
+def summary_grids(
+    summaries: Mapping[str, pd.DataFrame], most: int, level: float = LEVEL
+) -> dict[str, Grid]:
+    """Format a model's other tables, with at most so many ratios and effects of groups."""
     grids = {}
+    if "ratios" in summaries:
+        grids["ratios"] = _ratios_grid(summaries["ratios"], most, level)
     if len(summaries.get("columns", ())):
         grids["columns"] = _columns_grid(summaries["columns"])
     if "fit" in summaries:
         fit = summaries["fit"][summaries["fit"]["sd"] != 0]  # a known noise sd is no finding
         grids["fit"] = _intervals_grid("How closely the model fits", fit, "", "measure", level)
+    for name, (title, caption) in _LEVEL_TABLES.items():
+        if (table := summaries.get(name)) is not None:
+            table = table.set_axis([f"{factor}: {label}" for factor, label in table.index])
+            grids[name] = grid = _intervals_grid(title, table, caption, "level", level)
+            if "probability_positive" in table:
+                grid.columns["P(> 0)"] = [fixed(each, 3) for each in table["probability_positive"]]
+    if "groups" in summaries:
+        grids["groups"] = _groups_grid(summaries["groups"], most, level)
     return grids
 
 
 def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the estimates in their own units, and whatever else the model tabulates."""
-    (kept, cut), others = important(result, most), summary_grids(result.summaries)
-    grids = [others["columns"]] if "columns" in others else []
+    (kept, cut), others = important(result, most), summary_grids(result.summaries, most)
+    grids = [others[name] for name in ("columns", "ratios") if name in others]
     if result.decisions is not None:
         grids.append(_loss_grid(result.decisions.loss))
     source = "" if "exact_lower" in result.intervals else ", estimated from the draws"
     caption = f"Posterior means, sds and {LEVEL:.0%} credible intervals{source}. {cut}".strip()
     estimates = best_estimates(result.table, result.intervals).iloc[kept]
     grids.append(_intervals_grid("Estimates", estimates, caption))
-    if "fit" in others:
-        grids.append(others["fit"])
-    if "groups" in result.summaries:
-        grids.append(_groups_grid(result.summaries["groups"], most))
-    return grids
+    return grids + [others[name] for name in ("fit", *_LEVEL_TABLES, "groups") if name in others]
 
 
 def evidence_grids(result: "Comparison", most: int) -> list[Grid]:
     """Format the twins' estimates, the way from the MAP to the sampled mean, and intervals."""
     kept = notable(result, most)
     if result.verdict == "pass":
-        kept = outside_groups(result, kept)
+        kept = outside_groups(result.estimator.twin_pair().layout, result.summaries, kept)
     table, spread = result.table.iloc[kept], result.estimator.twin_pair().reference.spread()[kept]
     labels, cut = (
         [printable(label) for label in table.index],

@@ -32,7 +32,7 @@ def as_markdown(value: object) -> str:
 
 
 def _as_html(value: object) -> object:
-    """Leave what a macro has already escaped as it is."""
+    """Return a value escaped, unless a macro has escaped it already."""
     return value if hasattr(value, "__html__") else printable(value)
 
 

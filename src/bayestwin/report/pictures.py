@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from bayestwin._support.garbage import collection_paused
 from bayestwin.errors import BayestwinWarning
-from bayestwin.settings import check_choice
+from bayestwin.settings import Figures, check_choice
 
 if TYPE_CHECKING:
     from bayestwin.comparison.result import Comparison
     from bayestwin.plots._canvas import Plot
 
-type Figures = Literal["none", "brief", "full"]
 type Section = Literal["findings", "data", "model", "evidence"]
 
 _DPI = 140
@@ -64,7 +62,7 @@ def _spare_measuring(figure: "Plot") -> None:
 
 
 def _png(figure: "Plot") -> bytes:
-    """Save with a palette, which makes a plot's file a third of the size."""
+    """Return the figure as a PNG with a palette, which is a third of the size."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from PIL import Image
     from scipy.spatial import KDTree
@@ -86,7 +84,7 @@ def _png(figure: "Plot") -> bytes:
     nearest = KDTree(palette).query(colours)[1].astype(np.uint8)
     image = Image.frombytes("P", size, np.repeat(nearest[runs], lengths).tobytes())
     image.putpalette(palette.tobytes())
-    image.save(saved := BytesIO(), format="png")
+    image.save(saved := BytesIO(), format="png", optimize=True)
     return saved.getvalue()
 
 
@@ -104,7 +102,6 @@ def check_figures(figures: object) -> None:
     check_choice("set of figures", figures, Figures)
 
 
-@collection_paused()
 def draw(result: "Comparison", figures: Figures) -> list[Picture]:
     """Draw those plots of the chosen set that apply to this result."""
     check_figures(figures)

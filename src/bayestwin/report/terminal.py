@@ -132,7 +132,7 @@ def fit_display(
     """Lay out a summary, the model's other tables and then the notes."""
     return Group(
         _Columns(summary_grid(summary, _SUMMARY_ROWS)),
-        *_tables(summary_grids(summaries, level).values()),
+        *_tables(summary_grids(summaries, _COMPARED_ROWS, level).values()),
         *_bullets("Notes", summary.attrs["notes"]),
     )
 

@@ -31,8 +31,14 @@ _PACKAGES = ("bayestwin", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy
 _SAMPLERS = {"nutpie": "NUTS (nutpie)", "pymc": "NUTS (PyMC)", "smc": "sequential Monte Carlo"}
 
 
+def _has_no_twin(result: "Comparison") -> bool:
+    return any(check.name == "twin" for check in result.audit.checks)
+
+
 def headline(result: "Comparison") -> str:
     """Put the verdict in a sentence."""
+    if _has_no_twin(result):
+        return "This model has no twin, so only the chains' convergence was checked."
     if result.form == "written":
         return _WRITTEN_HEADLINES[result.verdict]
     partial = result.verdict == "pass" and not result.audit.complete
@@ -48,7 +54,7 @@ def remarks(result: "Comparison") -> list[str]:
     said = objections[:_MOST_OBJECTIONS]
     if audit.divergences is not None:
         said.append(str(audit.divergences))
-    if result.form == "written":
+    if result.form == "written" and not _has_no_twin(result):
         said.append(_OWN_DENSITY)
     return list(dict.fromkeys(said))
 
@@ -60,6 +66,8 @@ def _counted(number: float, noun: str) -> str:
 def subject(result: "Comparison") -> str:
     """Say which model was fitted on what."""
     model, rows, title = result.estimator, result.rows, result.description.title
+    if rows.X is None and rows.positions is not None:
+        return f"{title}, from {_counted(len(rows.positions), 'row')}"
     if rows.X is None:
         return f"{title}, of {listing(model.twin_pair().layout.slices, 6)}"
     about = listing(getattr(model, "feature_names_in_", ()), 4)

@@ -1,1 +1,1 @@
-"""Saved models: a zip file of JSON and arrays, with no pickles and no training rows."""
+"""Saved models: a zip file of JSON and arrays, with no pickles and no table of rows."""

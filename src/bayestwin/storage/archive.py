@@ -4,6 +4,7 @@ import json
 import os
 import zipfile
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,33 +13,58 @@ import bayestwin
 from bayestwin._support.atomic import atomic_path
 from bayestwin.errors import InputError, quote
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.formulas.fitted import FormulaFit
 from bayestwin.interface import registry
-from bayestwin.storage.codec import decode, encode, record_types
+from bayestwin.model_twin.saved import SavedTwin
+from bayestwin.model_twin.twin import Twin
+from bayestwin.storage.codec import decode, encode, instance, record_types
+from bayestwin.storage.migrations import FORMAT_VERSION, migrate
+from bayestwin.storage.records import PlainModel, build
 
-FORMAT_VERSION = 3
 _MANIFEST = "bayestwin.json"
+_TWIN = "twin of a model"  # in place of an estimator's class name, which has no spaces
+_FORMULA = "twin of a formula"
 
 
-def _estimator_type(class_name: Any) -> type[TwinEstimator] | None:
+def _estimator_type(class_name: Any) -> Any:
+    if class_name in (_TWIN, _FORMULA):
+        return SavedTwin if class_name == _TWIN else FormulaFit
     name = registry.name_of(class_name)
     return None if name is None else registry.estimator_type(name)
 
 
-def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator to one file, conventionally ``NAME.btwin``.
-
-    The file holds arguments and statistics: no training rows, and no pickles. If writing fails,
-    any file already at ``path`` stays whole.
-    """
+def _name_and_arguments(model: Any) -> tuple[str, dict[str, Any]]:
+    """Return what a file says of the model besides its state, or refuse the model."""
+    if isinstance(model, Twin | SavedTwin):
+        return _TWIN, {}
+    if isinstance(model, FormulaFit):
+        return _FORMULA, {}
     name = type(model).__name__
     if not isinstance(model, TwinEstimator):
-        raise InputError(f"save takes one of bayestwin's own estimators first, not a {name}")
+        raise InputError(
+            "save takes one of bayestwin's own estimators first, or what bayestwin.twin returned, "
+            f"not a {name}"
+        )
     if _estimator_type(name) is not type(model):
         raise InputError(
             f"{name} is not registered, so nothing could load it; call "
             f"bayestwin.register('a-name', {name}), or give its package an entry point"
         )
-    records = record_types(model)
+    return name, model.fitted_params_
+
+
+def save(
+    model: TwinEstimator | Twin | SavedTwin | FormulaFit, path: str | os.PathLike[str]
+) -> None:
+    """Write a fitted estimator or a twin to one file, conventionally ``NAME.btwin``.
+
+    The file holds an estimator's arguments and statistics, or a twin's marginals and a pool of its
+    draws: no table of rows, no code and no pickles. Statistics still disclose any class or group of
+    one row, and so by default every row of a meta-analysis. If writing fails, any file already at
+    ``path`` stays whole.
+    """
+    name, arguments = _name_and_arguments(model)
+    records = record_types(SavedTwin if isinstance(model, Twin) else model)
     arrays: dict[str, np.ndarray] = {}
 
     def store(array: np.ndarray) -> str:
@@ -49,9 +75,7 @@ def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
         "format_version": FORMAT_VERSION,
         "library_version": bayestwin.__version__,
         "estimator": name,
-        "arguments": {
-            key: encode(each, store, records) for key, each in model.fitted_params_.items()
-        },
+        "arguments": {key: encode(each, store, records) for key, each in arguments.items()},
         "state": encode(model.saved_state(), store, records),
     }
     with (
@@ -66,7 +90,7 @@ def save(model: TwinEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Return the estimator that `save` wrote. Nothing in the file is executed."""
+    """Return the estimator or the twin that `save` wrote. Nothing in the file is executed."""
     shown = repr(os.fspath(path))
     try:
         with zipfile.ZipFile(path) as archive:
@@ -79,13 +103,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"cannot read {shown}: {error.strerror}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise InputError(
-            f"{shown} is not a saved bayestwin model, or is truncated or damaged ({error})"
+            f"{shown} is not a saved bayestwin model, or is truncated or damaged ({error}); if "
+            "it is a pickle, run 'bayestwin convert' on it"
         ) from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{shown} is damaged: its contents make no model ({error!r})") from error
 
 
-def _read(archive: zipfile.ZipFile, shown: str) -> TwinEstimator:
+def _read(archive: zipfile.ZipFile, shown: str) -> TwinEstimator | SavedTwin | FormulaFit:
     manifest = json.loads(archive.read(_MANIFEST))
     estimator = _estimator_type(manifest.get("estimator"))
     if manifest["format_version"] <= FORMAT_VERSION and estimator is None:
@@ -106,8 +131,28 @@ def _read(archive: zipfile.ZipFile, shown: str) -> TwinEstimator:
             entry.read()  # the checksum is tested only at the end of the entry
         return array
 
-    records = record_types(estimator)
-    arguments = {
-        name: decode(value, fetch, records) for name, value in manifest["arguments"].items()
-    }
-    return estimator(**arguments).restore(decode(manifest["state"], fetch, records))
+    arguments = {name: decode(value, fetch) for name, value in manifest["arguments"].items()}
+    plain = PlainModel(_migrated_as(estimator), arguments, decode(manifest["state"], fetch))
+    arguments, state = built(estimator, plain, manifest["format_version"])
+    if estimator is FormulaFit:
+        return FormulaFit.restored(state)
+    return SavedTwin(state) if estimator is SavedTwin else estimator(**arguments).restore(state)
+
+
+def _migrated_as(estimator: type[TwinEstimator]) -> str:
+    """Return the name of our estimator whose arguments this one inherits, or else its own."""
+    ours = (each for each in estimator.__mro__ if each.__module__.startswith("bayestwin."))
+    parent: Any = next(ours)
+    return (parent if parent.__init__ is estimator.__init__ else estimator).__name__
+
+
+def built(
+    estimator: type[TwinEstimator], plain: PlainModel, version: int, *more_types: type
+) -> tuple[dict[str, Any], Any]:
+    """Migrate a plain model of this format version, and return its arguments and its state."""
+    types = record_types(estimator) | {kind.__name__: kind for kind in more_types}
+    plain.foreign = frozenset(
+        name for name, kind in types.items() if not kind.__module__.startswith("bayestwin.")
+    )
+    migrate(plain, version)
+    return build((plain.arguments, plain.state), partial(instance, types=types))

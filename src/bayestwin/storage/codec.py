@@ -13,11 +13,12 @@ from bayestwin import priors
 from bayestwin.errors import InputError
 from bayestwin.priors._fields import Record
 from bayestwin.priors._labels import Labelled
+from bayestwin.storage.records import PlainRecord
 from bayestwin.sufficient_statistics.moments import Moments
 from bayestwin.tables.design import Design
 from bayestwin.tables.table import Schema
 
-# The names and fields of these classes are the file format. Their modules are not.
+# Renaming one of these classes, or changing its fields, takes a step in `migrations`.
 _SHARED = (Design, Moments, Schema)
 
 
@@ -74,11 +75,11 @@ def _takes_null(annotation: Any) -> bool:
     return annotation in (Any, NoneType) or any(map(_takes_null, get_args(annotation)))
 
 
-def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str, type]) -> Any:
-    """Invert `encode`. ``fetch`` returns the array of a name."""
+def decode(value: Any, fetch: Callable[[str], np.ndarray]) -> Any:
+    """Invert `encode`, but leave the records plain. ``fetch`` returns the array of a name."""
     match value:
         case list():
-            return [decode(item, fetch, records) for item in value]
+            return [decode(item, fetch) for item in value]
         case {"float": str(text)}:
             return float(text)
         case {"array": str(name), "labels": list(labels), "binding": bool(binding)}:
@@ -86,17 +87,22 @@ def decode(value: Any, fetch: Callable[[str], np.ndarray], records: Mapping[str,
         case {"array": str(name)}:
             return fetch(name)
         case {"tuple": list(items)}:
-            return tuple(decode(items, fetch, records))
+            return tuple(decode(items, fetch))
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, fetch, records))
+            return dict(decode(pairs, fetch))
         case {"series": list(pairs)}:
-            return pd.Series(dict(decode(pairs, fetch, records)))
-        case {"record": str(name), "fields": dict(fields)} if record := records.get(name):
-            values = {field: decode(item, fetch, records) for field, item in fields.items()}
-            for field in dataclasses.fields(record):
-                if _has_null(values.get(field.name, ...)) and not _takes_null(field.type):
-                    raise ValueError(f"{name}.{field.name} holds null")
-            return record(**values)
+            return pd.Series(dict(decode(pairs, fetch)))
+        case {"record": str(name), "fields": dict(fields)}:
+            return PlainRecord(name, {key: decode(item, fetch) for key, item in fields.items()})
         case dict():
             raise ValueError(f"unknown entry {str(value)[:60]}")
     return value
+
+
+def instance(record: PlainRecord, types: Mapping[str, type]) -> Any:
+    """Return the dataclass that a record describes, which must be one of ``types``."""
+    kind = types[record.name]
+    for field in dataclasses.fields(kind):
+        if _has_null(record.fields.get(field.name, ...)) and not _takes_null(field.type):
+            raise ValueError(f"{record.name}.{field.name} holds null")
+    return kind(**record.fields)

@@ -55,7 +55,15 @@ def _from_arrow(column: Any) -> pd.Series:
         column = column.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
     if pa.types.is_dictionary(kind) and not kind.ordered:  # its levels are in order of appearance
         column = column.cast(column.type.value_type)
-    return column.to_pandas()
+    series = column.to_pandas()
+    if pa.types.is_integer(kind) and _rounded(series):
+        return pd.Series(column.to_pylist(), dtype=object)
+    return series
+
+
+def _rounded(integers: pd.Series) -> bool:
+    """Return whether holes turned integers into floats that are too large to hold them."""
+    return integers.dtype == float and bool(integers.abs().max() >= 2**53)
 
 
 def _from_narwhals(values: Any) -> Any:
@@ -67,7 +75,10 @@ def _from_narwhals(values: Any) -> Any:
         if series.dtype in (nw.Int128, nw.UInt128):  # which neither NumPy nor Arrow has
             return pd.Series(series.to_list(), name=series.name or None)
         if series.dtype.is_integer() or series.dtype.is_float():
-            return pd.Series(series.to_numpy(), name=series.name or None, copy=False)
+            numbers = pd.Series(series.to_numpy(), name=series.name or None, copy=False)
+            if series.dtype.is_integer() and _rounded(numbers):
+                return pd.Series(series.to_list(), name=numbers.name, dtype=object)
+            return numbers
         return series.to_pandas()
 
     wrapped = nw.from_native(values, allow_series=True, pass_through=True)

@@ -63,7 +63,7 @@ def _sizes(values: Any) -> list[int]:
 
 
 def _cut_like(X: Any, values: Any, name: str) -> list[Any]:
-    """Cut a column where X is cut."""
+    """Return a column's pieces, one for each partition of X."""
     if is_partitioned(values):
         if values.npartitions == X.npartitions and (_is_frame(values) or np.isnan(values.shape[0])):
             return _pieces(values)

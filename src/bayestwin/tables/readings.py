@@ -6,8 +6,8 @@ from typing import Any
 from bayestwin.errors import Message, Option, quote
 
 type Reading = Mapping[str, Any]
-"""A column's currency or percent ``sign``, its ``type`` if that is ``"date"`` or ``"verbatim"``,
-and the reading options that bore on its cells. It is empty for a plain column."""
+"""A column's currency or percent ``sign``, its ``type`` where other cells might not show it, and
+the reading options that bore on its cells. It is empty for a plain column."""
 
 type Readings = Mapping[str, Reading]
 """The readings that are not empty, by column."""

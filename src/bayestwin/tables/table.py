@@ -1,8 +1,8 @@
 """Arrays, sparse matrices and frames of any library, seen as named and typed columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
@@ -105,6 +105,8 @@ class Table:
         The labels of its rows, if it came with any.
     from_file
         Whether `read_table` or `open_table` made it.
+    merged
+        By column, two cells of the file, such as 1.1 and 1.10, that were read as one number.
     """
 
     schema: Schema
@@ -114,6 +116,7 @@ class Table:
     flat: bool = False
     index: Any = None
     from_file: bool = False
+    merged: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -135,7 +138,9 @@ class Table:
     def aligned(self, schema: Schema, model: str) -> "Table":
         """Return the table with the columns of ``schema``, which ``model`` was fitted on."""
         if self.from_file and (conflict := scale_conflict(schema.readings, self.schema.readings)):
-            warn("The ", conflict, ".")
+            raise InputError(
+                conflict, ". If you have converted it yourself, clear the frame's attrs"
+            )
         if schema == self.schema:
             return self
         order = schema.order_in(self.schema, model)
@@ -145,7 +150,7 @@ class Table:
                 f"that order, as {model} was fitted; pass a frame to match them by name."
             )
         series = tuple(self.series[index] for index in order) if self.series else ()
-        return Table(schema, self.n_rows, self.matrix, series, self.flat, self.index)
+        return replace(self, schema=schema, series=series, from_file=False)
 
     def require_columns(self) -> "Table":
         """Refuse a table without columns, which serves only a model with an intercept."""
@@ -201,7 +206,19 @@ class Table:
         )
 
     def labels(self, column: int) -> Labels:
-        """Return a column of any kind as labels."""
+        """Return a column of any kind as labels, unless different ones may have run together."""
+        labels, name = self._labels(column), self.names[column]
+        cells = self.merged.get(name)
+        if cells and float(cells[0].replace(",", ".")) in labels.levels:
+            raise InputError(
+                f"column {quote(name)} holds labels, but {quote(cells[0])} and {quote(cells[1])} "
+                "were read as one number; read the file with ",
+                Option("types", {name: "text"}),
+                " if they are two labels, or 'number' if they are one",
+            )
+        return labels
+
+    def _labels(self, column: int) -> Labels:
         if self.sparse:
             return Labels.of(self.matrix[:, [column]].toarray()[:, 0])
         # As floats, identifiers of over 15 digits would run together.
@@ -212,9 +229,9 @@ class Table:
             return Labels.of(self.series[column])
         numbers = self.numbers(column)
         if numbers.dtype == float and ((abs(numbers) >= 2**53) & (abs(numbers) <= 2**64)).any():
-            warn(
-                f"The labels in {quote(self.names[column])} are floats of 16 digits or more, so "
-                "rounding may have run different ones together; read them as text."
+            raise InputError(
+                f"the labels in {quote(self.names[column])} are floats of 16 digits or more, so "
+                "rounding may have run different ones together; read them as text"
             )
         return Labels.of(numbers)
 
@@ -315,10 +332,11 @@ def _from_series(
     names: Sequence[Any],
     columns: Iterable[Any],
     index: Any = None,
-    readings: Readings | None = None,
+    attrs: Mapping[Any, Any] | None = None,
     *,
     flat: bool = False,
 ) -> Table:
+    readings, merged = ((attrs or {}).get(key) for key in ("readings", "merged"))
     own = {name: readings[name] for name in names if name in readings} if readings else {}
     schema = Schema(names=tuple(map(str, names)), named=True, readings=own)
     if names and list(names) in ([None], list(range(len(names)))):
@@ -329,7 +347,9 @@ def _from_series(
     lengths = {len(values) for values in series} or {0 if index is None else len(index)}
     if len(lengths) > 1:
         raise InputError(f"the columns of X differ in length: {listing(sorted(lengths))}")
-    return Table(schema, lengths.pop(), None, series, flat, index, from_file=readings is not None)
+    return Table(
+        schema, lengths.pop(), None, series, flat, index, readings is not None, merged or {}
+    )
 
 
 def _convert(X: Any) -> Table:
@@ -353,12 +373,12 @@ def _convert(X: Any) -> Table:
         return Table(_unnamed(X.shape[1]), X.shape[0], csr_array(X))
     index, X = index_of(X), as_pandas(X)
     if isinstance(X, pd.Series):
-        return _from_series([X.name], [X], index, X.attrs.get("readings"), flat=True)
+        return _from_series([X.name], [X], index, X.attrs, flat=True)
     if isinstance(X, pd.DataFrame):
         index = X.index if X.columns.empty else index
         bare = pd.DataFrame(X, copy=False) if X.attrs else X  # or each column copies the attrs
         columns = [values for _, values in bare.items()]
-        return _from_series(list(X.columns), columns, index, X.attrs.get("readings"))
+        return _from_series(list(X.columns), columns, index, X.attrs)
     if isinstance(X, dict):
         check_pairing(None, **{f"column {quote(name)}": values for name, values in X.items()})
         index = next((each.index for each in X.values() if isinstance(each, pd.Series)), None)

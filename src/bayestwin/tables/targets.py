@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from bayestwin import limits
 from bayestwin._support.typing import Floats, Label
-from bayestwin.errors import InputError, Message, Row, quote, warn
+from bayestwin.errors import InputError, Message, Option, Row, quote, warn
 from bayestwin.tables.labels import Labels
 from bayestwin.tables.table import (
     FILL_OR_DROP,
@@ -100,7 +100,8 @@ def as_classes(
     if fractions and not labels.declared:
         raise InputError(
             f"Unknown label type: continuous. {what} has values such as {fractions[0]}; use a "
-            "regression, or make the classes text"
+            "regression, or make the classes text, as a file's are with ",
+            Option("types", {table.names[0]: "text"}),
         )
     if len({isinstance(level, str) for level in labels.levels}) > 1:
         raise InputError(f"{what} mixes numbers with text; make the classes all text")

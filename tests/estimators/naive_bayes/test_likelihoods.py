@@ -118,7 +118,8 @@ def test_a_cell_that_its_likelihood_cannot_give_is_refused_at_fit(likelihood, va
 def test_text_is_a_multinomial_of_its_words_in_any_batches_and_once_saved(tmp_path):
     vectoriser = CountVectorizer().fit(MAIL["body"].dropna())
     plain = bt.NaiveBayes().fit(vectoriser.transform(MAIL["body"].fillna("")), KINDS)
-    model = bt.NaiveBayes("text").fit(MAIL[:2], KINDS[:2]).partial_fit(MAIL[2:], KINDS[2:])
+    model = bt.NaiveBayes("text", token_pattern=vectoriser.token_pattern)
+    model.fit(MAIL[:2], KINDS[:2]).partial_fit(MAIL[2:], KINDS[2:])
     bt.save(model, tmp_path / "mail.btwin")
     new = pd.DataFrame({"body": ["free free lunch, unheard of", "", "好瓜", "12"]})
     expected = plain.predict_proba(vectoriser.transform(new["body"]))

@@ -1,5 +1,6 @@
 """The weights of columns: how they are learnt, what they mend, and where they are kept."""
 
+import warnings
 import zipfile
 
 import dask.dataframe as dd
@@ -17,8 +18,10 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import OneHotEncoder, scale
 
 import bayestwin as bt
-from bayestwin.closed_form.naive_bayes import weights
+from bayestwin.closed_form.naive_bayes.leave_one_out import leave_one_out
+from bayestwin.closed_form.naive_bayes.weights import LogLoss
 from bayestwin.sufficient_statistics.naive_bayes import sample
+from bayestwin.sufficient_statistics.naive_bayes.weight_loss import Quadratic
 from bayestwin.tables.table import as_table
 from tests.families import COUNT_LIKELIHOODS, fitted, five_likelihoods, skewed_and_text
 
@@ -48,7 +51,7 @@ def test_leaving_one_out_is_a_refit(rng, unit):
     }
     named = COUNT_LIKELIHOODS | {"seeds": "zero-inflated-lognormal", "remark": "text"}
     model = bt.NaiveBayes(named, prior=prior, concentration=1.3).fit(X, y)
-    offsets, terms = weights.leave_one_out(
+    offsets, terms = leave_one_out(
         model.posterior_, model.prior_, as_table(X), model.class_codes(y, 18), np.ones(18)
     )
     found = special.log_softmax(offsets + terms.sum(axis=-1), axis=0).T
@@ -67,7 +70,7 @@ def test_the_weights_are_the_optimum_though_terms_differ_vastly_in_size(rng):
         return importance @ np.logaddexp(0, terms[1] @ at) + np.sum((at - 0.6) ** 2) / 2 / 0.25**2
 
     expected = optimize.minimize(loss, np.ones(6), method="SLSQP", bounds=[(0, 9)] * 6, tol=1e-12).x
-    found = weights._fit(np.zeros((2, 200)), terms, importance, 0.6, 0.25)
+    found = LogLoss(np.zeros((2, 200)), terms, importance, Quadratic.zero(6)).minimum(0.6, 0.25)
     assert_allclose(found, expected, atol=1e-5)
     assert found[0] == 0
 
@@ -134,6 +137,78 @@ def test_a_saved_file_holds_the_weights_and_no_row(rng, tmp_path):
     loaded = bt.load(path)
     assert_array_equal(loaded.weights_, model.weights_)
     assert_allclose(loaded.partial_fit(X[:2], y[:2]).weights_, model.weights_, atol=0.01)
+
+
+def shuffled(data, name):
+    X = pd.read_csv(data / f"tables/{name}.csv").sample(frac=1, random_state=0)
+    return X, X.pop("target")
+
+
+def test_copies_of_a_row_do_not_vouch_for_it(data, rng):
+    X, y = shuffled(data, "german")
+
+    def held_out(rows, weights=None):
+        model = bt.WeightedNaiveBayes().fit(X.iloc[rows], y.iloc[rows], weights)
+        with warnings.catch_warnings(action="ignore", category=bt.BayestwinWarning):
+            return log_loss(y[100:], model.predict_proba(X[100:]))
+
+    rows = np.arange(100)
+    once, five_times = held_out(rows), held_out(np.tile(rows, 5))
+    assert five_times == pytest.approx(held_out(rows, np.full(100, 5)))
+    uneven, beyond_the_sample = np.repeat(rows, rng.integers(1, 9, 100)), np.tile(rows, 100)
+    assert max(five_times, held_out(uneven), held_out(beyond_the_sample)) < 1.05 * once
+
+
+@pytest.mark.parametrize("chances", [[0.3, 0.7], np.linspace(0.1, 0.9, 40)], ids=["2", "40"])
+def test_rows_that_agree_by_chance_are_no_copies(rng, chances):
+    level = rng.integers(len(chances), size=4000)
+    truth = np.take(chances, level)
+    X = pd.DataFrame(dict.fromkeys("abc", level.astype(str)))
+    model = bt.WeightedNaiveBayes().fit(X, rng.random(4000) < truth)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.05
+
+
+def test_saving_between_batches_changes_little_of_what_is_learnt(data, tmp_path):
+    X, y = shuffled(data, "ionosphere")
+    model, parts = bt.WeightedNaiveBayes(), []
+    for start in range(0, 250, 10):
+        bt.save(model.partial_fit(X[start : start + 10], y[start : start + 10]), tmp_path / "m")
+        model = bt.load(tmp_path / "m")
+    for rows, step in ((slice(0, 125), 1), (slice(125, 250), -1)):
+        bt.save(bt.WeightedNaiveBayes().fit(X.iloc[rows, ::step], y[rows]), tmp_path / "m")
+        parts.append(bt.load(tmp_path / "m"))
+    whole, *others = (
+        log_loss(y[250:], each.predict_proba(X[250:]))
+        for each in (bt.WeightedNaiveBayes().fit(X[:250], y[:250]), model, parts[0].merge(parts[1]))
+    )
+    assert_allclose(others, whole, rtol=0.1)
+
+
+def test_a_quadratic_loss_keeps_its_gradient_and_the_diagonal_of_its_curvature(rng):
+    root, point, gradient = rng.normal(size=(300, 150)), *rng.normal(size=(2, 150))
+    found = Quadratic.around(point, gradient, root, np.zeros(150))
+    assert len(found.root) < 150
+    assert_allclose(found.gradient(point), gradient)
+    assert_allclose(np.diag([found.curvature(each) for each in np.eye(150)]), (root**2).sum(axis=0))
+
+
+def test_intervals_count_the_error_of_the_weights_saved_or_not(rng, tmp_path):
+    X, y = copies(rng, 200)
+    bt.save(model := bt.WeightedNaiveBayes().fit(X, y), tmp_path / "m")
+    ends = model.predict_proba_interval(X[:20])
+    assert_array_equal(bt.load(tmp_path / "m").predict_proba_interval(X[:20]), ends)
+    fixed = model.set_params(fixed_weights=True).predict_proba_interval(X[:20])
+    assert np.diff(ends).mean() > 1.05 * np.diff(fixed).mean()
+
+
+def test_intervals_cover_though_columns_are_copies(rng):
+    covered = []
+    for _ in range(60):
+        X, y = copies(rng, 120)
+        ends = bt.WeightedNaiveBayes().fit(X[20:], y[20:]).predict_proba_interval(X[:20], draws=400)
+        truth = special.expit(X["a"] + X["d"])[:20]
+        covered.append(np.mean((ends[:, 1, 0] < truth) & (truth < ends[:, 1, 1])))
+    assert np.mean(covered) > 0.95 - 3 * np.std(covered) / np.sqrt(60)
 
 
 def test_one_hot_columns_and_whole_numbers_need_no_preparation(rng):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_series_equal
 
+import bayestwin as bt
 from bayestwin.errors import InputError
 
 nan = np.nan
@@ -35,6 +36,12 @@ def column(read):
         (["$1,200.50", "-$3"], [1200.5, -3]),
         (["12,5 %", "3 %"], [12.5, 3]),
         (["01", "1", "10"], ["01", "1", "10"]),
+        (["000000", "00E100", "112233"], ["000000", "00E100", "112233"]),
+        (["000000", "112233", "FF0000"], ["000000", "112233", "FF0000"]),
+        (["9300000000000000001", "1"], ["9300000000000000001", "1"]),
+        (["0", "1", "2", "3+"], ["0", "1", "2", "3+"]),
+        (["1E5", "2E5", "25"], [1e5, 2e5, 25]),
+        (["1e10", "1e11"], [1e10, 1e11]),
         (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
         (["None", "Mild", "-", "Na"], ["None", "Mild", "-", "Na"]),
         (["male", "NA", "?", "female"], ["male", nan, nan, "female"]),
@@ -61,6 +68,8 @@ def test_cells_get_their_values_and_type(column, cells, values):
         (["1", "1", "1", "a", "b"], 5, {"types": {"x": "text"}}, ["1", "1", "1", "a", "b"]),
         (["1", "2", "10²"], 4, {"skip_rows": [4]}, [1, 2]),
         (["1", "2", "0x1F"], 4, {"skip_rows": [4]}, [1, 2]),
+        (["112233", "12E345"], 3, {"types": {"x": "text"}}, ["112233", "12E345"]),
+        (["7", "2310009E13"], 3, {"types": {"x": "text"}}, ["7", "2310009E13"]),
         (["5%", "0.05"], 3, {"skip_rows": [3]}, [5]),
         (["Yes", "no", "yes"], 4, {"letter_case": "lower"}, ["yes", "no", "yes"]),
         (["AA", "Aa"], 3, {"letter_case": "keep"}, ["AA", "Aa"]),
@@ -90,6 +99,44 @@ def test_a_column_that_is_not_read_still_shows_the_decimal_mark(read):
 def test_types_overrule_the_guess(column):
     assert column(["1", "1.0"], types={"x": "text"}).tolist() == ["1", "1.0"]
     assert column(["01", "02"], types={"x": "number"}).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["10", "2", "-3"], [10, 2, -3]),
+        (["1.0", "-", "2.0"], [1, nan, 2]),
+        (["1.1", "1.10", ".", "2"], ["1.1", "1.10", nan, "2"]),
+        (["1", "1.0", "1e0", "+1"], ["1", "1.0", "1e0", "+1"]),
+        (["1", "2", "control"], ["1", "2", "control"]),
+    ],
+)
+def test_labels_are_integers_only_where_that_keeps_their_text(column, cells, values):
+    assert_series_equal(column(cells, types={"x": "label"}), pd.Series(values, name="x"))
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    ("late", "types"), [("00E100", {}), ("1" * 21, {}), ("1.10", {"x": "label"})]
+)
+def test_a_late_code_or_label_is_refused(column, late, types):
+    with pytest.raises(InputError, match=r"row 22, column 'x'.*types=\{'x': 'text'\}"):
+        column(["112233"] * 20 + [late], types=types)
+
+
+def test_long_integers_among_holes_are_not_rounded(column):
+    assert column([2**53 + 1, "NA", 2**53]).dropna().tolist() == [2**53 + 1, 2**53]
+
+
+def test_numbers_that_ran_together_cannot_become_labels(saved):
+    path = saved("plot,y\n1.1,a\n1.10,b\n1.2,a\n1.2,b\n")
+    frame = bt.read_table(path)
+    with pytest.raises(InputError, match=r"'1\.1' and '1\.10' were read as one number.*types="):
+        bt.NaiveBayes("categorical").fit(frame[["plot"]], frame["y"])
+    assert bt.NaiveBayes().fit(frame[["plot"]], frame["y"]).likelihoods_ == {"plot": "gaussian"}
+    frame = bt.read_table(path, types={"plot": "text"})
+    model = bt.NaiveBayes().fit(frame[["plot"]], frame["y"])
+    assert bt.read_table(path, like=model.readings_)["plot"].tolist()[:2] == ["1.1", "1.10"]
 
 
 def test_a_missing_code_is_compared_as_a_number(column):

@@ -151,6 +151,13 @@ def test_totals_are_noticed_in_a_column_that_is_not_read(read):
         read("a,b\nx,2\ny,3\nTotal,5\n", columns=["b"])
 
 
+def test_a_title_as_wide_as_a_table_of_words_is_not_its_header(read):
+    text = "Survey,May\ncolour,size\n" + "red,big\nblue,small\n" * 3
+    with pytest.raises(InputError, match=r"could be row 1 .* or row 2"):
+        read(text)
+    assert list(read(text, expected=["size"])) == ["colour", "size"]
+
+
 def test_rows_are_counted_as_a_spreadsheet_counts_them(read):
     with pytest.raises(InputError, match="row 6, column 'b'"):
         read('Title\na,b\n"two\nlines",1\n\nx,2\ny,oops\nz,3\n')

@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from bayestwin.errors import BayestwinWarning, InputError
@@ -31,8 +33,6 @@ def test_unicode_is_read_without_a_word(saved, encoding, levels):
         ("cp1252", ["BMI é"]),  # how a bitmap starts
         ("cp1252", ["voilà"]),  # how a character of UTF-8 starts
         ("gbk", CHINESE),
-        ("gbk", ["是", "否"] * 20),  # and these are valid Windows-1252
-        ("gbk", [f"第{day}天" for day in range(30)]),
     ],
 )
 def test_any_other_encoding_is_inferred_with_a_warning(saved, encoding, levels):
@@ -45,50 +45,55 @@ def test_any_other_encoding_is_inferred_with_a_warning(saved, encoding, levels):
 def test_padding_with_nuls_is_no_sign_of_utf16(saved):
     padded = table("a", [level.ljust(12, "\0") for level in WESTERN])
     assert read_table(saved(padded))["a"].tolist() == WESTERN
-    with inferred():
-        assert read_table(saved(padded, "cp1252"))["a"].tolist() == WESTERN
-
-
-def test_czech_is_not_misread_in_silence(saved):
-    path = saved(table("a", ["Dvořák", "Novák"]), "cp1250")
-    with inferred():
-        read_table(path)
-    assert read_table(path, encoding="cp1250")["a"].tolist() == ["Dvořák", "Novák"]
+    assert read_table(saved(padded, "cp1252"), encoding="cp1252")["a"].tolist() == WESTERN
 
 
 @pytest.mark.parametrize(
     ("encoding", "name", "levels"),
     [
-        ("gbk", "A型", ["B型", "O型"]),
         ("cp1251", "цвет", ["красный", "синий"]),
         ("cp1250", "płeć", ["mężczyzna", "biały"]),
         ("cp932", "いろ", ["あか", "アオ"]),
-        ("cp949", "색깔", ["빨강", "파랑"]),
+        ("cp1253", "χρώμα", ["κόκκινο", "μπλε"]),
     ],
 )
-def test_a_doubtful_encoding_is_settled_by_a_name_or_the_option(saved, encoding, name, levels):
+def test_other_code_pages_are_inferred_where_their_words_tell(saved, encoding, name, levels):
+    with inferred():
+        assert read_table(saved(table(name, levels), encoding))[name].tolist() == levels
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "levels"),
+    [
+        ("cp1250", "a", ["Dvořák", "Novák"]),
+        ("gbk", "a", ["是", "否"] * 20),  # these bytes are valid Windows-1252 too
+        ("gbk", "a", [f"第{day}天" for day in range(30)]),
+        ("gbk", "A型", ["B型", "O型"]),
+        ("cp949", "색깔", ["빨강", "파랑"]),
+        ("cp1252", "größe", ["alt", "neu"] * 20),
+    ],
+)
+def test_a_doubtful_encoding_is_read_right_or_refused(saved, encoding, name, levels):
     path = saved(table(name, levels), encoding)
-    with inferred():
-        assert read_table(path, expected=[name])[name].tolist() == levels
     assert read_table(path, encoding=encoding)[name].tolist() == levels
+    try:
+        with warnings.catch_warnings(action="ignore", category=BayestwinWarning):
+            found = read_table(path)[name].tolist()
+    except InputError as error:
+        found = str(error)
+    assert found == levels or "name its encoding, as in encoding=" in found
 
 
-def test_a_name_outweighs_accidentally_valid_utf8(saved):
-    path = saved("鲁,n\n1,2\n", "gbk")
-    assert path.read_text("utf-8").startswith("³")
-    with inferred():
-        assert list(read_table(path, expected=["鲁"])) == ["鲁", "n"]
+def test_a_late_first_accent_is_refused_with_its_row(saved):
+    path = saved(table("a", ["x" * 1000] * 1100 + ["Zoë"]), "cp1252")
+    with pytest.raises(InputError, match="row 1102, column 1 is not utf-8 text; set encoding"):
+        read_table(path)
+    assert read_table(path, encoding="cp1252")["a"].iloc[-1] == "Zoë"
 
 
-def test_the_first_accent_may_come_late(saved):
-    levels = ["x" * 1000] * 1100 + ["Zoë"]
-    with inferred():
-        assert read_table(saved(table("a", levels), "cp1252"))["a"].iloc[-1] == "Zoë"
-
-
-def test_mixed_encodings_are_told(read):
+def test_mixed_encodings_are_refused(read):
     mixed = "a,n\nZoë,1\n".encode() + "José,2\n".encode("cp1252")
-    with inferred():
+    with pytest.raises(InputError, match="encoding"):
         read(mixed)
     with pytest.raises(InputError, match="row 3, column 1 is not utf-8"):
         read(mixed, encoding="utf-8")

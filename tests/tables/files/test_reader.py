@@ -60,7 +60,7 @@ def test_reference_files_read_as_pandas_reads_them(data):
 def test_a_small_csv_imports_no_other_reader(saved):
     code = (
         "import sys; from bayestwin.tables.files import read_table; read_table(sys.argv[1]); "
-        "print(*{'chardet', 'python_calamine', 'pyarrow.parquet', 'scipy', 'sklearn'}"
+        "print(*{'python_calamine', 'pyarrow.parquet', 'scipy', 'sklearn'}"
         " & set(sys.modules))"
     )
     run = [sys.executable, "-c", code, saved("a,b\n1,x\n")]

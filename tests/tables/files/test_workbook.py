@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date
 
 import numpy as np
@@ -106,3 +107,13 @@ def test_a_format_far_away_is_no_stray_cell(book):
 def test_an_empty_workbook_is_refused(book):
     with pytest.raises(InputError, match="nothing in it"):
         read_table(book())
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+    rows = "".join(f"<table:table-row>{cell.format(text)}</table:table-row>" for text in "x12")
+    with zipfile.ZipFile(path := tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+    assert read_table(path).to_dict("list") == {"x": [1, 2]}

@@ -33,7 +33,7 @@ def audit(
             raise unknown("transform", how, TRANSFORMS)
     result = bayestwin.audit(
         draws,
-        bayestwin.load(file).posterior_,
+        bayestwin.load(file),
         false_alarm_rate=false_alarm_rate,
         names=names,
         transforms={name: partial(_transformed, how) for name, how in transforms.items()},

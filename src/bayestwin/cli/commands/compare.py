@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import bayestwin
 from bayestwin.cli import console
 from bayestwin.cli.analysis import Analysis
+from bayestwin.cli.formulas import build_model
 from bayestwin.cli.learning import learn
 from bayestwin.cli.losses import read_loss
 from bayestwin.cli.paths import require_apart, require_place, require_writable
 from bayestwin.cli.remedies import as_flags, reworded_comparison
 from bayestwin.cli.sources import EXAMPLE
 from bayestwin.cli.status import Status
+from bayestwin.formulas.fitted import FormulaFit
 from bayestwin.report import write_folder
-from bayestwin.report.folder import make_folder
+from bayestwin.report.folder import make_folder, write_files
 from bayestwin.report.pictures import check_figures
 
 if TYPE_CHECKING:
@@ -27,14 +29,36 @@ def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
     if folder is not None:
         require_place(folder)
         require_apart([folder / "table.csv"], analysis.data, analysis.loss)
+    compared = _of_estimator if analysis.formula is None else _of_formula
+    return replace(compared(analysis, folder), title=analysis.title)
+
+
+def _origin(data: str) -> list[str]:
+    """Return a note that names a file. An example has a note of its own."""
+    return [] if data.startswith(EXAMPLE) else [f"The data are the file {Path(data).name!r}."]
+
+
+def _of_formula(analysis: Analysis, folder: Path | None) -> "Comparison":
+    from bayestwin.comparison.formula import compare_formula
+    from bayestwin.comparison.sampling import Plan
+
+    spec, how = analysis.formula, analysis.sampling
+    assert spec is not None
+    built, rows = build_model(spec, analysis.data, analysis.read)
+    if folder is not None:
+        make_folder(folder)
+    with console.stages() as announce:
+        plan = Plan(how.settings, how.false_alarm_rate, how.detect, how.seed, announce)
+        return compare_formula(built, rows, plan, spec.tolerance, _origin(analysis.data))
+
+
+def _of_estimator(analysis: Analysis, folder: Path | None) -> "Comparison":
     sampling = analysis.sampling
     learnt = learn(analysis, keep="all" if sampling.form == "textbook" else "subsample")
-    estimator, notes = learnt.estimator, list(learnt.notes)
+    estimator, notes = learnt.estimator, [*_origin(analysis.data), *learnt.notes]
     assert learnt.kept is not None
     rows, subsample = learnt.roles.split(learnt.kept), len(learnt.kept) < learnt.n_rows
     data_hash = None
-    if not analysis.data.startswith(EXAMPLE):  # an example has a note of its own
-        notes.insert(0, f"The data are the file {Path(analysis.data).name!r}.")
     if subsample:
         with Path(analysis.data).open("rb") as stream:
             data_hash = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -52,7 +76,7 @@ def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
         from bayestwin.comparison.result import Rows
         from bayestwin.comparison.twins import compare_fitted
 
-        result = compare_fitted(
+        return compare_fitted(
             estimator,
             Rows(
                 *rows,
@@ -71,7 +95,15 @@ def carry_out(analysis: Analysis, folder: Path | None) -> "Comparison":
             data_hash=data_hash,
             notes=notes,
         )
-    return replace(result, title=analysis.title)
+
+
+def _saved(result: "Comparison", path: Path) -> bool:
+    """Save the model and return true, unless it is a formula that had no twin."""
+    if isinstance(result.estimator, FormulaFit) and not result.estimator.has_twin:
+        console.note("Without a twin there is no model to save.")
+        return False
+    bayestwin.save(result.estimator, path)
+    return True
 
 
 def write_report(result: "Comparison", folder: Path, figures: Any, *, markdown_only: bool) -> None:
@@ -82,7 +114,8 @@ def write_report(result: "Comparison", folder: Path, figures: Any, *, markdown_o
             result.to_markdown(page := folder / "report.md", figures=figures)
         else:
             page = write_folder(result, folder, figures=figures)["html"]
-            bayestwin.save(result.estimator, folder / "model.btwin")
+            if not _saved(result, model := folder / "model.btwin"):
+                write_files({model: None})  # an earlier report's would pass for this one's
     console.say(f"Wrote {page}")
 
 
@@ -95,8 +128,7 @@ def compare(
     result = reworded_comparison(carry_out(analysis, out), as_flags)
     # A full disk must not cost the verdict, nor a closed pipe the files.
     try:
-        if save is not None:
-            bayestwin.save(result.estimator, save)
+        if save is not None and _saved(result, save):
             console.say(f"Saved {save}")
         if out is not None:
             write_report(result, out, figures, markdown_only=False)

@@ -21,13 +21,16 @@ from bayestwin.cli.paths import require_writable
 from bayestwin.cli.sources import chunks, locating
 from bayestwin.cli.status import Status
 from bayestwin.errors import InputError, Message, Option, listing
+from bayestwin.formulas.fitted import FormulaFit
 from bayestwin.interface.protocols import GivesIntervals
 from bayestwin.interface.summaries import tail_probabilities
+from bayestwin.model_twin.saved import SavedTwin
 from bayestwin.report.record import strict_json
 from bayestwin.tables.files import write_csv
 from bayestwin.tables.table import FILL_OR_REMOVE
 
 type Columns = dict[str, Any]
+type Answerer = Callable[[Any, Columns], Columns | pd.DataFrame]
 
 
 def predict(
@@ -47,12 +50,17 @@ def predict(
     tail_probabilities(level)
     require_writable(out, file, data, loss)
     model = bayestwin.load(file)
-    if fixed := [name for name in options if name not in model.prediction_options]:
-        free = listing(model.prediction_options) or "nothing"
-        raise InputError(f"only a new fit can change {listing(fixed)}; here you can set {free}")
-    model.set_params(**options)
-    answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
-    per_row = per_row_columns(model, per_row)
+    if isinstance(model, SavedTwin):
+        raise InputError(f"{str(file)!r} holds a twin's posterior, and no model to predict with")
+    if isinstance(model, FormulaFit):
+        unused = {"--loss": loss, "--per-row": per_row, "--option": options}
+        if flags := [flag for flag, value in unused.items() if value]:
+            raise InputError(f"the model of a formula takes no {flags[0]}")
+        answer: Answerer = lambda X, _: model.predictions(X, level)  # noqa: E731
+    else:
+        _set_options(model, options)
+        answer = _answerer(model, None if loss is None else read_loss(loss, model), level)
+        per_row = per_row_columns(model, per_row)
     rows = NewRows(model, data, read, keep, per_row.values())
 
     n_blank = 0
@@ -62,7 +70,7 @@ def predict(
         for chunk in chunks(rows.source):
             with locating(chunk):
                 X = rows.features(chunk)
-            X = X if (complete := model.row_weights(X) > 0).all() else X[complete]
+            X = X if (complete := _answerable(model, X)).all() else X[complete]
             with locating(X), _offering_blanks():
                 given = {name: chunk.loc[X.index, column] for name, column in per_row.items()}
                 answers = pd.DataFrame(answer(X, given), X.index)
@@ -92,6 +100,20 @@ def predict(
     return Status.PASS
 
 
+def _set_options(model: Any, options: Mapping[str, Any]) -> None:
+    if fixed := [name for name in options if name not in model.prediction_options]:
+        free = listing(model.prediction_options) or "nothing"
+        raise InputError(f"only a new fit can change {listing(fixed)}; here you can set {free}")
+    model.set_params(**options)
+
+
+def _answerable(model: Any, X: pd.DataFrame) -> Any:
+    """Return which rows are to be answered or refused. The others get empty answers."""
+    if isinstance(model, FormulaFit):
+        return X.notna().all(axis=1) | (model.design.missing != "drop")
+    return model.row_weights(X) > 0
+
+
 @contextmanager
 def _offering_blanks() -> Iterator[None]:
     try:
@@ -104,14 +126,12 @@ def _offering_blanks() -> Iterator[None]:
 
 
 def _with_blanks(answers: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    """Add empty rows, without turning whole numbers into floats."""
+    """Return the answers with an empty row for each other index. Integers stay integers."""
     whole = {name: "Int64" for name in answers if answers[name].dtype.kind == "i"}
     return answers.astype(whole).reindex(index)
 
 
-def _answerer(
-    model: Any, costs: pd.DataFrame | None, level: float
-) -> Callable[[Any, Columns], Columns]:
+def _answerer(model: Any, costs: pd.DataFrame | None, level: float) -> Answerer:
     """Return a function from the model's columns, and its other arguments for each row."""
     if is_classifier(model):
         return lambda X, _: _classes(model, X, costs)
@@ -141,7 +161,7 @@ def _measurements(model: Any, X: Any, level: float, given: Columns) -> Columns:
 
 
 def _densities(model: Any, X: Any, level: float, given: Columns) -> Columns:
-    """Without a target, say how probable each row is, and where a new row should lie."""
+    """Return each row's log density, and the ends of the predictive interval for a new row."""
     columns = {"log_density": model.score_samples(X, **given)}
     if not isinstance(model, GivesIntervals):
         return columns

@@ -1,1 +1,1 @@
-"""Multilevel regression: Gaussian given a few scalars, which are integrated numerically."""
+"""Multilevel regression: Gaussian given its hyperparameters, which are integrated numerically."""

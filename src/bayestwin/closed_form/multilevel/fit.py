@@ -1,121 +1,88 @@
 """From statistics and a prior to the posterior, and what follows from that and the rows."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
-from scipy import sparse
 
 from bayestwin._support.blocks import blockwise
 from bayestwin._support.typing import Floats, Integers
-from bayestwin.closed_form.multilevel.gaussian import GaussianBlock
-from bayestwin.closed_form.multilevel.posterior import MultilevelPosterior
-from bayestwin.closed_form.multilevel.scalars import Scalars, moved
-from bayestwin.integration import find_peaks, integrate
-from bayestwin.integration.few_nodes import log_averages
-from bayestwin.layout import Layout, Parameter
+from bayestwin.closed_form.multilevel.integrand import MultilevelIntegrand
+from bayestwin.integration import IntegratedPosterior, IntegrationError, Nodes, integrate
+from bayestwin.integration.few_nodes import LEAST_ERROR, usable_points
+from bayestwin.integration.posterior import GOOD_ENOUGH
 from bayestwin.limits import Limit
+from bayestwin.marginals import Marginals
 from bayestwin.priors.multilevel import Multilevel
-from bayestwin.sufficient_statistics.multilevel.blocks import Blocks
+from bayestwin.sufficient_statistics.multilevel.arrangement import Arrangement
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics, split
 
-SCALARS = Limit(
-    16, "sds and correlations", "let fewer slopes vary, or leave out their correlations"
+HYPERPARAMETERS = Limit(
+    32, "sds and correlations", "let fewer slopes vary, or leave out their correlations"
 )
 
 
-def _layout(statistics: MultilevelStatistics, correlated: bool) -> Layout:
-    factors, labels = statistics.factors, statistics.coef_labels
-    pairs = [f"{each.labels[j]}, {each.labels[k]}" for each in factors for j, k in each.pairs]
-    terms = [(label, each.levels) for each in factors for label in each.labels]
-    effects = tuple(f"{label}={level}" for label, levels in terms for level in levels)
-    parameters = [
-        (Parameter("intercept"), True),
-        (Parameter("coef", {"term": labels}), labels),
-        (Parameter("noise_variance"), not statistics.known_noise),
-        (Parameter("group_sd", {"group_term": tuple(label for label, _ in terms)}), True),
-        (Parameter("group_correlation", {"group_pair": tuple(pairs)}), correlated and pairs),
-        (Parameter("group_effect", {"effect": effects}), True),
-    ]
-    return Layout(tuple(parameter for parameter, wanted in parameters if wanted))
-
-
-def _rival_starts(start: Floats, scalars: Scalars, statistics: MultilevelStatistics) -> Floats:
-    """Return logs from which to seek the modes that a conflict of prior and rows creates.
-
-    Any sd, or all the groups' together, may swell to take up the conflict. A group sd may shrink
-    and leave its share to the noise, and correlations may run to ±1. With many rows those modes
-    lie hundreds of sds apart.
-    """
-    places, n_sds = np.arange(scalars.size), len(scalars.priors)
-    groups = (scalars.n_noise <= places) & (places < n_sds)
-    steps = np.vstack([np.eye(scalars.size)[:n_sds], groups, places >= n_sds])
-    noisy = start.copy()
-    if scalars.n_noise:
-        noisy[:, 0] = np.log(statistics.rough_sds(0.0)[0])
-    rivals = [start + size * steps for size in (-7, -3, 0, 3, 7)]
-    return np.unique(np.vstack([*rivals, noisy - 3 * steps, noisy - 7 * steps]), axis=0)
+def check_size(statistics: MultilevelStatistics, *, correlated: bool) -> None:
+    """Refuse too many hyperparameters."""
+    counts = (len(each.terms) + correlated * len(each.pairs) for each in statistics.all_factors)
+    HYPERPARAMETERS.check(sum(counts) + (not statistics.known_noise))
 
 
 def update(
     prior: Multilevel,
     statistics: MultilevelStatistics,
-    blocks: Blocks,
+    arrangement: Arrangement,
     *,
     correlated: bool,
     automatic: bool,
-) -> MultilevelPosterior:
-    """Integrate over the scalars. The prior has no gaps, and if ``automatic`` is the default."""
-    scalars = Scalars(prior, statistics, correlated)
-    SCALARS.check(scalars.size)
-    noise, spreads = statistics.rough_sds(blocks.noise_sd)
-    sds = np.append(noise, spreads) if scalars.n_noise else spreads
-    start = np.pad(np.log(sds), (0, scalars.size - len(sds)))[None]
-    block = GaussianBlock(statistics, blocks, scalars, start)
-
-    def log_prior(x: Floats, logs: Floats) -> Floats:
-        return scalars.log_prior(logs, jacobian=True) + scalars.log_jacobian(x)
-
-    def log_density(x: Floats) -> Floats:
-        logs = scalars.to_logs(x)
-        return block.log_marginal(logs) + log_prior(x, logs)
-
-    def moments(logs: Floats) -> Floats:
-        fixed = block.shared(logs, fixed_only=True)
-        means, root = moved(fixed.mean, -block.centre[1:-1]), moved(fixed.root, -block.centre[1:-1])
-        means[:, 0] += block.centre[-1]
-        variances = np.vecdot(root, root)
-        named = scalars.named(logs)
-        return np.column_stack([fixed.log_marginal, means, named, variances, np.zeros_like(named)])
-
-    def conditional(x: Floats) -> tuple[Floats, Floats, Floats]:
-        logs = scalars.to_logs(x)
-        values = blockwise(moments, block.cost, logs)
-        means, variances = values[:, 1:].reshape(len(x), 2, -1).swapaxes(0, 1)
-        return values[:, 0] + log_prior(x, logs), means, variances
-
-    layout = _layout(statistics, correlated)
-    names = Layout(layout.parameters[:-1]).labels[-scalars.size :]
-    # The default prior suits the rows, unless it makes slopes independent of the heights at 0.
-    suits = automatic and (correlated or not any(each.slopes for each in statistics.factors))
-    starts = start if suits else _rival_starts(start, scalars, statistics)
-    peaks = find_peaks(log_density, scalars.from_logs(starts), names=names)
-    rule = integrate(log_density, peaks, conditional=conditional, names=names)
-    return MultilevelPosterior(layout, statistics, block, rule)
+) -> IntegratedPosterior:
+    """Return the posterior. The prior has no gaps, and if ``automatic`` is the default."""
+    integrand = partial(
+        MultilevelIntegrand,
+        prior,
+        statistics,
+        arrangement,
+        correlated=correlated,
+        automatic=automatic,
+    )
+    # Coordinates at the columns' means suit the rows, and those at a far origin a narrow prior.
+    found = []
+    if correlated and statistics.far_slopes(prior.origin_of):
+        with suppress(IntegrationError):
+            found.append(_integrated(integrand(centred=True)))
+    if not found or found[0].error > GOOD_ENOUGH:
+        with suppress(*([IntegrationError] if found else [])):
+            found.append(_integrated(integrand()))
+    return min(found, key=lambda posterior: posterior.error)
 
 
-def leave_one_out(
-    posterior: MultilevelPosterior, design: sparse.csr_array, y: Floats, precisions: Floats
-) -> Floats:
-    """Return each target's log density given the other rows.
+def _integrated(model: MultilevelIntegrand) -> IntegratedPosterior:
+    nodes, interpolation = integrate(model).nodes, model.field.interpolation
+    error = max(nodes.error + (interpolation.error if interpolation else 0), LEAST_ERROR)
+    mean, sd = nodes.tabulated.moments
+    # A correlation has a mean, even if it is so near ±1 that rare values decide its sd.
+    if (lost := np.isnan(mean) & (np.arange(len(mean)) >= len(model.hyperparameters.priors))).any():
+        mean = np.where(lost, nodes.weights @ model.values(usable_points(nodes)), mean)
+    tabulated = replace(nodes.tabulated, moments=(mean, sd))
+    return IntegratedPosterior(model, replace(nodes, error=error, tabulated=tabulated))
 
-    Given the scalars that is Gaussian, and its reciprocal averages to the reciprocal of the answer.
+
+def predictive(
+    model: MultilevelIntegrand, nodes: Nodes, terms: Floats, codes: Integers, noise: Floats
+) -> Marginals:
+    """Return the distributions of new rows.
+
+    ``codes`` has -1 for a new group, in each of ``all_factors``. ``noise`` holds the rows'
+    multiples of the noise variance.
     """
-
-    def losses(part: Integers, x: Floats) -> Floats:
-        means, variances = posterior.given.conditional(design[part], x)
-        noise = posterior.given.variances(x)[:, :1] / precisions[part]
-        left = np.maximum(1 - variances / noise, 1e-15)
-        return ((y[part] - means) ** 2 / (noise * left) + np.log(2 * np.pi * noise / left)) / 2
-
-    return -log_averages(posterior.rule, losses, len(y))
+    statistics = model.statistics
+    extra, centred = [noise[:, None]], terms - statistics.centre[:-1]
+    for factor, own in zip(statistics.all_factors, codes.T, strict=True):
+        fresh = centred[:, factor.terms] * (own < 0)[:, None]
+        extra += [fresh * column[:, None] for column in fresh.T]
+    weights = statistics.spread_out(terms, codes[:, : len(statistics.factors)])
+    return model.mixtures(nodes, weights, np.hstack(extra))
 
 
 def unpooled(statistics: MultilevelStatistics, linear: Floats) -> Floats:
@@ -137,13 +104,30 @@ def unpooled(statistics: MultilevelStatistics, linear: Floats) -> Floats:
     return linear[len(centre) - 1 :] + np.concatenate(changes, None)
 
 
-def fitted_squares(statistics: MultilevelStatistics, linear: Floats) -> Floats:
-    """Return, for each draw, the weighted sum of squares of the fitted values about their mean."""
+def variance_parts(model: MultilevelIntegrand, flat: Floats) -> Floats:
+    """Return the noise variance, and the variance that each of ``all_factors`` adds to a row.
+
+    ``flat`` comes from `Covariances.flat`. Where slopes vary, that is the average over the fitted
+    rows (Johnson, Methods in Ecology and Evolution 5, 2014). Rows are weighted by their precisions.
+    """
+    statistics = model.statistics
+    rows, parts, start = statistics.rows[:, statistics.columns], [flat[:, 0]], 1
+    for factor in statistics.all_factors:
+        squares = (rows[:, factor.terms].T @ rows[:, factor.terms]).ravel() / statistics.count
+        parts.append(flat[:, start : (start := start + len(squares))] @ squares)
+    return np.transpose(parts)
+
+
+def fitted_variances(statistics: MultilevelStatistics, field: Floats) -> Floats:
+    """Return each draw's weighted variance of the fitted values, with the effects and without."""
     terms = statistics.uncentred[:, :-1]
     design, unit = statistics.spread_out(terms, statistics.codes), terms[:, 0]
+    centred = statistics.rows[:, statistics.columns[1:-1]]
+    root = np.linalg.qr(centred - np.outer(unit, unit @ centred / (unit @ unit)), mode="r")
 
     def some(draws: Floats) -> Floats:
         fitted = design @ draws.T
         return ((fitted - np.outer(unit, unit @ fitted / (unit @ unit))) ** 2).sum(axis=0)
 
-    return blockwise(some, len(terms), linear)
+    fixed = ((field[:, 1 : terms.shape[1]] @ root.T) ** 2).sum(axis=1)
+    return np.array([blockwise(some, len(terms), field), fixed]) / max(statistics.count - 1, 1)

@@ -112,31 +112,35 @@ class Gaussian(Conditional):
 
     @cached_property
     def _shape(self) -> tuple[Floats, Floats, Floats]:
-        """The reach, peak and power that `kernels.gaussian_scores` describes."""
+        """The inverse scale, log normaliser and power that `kernels.gaussian_scores` takes."""
         if self.dof is None:
-            reach = 1 / (np.sqrt(2) * self.scale)
-            peak = self._weighted(np.log(reach / np.sqrt(np.pi)))
-            return reach * np.sqrt(self._weighted(np.ones(1))), peak, np.zeros_like(reach)
-        reach = 1 / (np.sqrt(self.dof) * self.scale)
-        peak = log_gamma_ratio(self.dof / 2, 0.5) + np.log(reach / np.sqrt(np.pi))
+            inverse_scale = 1 / (np.sqrt(2) * self.scale)
+            log_normaliser = self._weighted(np.log(inverse_scale / np.sqrt(np.pi)))
+            return (
+                inverse_scale * np.sqrt(self._weighted(np.ones(1))),
+                log_normaliser,
+                np.zeros_like(inverse_scale),
+            )
+        inverse_scale = 1 / (np.sqrt(self.dof) * self.scale)
+        log_normaliser = log_gamma_ratio(self.dof / 2, 0.5) + np.log(inverse_scale / np.sqrt(np.pi))
         power = self._weighted((self.dof + 1) / 2)
-        return np.where(power > 0, reach, 0.0), self._weighted(peak), power
+        return np.where(power > 0, inverse_scale, 0.0), self._weighted(log_normaliser), power
 
     @np.errstate(over="ignore", divide="ignore", invalid="ignore")
     def _log_densities(self, cells: Cells, rows: slice, unseen: Unseen) -> Floats:
         values = self.values(cells, rows, unseen)
-        reach, peak, power = (each[:, None] for each in self._shape)
+        inverse_scale, log_normaliser, power = (each[:, None] for each in self._shape)
         gap = values - self.location[:, None]
-        fall = (gap * reach) ** 2
+        fall = (gap * inverse_scale) ** 2
         if self.dof is not None:
             fall = power * np.log1p(fall)
         if np.isfinite(fall).all():
-            return peak - fall
+            return log_normaliser - fall
         cells.require_finite(values, rows)
         if self.dof is not None:  # t**2 may overflow where its logarithm is ordinary
-            far = 2 * power * (np.log(np.abs(gap)) + np.log(reach))
+            far = 2 * power * (np.log(np.abs(gap)) + np.log(inverse_scale))
             fall = np.where(np.isinf(fall), far, fall)
-        return np.where(np.isnan(values), 0.0, peak - fall)
+        return np.where(np.isnan(values), 0.0, log_normaliser - fall)
 
     def terms(self, table: Table, rows: slice, unseen: Unseen) -> Floats:  # noqa: D102
         return self._log_densities(Cells(table, self.columns), rows, unseen)
@@ -155,12 +159,14 @@ class Gaussian(Conditional):
 
         parameters = [np.array(each, order="C") for each in (self.location, *self._shape)]
         order = np.argsort(parameters[-1], axis=1, kind="stable")
-        location, reach, peak, power = parameters
+        location, inverse_scale, log_normaliser, power = parameters
 
         def job(blocks: list[slice]) -> None:
             for rows in blocks:
                 values = self.values(cells, rows, unseen)
-                found = gaussian_scores(values, location, reach, peak, power, order)
+                found = gaussian_scores(
+                    values, location, inverse_scale, log_normaliser, power, order
+                )
                 if np.isfinite(found).all():
                     scores[:, rows] += found
                 else:

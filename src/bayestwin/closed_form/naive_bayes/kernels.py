@@ -11,12 +11,18 @@ _RUN = 64  # factors multiplied before one logarithm is taken
 
 @kernel(fastmath={"contract"})
 def gaussian_scores(
-    values: Floats, location: Floats, reach: Floats, peak: Floats, power: Floats, order: Integers
+    values: Floats,
+    location: Floats,
+    inverse_scale: Floats,
+    log_normaliser: Floats,
+    power: Floats,
+    order: Integers,
 ) -> Floats:
-    """Sum ``peak - power * log1p(t**2)`` over columns, where ``t = (value - location) * reach``.
+    """Return the sum over columns of ``log_normaliser - power * log1p(t**2)``, by class and row.
 
-    A power of 0 stands for the Normal's ``peak - t**2``. Columns of equal power, which ``order``
-    makes neighbours, share one logarithm. An overflow shows as a score that is not finite.
+    Here ``t = (value - location) * inverse_scale``. A power of 0 stands for the Normal's
+    ``log_normaliser - t**2``. Columns of equal power, which ``order`` makes neighbours, share one
+    logarithm. An overflow shows as a score that is not finite.
     """
     n_rows, n_columns = values.shape
     scores = np.empty((len(location), n_rows))
@@ -36,8 +42,8 @@ def gaussian_scores(
             total[:], excess[:] = 0.0, 0.0
             for step in range(n_columns):
                 column = order[own, step]
-                centre, factor = location[own, column], reach[own, column]
-                top, exponent = peak[own, column], power[own, column]
+                centre, factor = location[own, column], inverse_scale[own, column]
+                top, exponent = log_normaliser[own, column], power[own, column]
                 grow = 1.0 if exponent > 0 else 0.0
                 for row in range(size):
                     value = tile[column, row]

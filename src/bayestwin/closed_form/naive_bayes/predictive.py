@@ -182,7 +182,7 @@ def _posterior_means(posterior: NaiveBayesPosterior) -> dict[str, Floats]:
 
 
 def _integrated(plugged: Predictive, posterior: NaiveBayesPosterior, gaussian: bool) -> Predictive:
-    """Replace the distributions whose predictive is not that at the posterior mean."""
+    """Return the posterior predictive, given the distributions at the posterior mean."""
     n_classes, factors = len(plugged.class_probability), posterior.factors
 
     def tables(*vectors: Any) -> list[Floats]:

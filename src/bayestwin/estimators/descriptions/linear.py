@@ -68,7 +68,7 @@ def describe_regression(
     details = baselines(design, intercept=intercept)
     on_intercept, on_coef = "intercept ~ Flat", dict.fromkeys(labels, "Flat")
     if not isinstance(rest, Improper):
-        unit = None if isinstance(rest, RegressionKnownVariance) else noise_sd
+        unit = noise_sd if getattr(rest, "scaled", False) else None
         if unit is not None:
             details.append(f"An sd after ≈ is that at the estimated noise sd, {noise_sd:.4g}.")
         if np.ndim(variances := rest.coef_covariance) == 2:

@@ -7,6 +7,7 @@ from bayestwin.estimators.descriptions.linear import baselines, coefficient_line
 from bayestwin.priors.multilevel import Multilevel
 from bayestwin.priors.scales import InverseGammaVariance, ScalePrior
 from bayestwin.sufficient_statistics.multilevel.cells import MultilevelStatistics
+from bayestwin.sufficient_statistics.multilevel.groupings import ROW
 
 
 def _scale(name: str, prior: ScalePrior) -> str:
@@ -40,6 +41,9 @@ def describe_multilevel(
             formulas.append(f"correlations in {factor.name}{where} ~ LKJ({prior.concentration:g})")
         details.append(f"{factor.name!r} has {len(factor.levels):,} groups.")
     noise, title = "standard_error", "Bayesian meta-analysis"
+    if statistics.row_effects:
+        noise = f"√(standard_error² + group_sd[{ROW}]²)"
+        formulas.append(_scale(f"group_sd[{ROW}]", prior.group_sd[ROW]))
     if not statistics.known_noise:
         noise = "noise_sd / √precision_weight" if statistics.log_precision else "noise_sd"
         title = "Bayesian multilevel regression"

@@ -40,13 +40,23 @@ def _line_prior(
 
 
 def describe_lasso(
-    prior: Laplace, noise_variance: float, design: Design, *, intercept: bool, automatic: bool
+    prior: Laplace,
+    noise_variance: float | None,
+    design: Design,
+    *,
+    intercept: bool,
+    automatic: bool,
 ) -> Description:
-    """Describe a lasso, given its expanded prior."""
+    """Describe a lasso, given its expanded prior and any known noise variance."""
+    if noise_variance is None:
+        shape, scale = prior.variance_shape, prior.variance_scale
+        noise = f"noise_variance ~ InverseGamma(shape {shape:.6g}, scale {scale:.6g})"
+    else:
+        noise = f"noise_sd = {np.sqrt(noise_variance):.6g}"
     formulas = [
         f"y ~ Normal({_line(intercept)}, sd noise_sd)",
         *_line_prior(prior, design, intercept, automatic),
-        f"noise_sd = {np.sqrt(noise_variance):.6g}",
+        noise,
     ]
     details = baselines(design, intercept=intercept)
     if automatic:

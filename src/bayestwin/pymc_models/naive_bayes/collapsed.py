@@ -116,7 +116,7 @@ def _probabilities(
 
 
 def _data(prefix: str, shape: tuple[int, ...], **arrays: Floats) -> list[Any]:
-    """Make each array a graph input of the one shape, so that nothing needs broadcasting."""
+    """Return the arrays as graph inputs of one shape, so that nothing needs broadcasting."""
     return [
         pm.Data(f"{prefix}_{name}", np.broadcast_to(array, shape).copy())
         for name, array in arrays.items()

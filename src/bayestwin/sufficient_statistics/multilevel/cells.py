@@ -1,5 +1,6 @@
 """Rows become a few for each *cell*: each combination of groups that occurs."""
 
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -16,6 +17,7 @@ from bayestwin.sufficient_statistics.gram import gather
 from bayestwin.sufficient_statistics.least_squares import LeastSquares
 from bayestwin.sufficient_statistics.multilevel.groupings import (
     ONES,
+    ROW,
     Factor,
     Grouping,
     combined_columns,
@@ -25,6 +27,8 @@ from bayestwin.sufficient_statistics.regression import RegressionStatistics
 from bayestwin.tables.design import Design
 from bayestwin.tables.labels import Labels, merged_levels, sorted_levels
 from bayestwin.tables.table import FILL_OR_DROP, Schema, Table
+
+_FAR = 3.0  # sds of a column
 
 
 def split(rows: Floats, codes: Integers, size: int, leading: list[int]) -> tuple[Floats, Floats]:
@@ -49,14 +53,15 @@ class PooledFit:
     """What sets the scale of default priors and of starting values.
 
     ``spreads`` are the sds of the terms and the target, and ``units`` has 1 where they are 0.
-    ``length`` is that of the coefficients in those units.
+    ``length`` is that of the coefficients in those units. ``redundant`` counts the terms that
+    others determine.
     """
 
     spreads: Floats
     units: Floats
     length: float
     residual_sd: float
-    collinear: bool
+    redundant: int
     exact: bool
 
 
@@ -85,6 +90,8 @@ class MultilevelStatistics:
         The sum of the logs of the rows' precisions.
     known_noise
         Whether the precisions came from standard errors, and so need no noise variance.
+    row_effects
+        Whether each row has an effect beside its known noise, and so is a cell of its own.
     """
 
     schema: Schema
@@ -98,6 +105,7 @@ class MultilevelStatistics:
     within: Floats
     log_precision: float
     known_noise: bool
+    row_effects: bool
     n_dropped: int = 0
 
     @property
@@ -114,11 +122,14 @@ class MultilevelStatistics:
         precisions: Floats | None,
         *,
         groupings: tuple[Grouping, ...],
+        main_effects: Container[str],
         known_noise: bool,
+        row_effects: bool,
         earlier: Design | None,
     ) -> "MultilevelStatistics":
         """Summarise rows, of which those with positive weight must be complete and finite."""
-        others = predictors(table, groupings)
+        found = [each.labels(table, FILL_OR_DROP, weights) for each in groupings]
+        others = predictors(table, groupings, main_effects)
         pooled = RegressionStatistics.of(others, y, weights, earlier)
         kept = slice(None) if weights is None else weights > 0
         copies, log_precision = None if weights is None else weights[kept], 0.0
@@ -131,7 +142,7 @@ class MultilevelStatistics:
             rows *= np.sqrt(precisions[kept])[:, None]
             logs = np.log(precisions[kept])
             log_precision = float(logs.sum() if copies is None else copies @ logs)
-        found = [each.labels(table, FILL_OR_DROP, weights) for each in groupings]
+        varying = None if row_effects else _varying(pooled.design, groupings)
         groups = [Labels(each.codes[kept], each.levels) for each in found]
         return cls(
             schema=table.schema,
@@ -142,7 +153,8 @@ class MultilevelStatistics:
             ),
             log_precision=log_precision,
             known_noise=known_noise,
-            **_by_cell(rows, copies, groups, _varying(pooled.design, groupings)),
+            row_effects=row_effects,
+            **by_cell(rows, copies, groups, varying),
         )
 
     def merge(self, other: "MultilevelStatistics") -> "MultilevelStatistics":
@@ -156,8 +168,16 @@ class MultilevelStatistics:
             raise InputError(Option("groups"), " has changed since the first batch; fit afresh")
         if self.known_noise != other.known_noise and self.count and other.count:
             raise InputError("give ", Option("standard_error"), " for every batch, or for none")
-        pooled, blocks, copies = self.pooled.merge(other.pooled), [], []
-        for each in (self, other):
+        if self.row_effects != other.row_effects and self.count and other.count:
+            raise InputError(
+                Option("row_effects"), " has changed since the first batch; fit afresh"
+            )
+        # A column has no main effect if either side found that it has too many levels.
+        both = set(self.main_effects).intersection(map(ours, other.main_effects))
+        first = self.with_main_effects(both)
+        second = other.with_main_effects([name for name in alias if ours(name) in both])
+        pooled, blocks, copies = first.pooled.merge(second.pooled), [], []
+        for each in (first, second):
             where = np.array([*pooled.design.positions_in(each.pooled.design), -2])
             block = np.pad(each.rows, ((0, 0), (0, 1)))[:, where]  # -1 is a term that it lacks
             shift = np.append(each.pooled.moments.mean, 0)[where] - pooled.moments.mean
@@ -171,15 +191,66 @@ class MultilevelStatistics:
             levels = merged_levels(self.levels[at], other.levels[at], what)
             codes = [Labels(each.codes[:, at], each.levels[at]) for each in (self, other)]
             groups.append(Labels(np.concatenate([each.recode(levels) for each in codes]), levels))
-        varying = _varying(pooled.design, self.groupings)
+        row_effects = self.row_effects if self.count else other.row_effects
+        varying = None if row_effects else _varying(pooled.design, self.groupings)
         return replace(
             self,
             pooled=pooled,
+            row_effects=row_effects,
             column_levels=tuple(map(sorted_levels, self.column_levels, other.column_levels)),
             log_precision=self.log_precision + other.log_precision,
             known_noise=self.known_noise if self.count else other.known_noise,
             n_dropped=self.n_dropped + other.n_dropped,
-            **_by_cell(np.vstack(blocks), np.concatenate(copies), groups, varying),
+            **by_cell(np.vstack(blocks), np.concatenate(copies), groups, varying),
+        )
+
+    @property
+    def varying(self) -> list[int] | None:
+        """The columns of `rows` that vary between groups, or None if every row is a cell."""
+        return None if self.row_effects else _varying(self.pooled.design, self.groupings)
+
+    @property
+    def main_effects(self) -> list[str]:
+        """The grouping columns that also have terms in the design."""
+        combined = combined_columns(self.groupings)
+        return [name for name in self.pooled.design.schema.names if name in combined]
+
+    def with_main_effects(
+        self, names: Container[str], *, all_levels: bool = True
+    ) -> "MultilevelStatistics":
+        """Return the statistics without the terms of any other of the `main_effects`.
+
+        Unless ``all_levels`` are wanted, the levels that have no rows go too.
+        """
+        design, held = self.pooled.design, self.main_effects
+        if not held:
+            return self
+        shares = zip(design.terms, self.pooled.moments.mean, strict=False)
+        absent = {term for term, share in shares if term[0] in held and abs(share) < 1e-13}
+        kept = [
+            at for at, name in enumerate(design.schema.names) if name in names or name not in held
+        ]
+        levels = [
+            own if all_levels or not own else tuple(x for x in own if (name, x) not in absent)
+            for name, own in zip(design.schema.names, design.levels, strict=True)
+        ]
+
+        def chosen(values: Any) -> tuple[Any, ...]:
+            return tuple(values[at] for at in kept) if values else ()
+
+        smaller = replace(
+            design,
+            schema=replace(design.schema, names=chosen(design.schema.names)),
+            levels=chosen(levels),
+            baselines=chosen(design.baselines),
+            epsilons=chosen(design.epsilons),
+        )
+        terms = [design.terms.index(term) for term in smaller.terms]
+        return replace(
+            self,
+            pooled=replace(self.pooled, design=smaller, moments=self.pooled.take(terms)),
+            roots=self.roots[..., [*terms, -1]],
+            within=self.within[:, [*terms, -1]],
         )
 
     @property
@@ -227,7 +298,7 @@ class MultilevelStatistics:
             units=units,
             length=float(np.linalg.norm(coef)),
             residual_sd=float(np.sqrt(fit.squares / self.count)),
-            collinear=fit.rank < len(coef),
+            redundant=len(coef) - fit.rank,
             exact=not fit.squares and self.count > fit.rank + 1.5,
         )
 
@@ -236,7 +307,7 @@ class MultilevelStatistics:
         fit, unit = self.pooled_fit, self.precision**-0.5
         spread = fit.residual_sd or fit.units[-1]
         noise_sd = 1.0 if self.known_noise else noise_sd or spread / unit
-        terms = [term for factor in self.factors for term in factor.terms]
+        terms = [term for factor in self.all_factors for term in factor.terms]
         noise, total = (noise_sd * unit) ** 2, fit.residual_sd**2
         share = max((total - noise) / len(terms), total / 4, noise / 4)
         return noise_sd, np.sqrt(share) / fit.units[terms]
@@ -274,14 +345,47 @@ class MultilevelStatistics:
             factors.append(Factor(each.name, levels, [0, *terms], slopes))
         return factors
 
+    def far_slopes(self, origin: Callable[[list[str]], Floats]) -> list[str]:
+        """Return the varying slopes whose columns lie far from the ``origin`` of their labels."""
+        return [
+            label
+            for each in self.factors
+            for label, term, at in zip(
+                each.labels[1:], each.terms[1:], origin(each.labels[1:]), strict=True
+            )
+            if abs(self.centre[term] - at) > _FAR * self.pooled_fit.units[term]
+        ]
+
+    @property
+    def all_factors(self) -> list[Factor]:
+        """The `factors` and, if they have an sd, the rows, whose effects are not parameters."""
+        rows = [Factor(ROW, range(round(self.count)), [0], [])] if self.row_effects else []
+        return self.factors + rows
+
+    @property
+    def all_cells(self) -> Integers:
+        """Each cell's group in each of `all_factors`."""
+        rows = [np.arange(len(self.cells))] if self.row_effects else []
+        return np.column_stack([self.cells, *rows])
+
+    @property
+    def row_precisions(self) -> Floats:
+        """The precision of each cell's one row, where there are `row_effects`."""
+        return self.roots[:, 0, 0] ** 2 / self.sizes
+
 
 def _varying(design: Design, groupings: tuple[Grouping, ...]) -> list[int]:
     names = {ONES, *(name for each in groupings for name in each.slopes)}
     return [at for at, (name, _) in enumerate(design.terms) if name in names]
 
 
-def _by_cell(rows: Floats, copies: Floats | None, groups: list[Labels], varying: list[int]) -> Any:
-    """Return the fields that stand for these rows. Groups without rows are forgotten."""
+def by_cell(
+    rows: Floats, copies: Floats | None, groups: list[Labels], varying: list[int] | None
+) -> Any:
+    """Return the fields that stand for these rows. Groups without rows are forgotten.
+
+    Without the positions of the ``varying`` terms, each row is kept as a cell of its own.
+    """
     cell, cells, levels = np.zeros(0, np.intp), np.zeros((1, 0), np.intp), []
     for each in groups:
         codes = each.codes.astype(np.intp)
@@ -293,7 +397,11 @@ def _by_cell(rows: Floats, copies: Floats | None, groups: list[Labels], varying:
         else:
             cell, keys = pd.factorize(cell * size + codes, sort=True)
         cells = np.column_stack([cells[keys // size], keys % size])
-    roots, within = split(rows, cell, len(cells), varying)
+    if varying is None:
+        cells, cell = cells[cell], np.arange(len(rows))
+        roots, within = np.ascontiguousarray(rows)[:, None], np.zeros((0, rows.shape[1]))
+    else:
+        roots, within = split(rows, cell, len(cells), varying)
     sizes = np.bincount(cell, copies, len(cells)).astype(float)
     return {
         "levels": tuple(levels),

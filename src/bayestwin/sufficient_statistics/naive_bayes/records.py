@@ -1,7 +1,4 @@
-"""The statistics of naive Bayes, and how they merge. These fields are what a saved model holds.
-
-Pickles look for the classes of `sections` in this module, so they must stay importable from it.
-"""
+"""The statistics of naive Bayes, and how they merge. These fields are what a saved model holds."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -4,6 +4,8 @@ Each class has a priority sample (Duffield, Lund and Thorup, 2007): the rows who
 number, divided by their weight, is least. A rare class therefore keeps all its rows.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +15,8 @@ from scipy import sparse
 
 from bayestwin._support.typing import Floats, Integers, Label
 from bayestwin.sufficient_statistics.naive_bayes.records import NaiveBayesStatistics
+from bayestwin.sufficient_statistics.naive_bayes.weight_loss import WeightLoss
+from bayestwin.tables.copies import find_copies
 from bayestwin.tables.labels import Labels, positions
 from bayestwin.tables.table import Schema, Table
 
@@ -51,12 +55,16 @@ def _least(keys: Floats, codes: Integers, n_classes: int) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class RowSample:
-    """Some rows, with the class, the weight and the random key of each."""
+    """Some rows, with the class, the weight and the random key of each.
+
+    ``totals`` holds the weight, by class, of all the rows that they were drawn from.
+    """
 
     table: Table
     labels: tuple[Label, ...]
     weights: Floats
     keys: Floats
+    totals: Mapping[Label, float]
 
     @classmethod
     def of(cls, table: Table, y: Labels, weights: Floats | None, numbers: Floats) -> Self:
@@ -66,12 +74,17 @@ class RowSample:
         kept = _least(keys, y.codes, len(y.levels))
         labels = tuple(y.levels[code] for code in y.codes[kept].tolist())
         own = np.ones(len(kept)) if weights is None else weights[kept]
-        return cls(table.take(kept), labels, own, keys[kept])
+        totals = np.bincount(y.codes, weights, len(y.levels)).tolist()
+        return cls(
+            table.take(kept), labels, own, keys[kept], dict(zip(y.levels, totals, strict=True))
+        )
 
     def take(self, rows: Integers) -> "RowSample":
         """Return the rows at some positions."""
         labels = tuple(self.labels[at] for at in rows.tolist())
-        return RowSample(self.table.take(rows), labels, self.weights[rows], self.keys[rows])
+        return RowSample(
+            self.table.take(rows), labels, self.weights[rows], self.keys[rows], self.totals
+        )
 
     def aligned(self, schema: Schema) -> "RowSample":
         """Return the sample with the columns of a schema that its statistics can merge with."""
@@ -86,20 +99,34 @@ class RowSample:
             self.labels + other.labels,
             np.append(self.weights, other.weights),
             np.append(self.keys, other.keys),
+            Counter(self.totals) + Counter(other.totals),
         )
         return both.take(_least(both.keys, positions(both.labels, classes), len(classes)))
 
-    def importance(self, codes: Integers, class_counts: Floats) -> Floats:
-        """Return how much each row counts, so that the classes have their true shares.
+    def importance_and_copies(self) -> tuple[Floats, Floats]:
+        """Return how much each row counts, and the weight of the rows that are copies of it.
 
-        Where the sample holds every row, that is its weight.
+        The classes get their true shares, and the sum is the number of independent rows.
         """
-        n_classes, threshold = len(class_counts), np.zeros(len(class_counts))
+        codes, totals = positions(self.labels, list(self.totals)), np.array([*self.totals.values()])
+        rate = np.bincount(codes, self.weights)[codes] / totals[codes]
+        threshold = np.zeros(len(totals))
         np.maximum.at(threshold, codes, self.keys)
-        full = np.bincount(codes, minlength=n_classes) >= MOST_ROWS // n_classes
-        stands_for = np.maximum(self.weights, np.where(full[codes], 1 / threshold[codes], 0))
-        stands_for *= class_counts[codes] / np.bincount(codes, stands_for)[codes]
-        return stands_for / np.exp(np.log(stands_for / self.weights).mean())
+        thinned = rate < 1 - 1e-9
+        stands_for = np.maximum(self.weights, np.where(thinned, 1 / threshold[codes], 0))
+        stands_for *= totals[codes] / np.bincount(codes, stands_for)[codes]
+        importance = stands_for / np.exp(np.log(stands_for / self.weights).mean())
+        copies = find_copies(self.table, codes, self.weights).sizes
+        importance /= np.average(np.maximum(copies, 1), weights=self.weights)
+        if thinned.any():  # then the sample shows only some of a row's copies
+            # Two standard errors are added, since any copy left behind would vouch for the row.
+            seen = np.maximum(copies / self.weights - 1, 0)
+            unseen = seen * (1 - rate) + 2 * np.sqrt(seen * np.maximum(1 - rate, 0))
+            copies += self.weights * unseen / rate
+            alone = thinned & (copies == self.weights)
+            usual = pd.Series(copies / self.weights).groupby(codes).transform("median").to_numpy()
+            copies[alone] *= np.maximum(usual[alone], 1)
+        return importance, copies
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,25 +137,27 @@ class WeightedStatistics(NaiveBayesStatistics):
     ----------
     sample, n_offered
         A sample of the rows, which no saved file holds, and how many it was drawn from.
-    saved_weights, saved_counts
-        For each column, the weight that was learnt from rows whose sample has been dropped, and
-        the total weight of those rows.
+    saved_loss
+        What the rows whose sample has been dropped said about the weights.
+    saved_weights
+        The weights that those rows gave, until other rows join them.
     """
 
-    sample: RowSample | None = None
-    n_offered: int = 0
-    saved_weights: Floats
-    saved_counts: Floats
+    sample: RowSample | None
+    n_offered: int
+    saved_loss: WeightLoss
+    saved_weights: Floats | None
 
     def in_order_of(self, schema: Schema) -> Self:  # noqa: D102
         if schema == self.schema:
             return self
         order = schema.order_in(self.schema, "WeightedNaiveBayes")
+        loss, weights = self.saved_loss, self.saved_weights
         return replace(
             super().in_order_of(schema),
             sample=self.sample and self.sample.aligned(schema),
-            saved_weights=self.saved_weights[order],
-            saved_counts=self.saved_counts[order],
+            saved_loss=replace(loss, of_weights=loss.of_weights.take(order)),
+            saved_weights=None if weights is None else weights[order],
         )
 
     def merge(self, other: Self) -> Self:  # noqa: D102
@@ -136,17 +165,11 @@ class WeightedStatistics(NaiveBayesStatistics):
         merged, sample = super().merge(other), self.sample or other.sample
         if self.sample and other.sample:
             sample = self.sample.plus(other.sample, merged.classes)
-        weights, counts = self.blended(other.saved_weights, other.saved_counts)
+        learnt = [each.saved_weights for each in (self, other) if each.count]
         return replace(
             merged,
             sample=sample,
             n_offered=self.n_offered + other.n_offered,
-            saved_weights=weights,
-            saved_counts=counts,
+            saved_loss=self.saved_loss.plus(other.saved_loss),
+            saved_weights=learnt[0] if len(learnt) == 1 else None,
         )
-
-    def blended(self, weights: Floats, counts: Floats) -> tuple[Floats, Floats]:
-        """Average the saved weights with others, by the rows behind each; return those too."""
-        total = self.saved_counts + counts
-        share = counts / np.where(total > 0, total, 1)
-        return (1 - share) * self.saved_weights + share * weights, total

@@ -23,7 +23,7 @@ def placed(table: Floats, rows: Integers, columns: Integers, shape: tuple[int, i
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Columns:
-    """Statistics of some columns: tables of classes by columns, and scalars that add up."""
+    """Statistics of some columns: tables of classes by columns, and totals that add up."""
 
     columns: Integers
 

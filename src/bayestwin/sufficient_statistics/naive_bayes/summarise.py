@@ -43,7 +43,7 @@ from bayestwin.tables.table import Table
 
 
 def _small_levels(cells: Cells, rows: ClassRows) -> Floats | None:
-    """Count by class, column and value in one pass, if all values are small whole numbers."""
+    """Return counts by class, column and value, or None unless all values are small integers."""
     shape = (rows.n_classes, len(cells.columns), SMALL_LEVELS)
     numeric = all(cells.table.kinds[column] == "number" for column in cells.columns)
     if not (cells.large and numeric and rows.n_classes * SMALL_LEVELS < cells.table.n_rows):
@@ -100,7 +100,7 @@ class _Counts(Columns):
 
 
 def _counts(cells: Cells, rows: ClassRows, likelihood: str) -> _Counts:
-    """Sum counts by class and column, touching only the cells that are not zero."""
+    """Return the sums by class and column, touching only the cells that are not zero."""
     shape = (rows.n_classes, len(cells.columns))
 
     def job(blocks: list[slice]) -> _Counts:
@@ -153,7 +153,7 @@ def _poisson(cells: Cells, rows: ClassRows) -> PoissonColumns:
 
 
 def _tidy_words(cells: Cells, rows: ClassRows) -> MultinomialBlock | None:
-    """Sum a large sparse matrix where it lies, unless some cell needs a closer look."""
+    """Return a large sparse matrix's sums, or None if some cell is not a plain count."""
     from bayestwin.sufficient_statistics.naive_bayes.kernels import count_words
 
     shape = (rows.n_classes, len(cells.columns))
@@ -182,8 +182,8 @@ def _multinomial(cells: Cells, rows: ClassRows) -> MultinomialBlock:
     )
 
 
-def _text(table: Table, column: int, rows: ClassRows) -> TextColumn:
-    words, what = count_words(table, column), f"column {quote(table.names[column])}"
+def _text(table: Table, column: int, rows: ClassRows, token_pattern: str | None) -> TextColumn:
+    words, what = count_words(table, column, token_pattern), f"column {quote(table.names[column])}"
     limits.LEVELS.check(len(words.names), what)
     limits.COUNT_CELLS.check(rows.n_classes * len(words.names), what)
     block = _multinomial(Cells(words, np.arange(len(words.names))), rows)
@@ -192,12 +192,13 @@ def _text(table: Table, column: int, rows: ClassRows) -> TextColumn:
         levels=words.names,
         counts=block.total,
         log_coefficients=block.log_coefficients,
+        token_pattern=token_pattern,
     )
     return _seen_levels(found)
 
 
 def summarise(
-    table: Table, groups: Integers, y: Labels, weights: Floats | None
+    table: Table, groups: Integers, y: Labels, weights: Floats | None, token_pattern: str | None
 ) -> NaiveBayesStatistics:
     """Return the statistics of a batch, whose columns have the likelihoods coded in ``groups``.
 
@@ -216,7 +217,7 @@ def summarise(
     categorical = _categorical(cells(CATEGORICAL), rows)
     blocks = [_multinomial(cells(code), rows) for code in np.unique(groups[groups >= MULTINOMIAL])]
     numeric = Cells(table, np.flatnonzero((groups > GAUSSIAN) & (groups <= EVIDENCE)))
-    text = [_text(table, column, rows) for column in cells(TEXT).columns.tolist()]
+    text = [_text(table, column, rows, token_pattern) for column in cells(TEXT).columns.tolist()]
     return NaiveBayesStatistics(
         schema=table.schema,
         classes=classes,

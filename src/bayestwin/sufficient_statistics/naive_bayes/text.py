@@ -10,10 +10,16 @@ from scipy.sparse import csr_array
 from bayestwin._support.typing import Floats, Label
 from bayestwin.errors import InputError, Option, quote
 from bayestwin.sufficient_statistics.naive_bayes.sections import CategoricalColumn
+from bayestwin.sufficient_statistics.naive_bayes.words import word_splitter
 from bayestwin.tables.table import Schema, Table
 
 
-def count_words(table: Table, column: int, vocabulary: Mapping[Label, int] | None = None) -> Table:
+def count_words(
+    table: Table,
+    column: int,
+    token_pattern: str | None,
+    vocabulary: Mapping[Label, int] | None = None,
+) -> Table:
     """Return a sparse table with a column for each word. A missing cell has no words.
 
     Without a vocabulary, the columns are the words found, sorted and named.
@@ -28,7 +34,7 @@ def count_words(table: Table, column: int, vocabulary: Mapping[Label, int] | Non
             Option("likelihoods"),
         )
     texts = [*map(str, cells.levels), ""]  # the last is for the code -1
-    reader = CountVectorizer(vocabulary=vocabulary)
+    reader = CountVectorizer(analyzer=word_splitter(token_pattern), vocabulary=vocabulary)
     if vocabulary is not None:
         counts, words = reader.transform(texts), tuple(vocabulary)
     elif any(map(reader.build_analyzer(), texts)):
@@ -47,6 +53,7 @@ class TextColumn(CategoricalColumn):
     """A multinomial block that lies in one column of text. Its levels are the vocabulary."""
 
     log_coefficients: float
+    token_pattern: str | None
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -62,8 +69,14 @@ class TextColumn(CategoricalColumn):
 
     def words(self, table: Table) -> Table:
         """Return a sparse table that counts the known words in this column of some rows."""
-        return count_words(table, self.column, self._vocabulary)
+        return count_words(table, self.column, self.token_pattern, self._vocabulary)
 
     def plus(self, other: Self, what: str) -> Self:  # noqa: D102
+        if other.token_pattern != self.token_pattern:
+            raise InputError(
+                f"{what} was split into words with ",
+                Option("token_pattern", self.token_pattern),
+                "; keep that for all its rows",
+            )
         coefficients = self.log_coefficients + other.log_coefficients
         return replace(super().plus(other, what), log_coefficients=coefficients)

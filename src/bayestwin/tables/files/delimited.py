@@ -44,7 +44,7 @@ class DelimitedFile:
 
     def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str]) -> None:
         self._path, self._options = path, options
-        self._encoding = options.encoding or detect_encoding(path, expected)
+        self._encoding = options.encoding or detect_encoding(path)
         self._inferred = None
         if options.encoding is None and not self._encoding.startswith("utf"):
             names = {"cp1252": "Windows-1252", "gb18030": "GBK"}
@@ -188,7 +188,8 @@ class DelimitedFile:
         return InputError(
             f"row {row}, column {position + 1} is not {self._encoding} text; set ",
             Option("encoding"),
-            ", or save the whole file as UTF-8",
+            ", or save the whole file as UTF-8. If it is not a table, give CSV, TSV, text, Parquet "
+            "or a workbook",
         )
 
 

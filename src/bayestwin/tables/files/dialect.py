@@ -137,7 +137,7 @@ def detect_dialect(text: str, quote: str | None, expected: Sequence[str]) -> Dia
 
 
 def _score(dialect: Dialect, text: str, expected: Sequence[str]) -> tuple[int, int] | None:
-    """Score by expected names, then by fewest irregular rows; None if it does not fit."""
+    """Return a rank by expected names, then by fewest irregular rows; None if it does not fit."""
     rows = tidied(dialect.rows(text))
     filled = [row for row in rows if any(row)]
     if not filled:

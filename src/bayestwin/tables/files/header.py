@@ -1,5 +1,6 @@
 """Find the row of column names among the first rows of a file or sheet."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import mode
 
@@ -11,6 +12,7 @@ from bayestwin.tables.labels import DATE
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 30
 _SAMPLE_COLUMNS = 300
+_FEWEST_RECURRING = 6
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None) -> int:
@@ -32,7 +34,14 @@ def find_header(rows: Sequence[Row], expected: Sequence[str], given: int | None)
             Option("header", index + 1),
             " if these are the names",
         )
-    if (rival := _rival(rows, index)) is not None and not set(expected) & set(rows[index]):
+    rival = _rival(rows, index)
+    if (
+        rival is None
+        and not set(expected) & set(rows[index])
+        and _names_the_levels(rows, index + 1)
+    ):
+        rival, index = index, index + 1
+    if rival is not None and not set(expected) & set(rows[index]):
         raise InputError(
             f"the column names could be row {rival + 1} ({listing(rows[rival], 4)}) or row "
             f"{index + 1} ({listing(rows[index], 4)}); set ",
@@ -119,6 +128,18 @@ def _rival(rows: Sequence[Row], index: int) -> int | None:
         return None
     alike = (at for at in range(index) if _span(rows[at]) == width)
     return next((at for at in alike if not rows[at][0].startswith("# ")), None)
+
+
+def _names_the_levels(rows: Sequence[Row], index: int) -> bool:
+    """Whether, in a table without numbers, a row alone has cells that recur nowhere below it."""
+    body = [row for row in rows[index + 1 :] if any(row)]
+    if len(body) < _FEWEST_RECURRING or not all(rows[index]) or number_columns(body):
+        return False
+    columns = [Counter(_cell(row, at) for row in body) for at in range(len(rows[index]))]
+    return all(
+        cell not in counts and min(counts.values()) > 2
+        for cell, counts in zip(rows[index], columns, strict=True)
+    )
 
 
 def _span(row: Row) -> int:

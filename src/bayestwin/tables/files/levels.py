@@ -101,7 +101,7 @@ class LevelCleaner:
             )
 
     def _check_na(self) -> None:
-        """Among codes such as EU and DE, NA may well be North America or Namibia."""
+        """Refuse NA among codes such as EU and DE, where it may be North America or Namibia."""
         if self._row_of_na is None:
             return
         levels = [level for level in self.first_rows if level not in ("YES", "NO", "OK")]

@@ -84,14 +84,18 @@ class NumberParser:
             cells = self._without(cells, among(cells, list(self._absent)))
         numbers = self._parse_plain(cells)
         if numbers is None:
-            cells = trimmed(cells)
-            cells = self._without(cells, missing_among_numbers(cells, self._options))
+            cells = self.without_missing(cells)
             numbers = self._parse_plain(cells)
         if numbers is None:
             numbers = self._parse_written(cells, rows)
         if self.unit == "%" and self._fractions:
             return pc.divide(numbers.cast(pa.float64(), safe=False), 100)
         return numbers
+
+    def without_missing(self, cells: Cells) -> Cells:
+        """Return trimmed cells, with nulls for the spellings of a missing number."""
+        cells = trimmed(cells)
+        return self._without(cells, missing_among_numbers(cells, self._options))
 
     def _without(self, cells: Cells, absent: Cells) -> Cells:
         for found in pc.value_counts(cells.filter(absent)).to_pylist():
@@ -202,7 +206,7 @@ class NumberParser:
         )
 
     def _decimal_by_context(self, dotted: np.ndarray) -> str | None:
-        """Judge a column in which every mark stands before exactly three digits."""
+        """Return the decimal mark of a column like 1,234 if the rest of the file tells it."""
         delimiter, marks = self._context.delimiter, self._context.marks
         if not dotted.any():
             return next(iter(marks)) if len(marks) == 1 else None

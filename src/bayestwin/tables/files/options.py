@@ -9,7 +9,7 @@ from bayestwin.errors import InputError, unknown
 from bayestwin.settings import check_choice
 from bayestwin.tables.files.cells import tidy
 
-type ColumnType = Literal["number", "text", "verbatim", "date"]
+type ColumnType = Literal["number", "text", "label", "verbatim", "date"]
 
 _DELIMITER_WORDS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -39,15 +39,16 @@ class ReadOptions:
     missing, not_missing
         Further spellings of a missing cell; usual spellings that are real levels here.
     types
-        By column: ``"number"``; ``"text"``; ``"verbatim"`` for text in which ``NA`` and the like
-        stay text, and levels may differ only in case; or ``"date"`` for ISO dates and times, which
-        become days since 1970.
+        By column: ``"number"``; ``"text"``; ``"label"`` for integers if every cell is written as
+        one, and else text; ``"verbatim"`` for text in which ``NA`` and the like stay text, and
+        levels may differ only in case; or ``"date"`` for ISO dates and times, which become days
+        since 1970.
     letter_case
         For levels that differ only in case: refuse them, keep them apart, or lower all text.
     repeated_names
         For columns of the same name: refuse them, or number them (``x``, ``x_2``).
     repeated_header, totals
-        For a row that repeats the header, and for a last row labelled as a total.
+        For a row that repeats the header, and for rows of totals, subtotals, means and the like.
     short_rows
         For rows with too few cells: refuse them, or pad them with missing cells.
     percent

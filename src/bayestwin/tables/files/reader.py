@@ -117,6 +117,12 @@ class TableFile:
                     for name, column in zip(self.columns, columns, strict=True)
                     if column.reading
                 }
+                if merged := {
+                    name: column.merged
+                    for name, column in zip(self.columns, columns, strict=True)
+                    if column.merged
+                }:
+                    batch.attrs["merged"] = merged
                 yield batch
                 done += len(block.rows)
             if not done:
@@ -179,7 +185,7 @@ def read_table(
     columns
         The columns to read, in the order wanted. By default, all that have a name.
     expected
-        Names of columns that should be there. They settle an unclear encoding, header or sheet.
+        Names of columns that should be there. They settle an unclear header or sheet.
     like
         A fitted model's ``readings_``. Its columns are then read with the options that they were
         fitted with, such as ``missing`` and ``percent``.
@@ -234,7 +240,7 @@ def _source(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source
 
 
 def _distinct_names(header: Row) -> list[str]:
-    """Name the unnamed columns by position and number the repeats, avoiding the names in use."""
+    """Return a distinct name for each column: by position if it has none, numbered if repeated."""
     taken, names = set(header), dict[str, None]()
     for at, cell in enumerate(header):
         name = stem = cell or f"column_{at + 1}"

@@ -1,6 +1,5 @@
 """Take out of a text file or sheet the rows that are not data."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
@@ -8,14 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayestwin.errors import InputError, Option, quote
+from bayestwin.errors import InputError, Option, listing
 from bayestwin.tables.files.cells import Block, Notes, Row, as_mask, tidy, trimmed
 from bayestwin.tables.files.options import ReadOptions
-from bayestwin.tables.files.spellings import is_word, marks_that_fit
-
-_TOTAL = re.compile(
-    r"((grand |sub)?totals?|totale|totaal|sum|summe|gesamt|итого|合计|总计|合計)\s*[:：]?", re.I
-)
+from bayestwin.tables.files.spellings import is_word
+from bayestwin.tables.files.summary_rows import SummaryFinder
 
 
 def data_rows(
@@ -29,10 +25,12 @@ def data_rows(
     blocks = (without_skipped(block, options, notes) for block in blocks)
     blocks = _without_final_gap(blocks, notes) if len(header) == 1 else _filled(blocks, notes)
     blocks = (_without_header(block, header, options, notes) for block in blocks)
+    summaries = SummaryFinder()
     for block, following in pairwise(chain((each for each in blocks if len(each.rows)), [None])):
         assert block is not None
-        if following is None:
-            block = _without_totals(block, options, notes)
+        if options.totals != "keep":
+            found = summaries.find(block, last=following is None)
+            block = _without_summaries(block, found, options, notes)
         if len(block.rows):
             yield Block([block.columns[at] for at in positions], block.rows, block.progress)
 
@@ -71,7 +69,7 @@ def _filled(blocks: Iterable[Block], notes: Notes) -> Iterator[Block]:
 
 
 def _without_final_gap(blocks: Iterable[Block], notes: Notes) -> Iterator[Block]:
-    """In a single column an empty line is a missing cell, unless no value follows it."""
+    """Yield a single column's blocks, with a missing cell for each empty line before its end."""
     gap: list[np.ndarray] = []
     for block in blocks:
         filled = np.flatnonzero(~_rows_equal_to(block, [""]))
@@ -103,20 +101,21 @@ def _without_header(block: Block, header: Row, options: ReadOptions, notes: Note
     return block.without(repeats)
 
 
-def _without_totals(block: Block, options: ReadOptions, notes: Notes) -> Block:
-    """Deal with a last row that has numbers, and a label such as "Total" that no other row has."""
-    cells = [tidy(column[-1].as_py() or "") for column in block.columns]
-    at = next((at for at, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
-    if options.totals == "keep" or at is None or not any(map(marks_that_fit, cells)):
+def _without_summaries(
+    block: Block, found: np.ndarray, options: ReadOptions, notes: Notes
+) -> Block:
+    """Return the block without the summary rows that were ``found``, or refuse them."""
+    if not found.any():
         return block
-    if pc.equal(trimmed(block.columns[at]), cells[at]).true_count > 1:
-        return block
-    row = block.rows[-1]
+    rows, first = block.rows[found].tolist(), int(found.argmax())
+    cells = [tidy(column[first].as_py() or "") for column in block.columns]
     if options.totals == "refuse":
+        several = len(rows) > 1
         raise InputError(
-            f"row {row}, the last, has {quote(cells[at])} in column {at + 1}; set ",
+            f"row{'s' * several} {listing(rows, 10)} seem{'s' * (not several)} to sum up other "
+            f"rows ({'the first has ' * several}{listing(cells, 4)}); set ",
             Option("totals", "skip"),
-            " if it sums up the rows above, or 'keep' if it is data",
+            " to leave such rows out, or 'keep' if they are data",
         )
-    notes.add(f"Row {row}, the totals, was left out")
-    return block.without(block.rows == row)
+    notes.count("Totals and other summary rows were left out", len(rows), "row")
+    return block.without(found)

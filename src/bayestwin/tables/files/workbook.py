@@ -12,7 +12,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from bayestwin.errors import InputError, Option, listing, quote, unknown
 from bayestwin.tables.files.cells import Block, Notes, Row, tidied, tidy
@@ -56,7 +62,7 @@ class WorkbookSheet:
             sample=[[tidy(c) for c in row if isinstance(c, str)] for row in body]
         )
         self._merged = False
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, _) in _merged_ranges(sheet):
             if self._header_row <= top < len(values) and 0 <= left - margin < len(self.header):
                 self._merged = True
                 for row in self._values[top + 1 : bottom + 1]:
@@ -101,7 +107,17 @@ def _load(book: CalamineWorkbook, path: Path, name: str) -> CalamineSheet:
                         f"the sheet {quote(name)} is nearly empty, but reaches as far as cell "
                         f"{far}; clear the stray cells"
                     )
-    return book.get_sheet_by_name(name)
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # an OpenDocument sheet
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _merged_ranges(sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """Return the corners of each merged cell. calamine finds none in an OpenDocument sheet."""
+    with suppress(MergedCellsNotSupported):
+        return sheet.merged_cell_ranges or []
+    return []
 
 
 def _stray_cell(cells: Sequence[tuple[bytes, bytes]], most: int) -> str | None:
@@ -125,7 +141,7 @@ def _choose_sheet(
     shown = (each for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
     filled = [sheet for each in shown if (sheet := _load(book, path, each.name)).start]
     if len(filled) <= 1:
-        return filled[0] if filled else book.get_sheet_by_index(0)
+        return filled[0] if filled else _load(book, path, book.sheet_names[0])
     fitting = [
         sheet
         for sheet in filled

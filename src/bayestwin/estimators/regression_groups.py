@@ -1,0 +1,82 @@
+"""Whole groups of rows left out of a linear regression, which itself knows no groups."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayestwin._support.typing import Floats
+from bayestwin.closed_form.solution import Solution
+from bayestwin.errors import ImproperPosteriorError, InputError, Option, quote
+from bayestwin.posterior import Posterior
+from bayestwin.sufficient_statistics.moments import Moments
+from bayestwin.sufficient_statistics.multilevel.groupings import read_groups, with_dates_as_text
+from bayestwin.sufficient_statistics.regression import regression_moments
+from bayestwin.tables.labels import label_array
+from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table, as_table
+
+
+def without_grouping(
+    X: Any, by: Any, fitted: Schema, row_weights: Callable[..., Floats], *rest: Any
+) -> tuple[Table, pd.Series]:
+    """Return the table without any columns that only hold its groups, and each row's group."""
+    table = as_table(X)
+    if not isinstance(by, str) or len(groupings := read_groups(by, table.schema)) > 1:
+        raise InputError(Option("by"), f" must name one grouping, unlike {quote(by)}")
+    extra = set(groupings[0].columns) - set(fitted.names)
+    own = table
+    if extra and table.series:
+        pairs = zip(table.names, table.series, strict=True)
+        columns = {name: values.array for name, values in pairs if name not in extra}
+        own = as_table(pd.DataFrame(columns, index=range(table.n_rows)))
+    dated = with_dates_as_text(table, groupings)
+    labels = groupings[0].labels(dated, FILL_OR_REMOVE, row_weights(own, *rest))
+    return own, pd.Series(label_array(labels.levels)[labels.codes], name=by)
+
+
+def group_log_densities(
+    posterior: Posterior,
+    refit: Callable[[Moments], Solution[Any]],
+    terms: Floats,
+    y: Floats,
+    weights: Floats | None,
+    precisions: Floats | None,
+    groups: pd.Series,
+    known_variance: float | None,
+) -> pd.Series:
+    """Return the log density of each group's rows given the others'.
+
+    By Bayes' rule it is the group's likelihood, times the posterior without the group, over the
+    whole posterior, at any one point. That holds under an improper prior too.
+    """
+    members = groups.groupby(groups.to_numpy()).indices
+    if len(members) < 2:
+        raise InputError(f"{quote(groups.name)} has one group, so no rows would be left")
+    copies, scales = (np.ones(len(y)) if each is None else each for each in (weights, precisions))
+    parts = [
+        regression_moments([terms[at]], y[at], copies[at], scales[at]) for at in members.values()
+    ]
+    before = list(accumulate(parts[:-1], Moments.merge))
+    after = list(accumulate(parts[:0:-1], Moments.merge))[::-1]
+    others = [after[0], *map(Moments.merge, before, after[1:]), before[-1]]
+
+    values = posterior.layout.unflatten(point := posterior.mode())
+    variances = (known_variance or values["noise_variance"]) / scales
+    residuals = y - terms @ values["coef"] - values.get("intercept", 0.0)
+    likelihoods = -copies * (residuals**2 / variances + np.log(2 * np.pi * variances)) / 2
+    densities = {}
+    for (label, at), moments in zip(members.items(), others, strict=True):
+        try:
+            if (rest := refit(moments).posterior) is None:
+                raise ImproperPosteriorError
+        except ImproperPosteriorError:
+            raise InputError(
+                f"without the group {quote(label)} the posterior is improper; use a more "
+                "informative prior"
+            ) from None
+        densities[label] = likelihoods[at].sum() + float(
+            rest.logpdf(point) - posterior.logpdf(point)
+        )
+    return pd.Series(densities, name="log_density").rename_axis(groups.name)
