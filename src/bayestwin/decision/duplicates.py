@@ -101,7 +101,13 @@ def _associations(
 def near_duplicates(
     table: Table, classes: Integers, weights: Floats, rng: np.random.Generator
 ) -> tuple[tuple[NearDuplicate, ...], list[str]]:
-    """Return the near-duplicate pairs, strongest first, and notes on anything not searched."""
+    """Return the near-duplicate pairs, strongest first, and notes on anything not searched.
+
+    A pair needs an association of 0.9 or more. It must also be significant, at 1% for all pairs
+    together, so a table of a few rows lists none. A column of labels counts by its 20 commonest
+    levels. The search reads at most 5,000 rows, chosen at random, and about 1,000 columns and
+    levels: the first of a dense table, or the fullest of a sparse one.
+    """
     rows, notes = np.flatnonzero(weights), []
     if len(rows) > _MOST_ROWS:
         rows = np.sort(rng.choice(rows, _MOST_ROWS, replace=False))

@@ -124,6 +124,9 @@ def cross_validate(
 
     ``labels`` is ``y``, encoded. A row is held out with its whole weight and its copies, which
     would give it away. The only row of a class is never held out: no clone would know that class.
+
+    If the model cannot be fitted to some fold, or cannot predict it, the result is None and a note
+    gives the reason.
     """
     kept = np.flatnonzero(weights)
     table = as_table(X, flat=True, sparse=True).take(kept)

@@ -111,6 +111,12 @@ def risk(probabilities: Any, loss: Any, *, classes: Any = None) -> pd.DataFrame:
     pandas.DataFrame
         A row for each row of ``probabilities`` and a column for each action.
 
+    Notes
+    -----
+    A loss whose columns are not exactly the classes is refused, and so is a bare array, which does
+    not say which way to read it. The column ``"1"``, as a CSV header gives it, serves the class
+    ``1``.
+
     Examples
     --------
     >>> loss = pd.DataFrame({"ill": [1, 20], "well": [1, 0]}, index=["treat", "wait"])

@@ -56,6 +56,11 @@ class BayesianBinomial(DensityEstimator[BinomialStatistics]):
     log_evidence_
         The log marginal likelihood of the rows.
 
+    Notes
+    -----
+    The predictive distribution is beta-binomial. The confidence interval of `intervals` is Clopper
+    and Pearson's.
+
     Examples
     --------
     >>> model = BayesianBinomial().fit([3, 4], trials=[10, 8])

@@ -62,6 +62,21 @@ class BayesianGaussian(DensityEstimator[GaussianStatistics]):
     log_evidence_
         The log marginal likelihood of the rows, or NaN under an improper prior.
 
+    Notes
+    -----
+    A table of one column is still a table, and has a ``covariance``, unless its prior is one of the
+    records for one column. Summaries list the upper triangle of the covariance.
+
+    The MAP is the joint mode. For a posterior of shape a and scale b its variance is b / (a + 3/2),
+    whereas the variance's own marginal peaks at b / (a + 1).
+
+    ``"reference"`` is Jeffreys's prior for the location and the spread separately. For one column
+    it gives the classical t and chi-squared intervals. For d columns it is flat in the location,
+    with density ``det(covariance)**(-(d + 1) / 2)``, and it needs more rows than columns and no
+    column that is constant or a combination of others. It leaves each location n - d degrees of
+    freedom, so its intervals are wider than the classical ones, which have n - 1. A proper prior
+    takes any number of rows, and the default one names any dependent columns in ``notes_``.
+
     Examples
     --------
     >>> model = BayesianGaussian(prior="reference").fit([1.0, 2.0, 3.0])

@@ -79,6 +79,15 @@ class GaussianBayesClassifier(BayesClassifierMixin, ConjugateEstimator[ClassStat
     prior_ : dict
         Each class's `NormalInverseWishart`.
 
+    Notes
+    -----
+    A class's probability is proportional to its number of rows plus ``concentration``, times its
+    multivariate Student-t predictive density.
+
+    The default prior centres each class on its own mean, so the distance between classes does not
+    blur them. Its scale comes from the covariance pooled within classes, so a small class borrows
+    its shape from the others. It leaves constant columns out.
+
     Examples
     --------
     >>> X = [[0, 0], [1, 1.2], [2, 1.9], [0, 2], [1, 0.9], [2, 0.1]]

@@ -83,6 +83,18 @@ class BayesianLasso(
     noise_variance_
         The known noise variance, or else its estimate by least squares.
 
+    Notes
+    -----
+    The mode is joint: ``coef_`` is the lasso at the noise variance in the ``map`` column of
+    `summary`. A strong prior can make two modes, a steep line with little noise and a flat one with
+    much. ``coef_`` is then the higher, and the posterior weighs both. Where collinear columns can
+    trade places, the mode is not unique: ``coef_`` holds one of the modes, and ``map`` is NaN for
+    the columns involved.
+
+    The posterior is integrated as a scale mixture of normals, which has no kink. A lattice serves
+    up to four shrunk coefficients, or three and the noise variance, and importance sampling serves
+    the rest. A draw costs the same at any number of rows.
+
     References
     ----------
     Tibshirani, "Regression shrinkage and selection via the lasso", JRSS B 58, 1996.

@@ -95,6 +95,29 @@ class BayesianLogisticRegression(BayesClassifierMixin, NonconjugateEstimator):
     coef_, intercept_
         The mode, of shapes (classes, terms) and (classes,), or with one row for two classes.
 
+    Notes
+    -----
+    A prior mean needs two classes. Each part of the default prior weighs less than one row.
+
+    A lattice integrates up to four parameters on a short table, and importance sampling the rest.
+    Memory does not grow with rows times draws, and a long table, whose posterior is nearly normal,
+    needs only a few hundred passes over its rows.
+
+    The first prediction makes a pool of draws, which is kept. With up to four parameters, or a
+    nearly normal posterior, the pool has 2,048 to 8,192 draws of the integral, and a probability's
+    standard error is at most 0.005, or 0.01 on a long table. Any other posterior gets 4,096 draws
+    of Hamiltonian Monte Carlo, or as few as 512 on a long table, and the bounds are 0.015 and 0.04.
+    They are for a row whose class the posterior leaves wide open; most rows err far less. The
+    chains are refused unless a quarter of their draws are effective. They never judge a sampler,
+    and give the summary only where there is no integral.
+
+    A row whose log odds are well determined is averaged over only 32 points, which have the pool's
+    mean and covariance. Other rows take more, until this moves a probability by no more than about
+    0.002.
+
+    Separation is judged in floating point: the likelihood rises until its curvature is lost in
+    rounding. One cell a billion sds from the rest of its column can look the same.
+
     Examples
     --------
     >>> hours, passed = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]

@@ -75,7 +75,7 @@ class _Solution(Solution[exact.NaiveBayesPosterior]):
 
 
 class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics]):
-    """A classifier that takes the columns to be independent within each class.
+    r"""A classifier that takes the columns to be independent within each class.
 
     Each column has its own likelihood, with a conjugate prior for each class. A missing cell is
     skipped, and the rest of its row still counts.
@@ -123,7 +123,43 @@ class NaiveBayes(BayesClassifierMixin, ConjugateEstimator[NaiveBayesStatistics])
 
     Notes
     -----
-    ``estimate``, ``class_prior`` and ``variance_ddof`` change predictions, and not the posterior.
+    ``estimate``, ``class_prior`` and ``variance_ddof`` change predictions, and not the posterior,
+    so ``set_params`` applies them without a new fit. Plug-in estimates can fail where the
+    predictive cannot: predicting raises `InputError` if an estimate does not exist, such as the MLE
+    of a variance in a class without spread, or if a row is impossible in every class. Under
+    ``"mean"``, a class with too few cells for its variance to have a posterior mean uses the
+    reciprocal of the mean precision.
+
+    Gaussian and log-normal columns have a normal-inverse-gamma prior, and predict with a Student-t,
+    of the logarithm for the latter. A zero-inflated column also has a ``success_probability`` of
+    not being 0, with a Beta prior. A Bernoulli column takes any positive number for a success.
+    Poisson counts must be whole, and predict with a negative binomial. Multinomial counts may be
+    fractional, and predict with a Dirichlet-multinomial that takes each row's length, the sum of
+    its counts, as given. Multinomial columns that are named singly form one block together. What
+    ``"evidence"`` chooses does not depend on a column's units, but does depend on its origin.
+    ``log_evidence_`` covers the classes and the columns that are not left out.
+
+    In ``"text"``, a word includes its vowel signs. A lone digit, or a lone letter of an alphabet
+    with capitals, is no word. The scripts without spaces are Chinese, Japanese, Thai, Lao, Khmer
+    and Burmese. The ``token_pattern`` ``r"(?u)\b\w\w+\b"`` gives the words of scikit-learn's
+    ``CountVectorizer``, and ``r"\S+"`` serves text that is already split.
+
+    Unusual tables are treated as follows.
+
+    - A missing cell in a multinomial block adds no count. A blank row gets the class probabilities.
+    - In new rows, a level that the fit never saw, or a value that a log-normal cannot give, is
+      skipped with a warning. The levels of a categorical dtype count even without rows.
+    - A class of one row, or without spread, borrows the other classes' spread through the prior.
+    - A constant Gaussian column, or a column with one level or no cells, is left out with a note,
+      until a later batch gives it some variety.
+    - A column of labels of which 90% or more, and at least 10, occur once is left out as an
+      identifier, with a note, unless ``likelihoods`` names it as categorical.
+    - A row number stays, as a Gaussian column, with a note.
+    - An infinite value or a negative count raises `InputError`, which names the column and the row.
+
+    `pymc_model` has stock distributions on the cells that are present, so nothing is imputed.
+    `sample` runs on the same density written in the statistics, where one compiled function serves
+    every table.
 
     Examples
     --------

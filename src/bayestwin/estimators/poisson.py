@@ -50,6 +50,16 @@ class BayesianPoisson(DensityEstimator[PoissonStatistics]):
     log_evidence_
         The log marginal likelihood of the rows, or NaN under an improper prior.
 
+    Notes
+    -----
+    Counts add to the Gamma prior's shape, and exposures to its rate. ``"reference"`` has shape 1/2
+    and rate 0, and ``Improper(variance_power=k)`` has shape 1 - k and rate 0. A posterior whose
+    shape is under 1 has no mode, and its MAP is NaN. For a table, ``prior_`` is a dict by column
+    unless it is improper.
+
+    Negative and fractional cells are refused. The confidence interval of `intervals` inverts the
+    Poisson tails and, since counts are discrete, covers at least its level.
+
     Examples
     --------
     >>> from bayestwin.priors import Gamma

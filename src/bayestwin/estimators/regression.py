@@ -81,7 +81,8 @@ class BayesianLinearRegression(
     instead counts copies of a row.
 
     Text and categorical columns become indicators, with the first level as the baseline: in
-    declared order for a categorical dtype, and in sorted order for text.
+    declared order for a categorical dtype, and in sorted order for text. A level without rows is
+    never the baseline. Without an intercept, the first such column keeps all its levels.
 
     Parameters
     ----------
@@ -108,6 +109,32 @@ class BayesianLinearRegression(
         The intercept's posterior mean, or 0.
     posterior_, prior_, log_evidence_, notes_
         The exact posterior, the prior in force, the log marginal likelihood, and remarks.
+
+    Notes
+    -----
+    Unusual tables are treated as follows.
+
+    - Levels may first appear in any batch. One that a categorical dtype declares, but that has no
+      rows, takes its coefficient from the prior.
+    - Text that is mostly numbers, or that has a level for every second row, becomes indicators like
+      any other. A note says that it is probably a quantity, an identifier or a date.
+    - A frame without columns fits an intercept alone.
+    - Constant or collinear columns, and more columns than rows, are accepted under a proper prior,
+      and the MLE is NaN where it is not unique. An improper prior is refused, with the columns
+      named.
+    - An exact fit under an improper prior has no posterior. ``coef_`` and `predict` keep the
+      least-squares line.
+    - Under a proper conjugate record, `partial_fit` on an empty table gives the prior's
+      predictions.
+    - ``RFE`` and ``SelectFromModel`` are refused on columns of labels. Select among the columns of
+      `design_matrix` instead.
+
+    Cross products are held in double-double arithmetic, with about 28 digits. A table of more than
+    65,536 cells is first summed in floats, which keeps about twelve. It is summed again, which
+    takes several times as long, only if some column or the target has a variance inflation factor
+    above 10,000. A column counts as collinear when those before it leave less than 1e-12 of its sd,
+    or less than the rounding of a float32 or float16 input. Nothing but the prior is added to a
+    diagonal.
 
     References
     ----------
@@ -268,13 +295,16 @@ class BayesianLinearRegression(
 
         Under `NormalCoefficients`, or the default prior of few rows, it is a mixture of normals.
         The result has ``mean()``, ``sd()``, ``logpdf(y)``, ``cdf(y)`` and ``quantile(p)``.
+        Their arguments have an entry for each row. A column, such as ``[[0.05], [0.95]]``, gives
+        several quantiles of each row.
 
         Parameters
         ----------
         noise
             Whether to predict a new observation. Otherwise, predict the line's height.
         precision_weight
-            Each new row's, or one for all. By default it is 1.
+            Each new row's, or one for all. By default it is 1, with a warning if the geometric
+            mean of the fitted rows' weights is under 1/4 or over 4.
         """
         table = self.fitted_table(X)
         precisions = new_precisions(
@@ -383,6 +413,10 @@ class BayesianLinearRegression(
 
         A penalty is the ``alpha`` of scikit-learn's ``Ridge``. Of the fitted prior, only a known
         noise variance is used. The evidence compares penalties, not models.
+
+        The evidence takes the intercept as flat, and integrates an unknown noise variance out under
+        the reference prior. The whole path comes from one singular value decomposition of the
+        statistics.
         """
         values = np.atleast_1d(penalties)
         numeric = values.ndim == 1 and values.dtype.kind in "iuf"

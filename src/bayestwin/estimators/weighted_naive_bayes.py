@@ -92,6 +92,19 @@ class WeightedNaiveBayes(NaiveBayes):
     The estimator, and so a pickle of it, holds the sample. `bayestwin.save` keeps no row: only
     the weights, and their log loss to second order, from which a loaded model goes on learning.
 
+    The prior of the weights has sd 0.25. Leaving a row out is algebra, so nothing is refitted. The
+    statistics come from every row, and only the weights from the sample.
+
+    A row is left out with its whole weight and its copies, since they would vouch for it. Equal
+    rows are not taken for copies where chance explains them, as in a table of a few levels: they
+    recur in other classes too, or are about as common as their columns' frequencies suggest, or
+    make up over a quarter of their class. If 20 or more distinct rows each recur a multiple of k
+    times, k leave together.
+
+    `predict_proba_interval` counts the weights' error by Laplace's approximation. It gives a column
+    of weight w below 1 the variance w, not w², since its errors are shared with the columns that it
+    repeats. The terms of `explain` still add up exactly.
+
     Examples
     --------
     >>> height = [1.0, 2.0, 4.0, 2.5, 3.0, 5.0, 6.0, 3.5]

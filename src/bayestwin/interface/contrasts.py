@@ -255,7 +255,8 @@ def difference(first: Any, second: Any, parameter: str | None = None) -> Contras
     """Return the posterior of the first fit's parameter less the second's.
 
     The fits must be independent, as those of two separate groups of rows are. Two quantities of
-    one fit are taken jointly.
+    one fit are taken jointly. Do not subtract two fits' draws instead: one seed makes them
+    dependent.
 
     Parameters
     ----------

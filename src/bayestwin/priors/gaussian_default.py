@@ -15,11 +15,17 @@ def default_gaussian_prior(
 ) -> tuple[NormalInverseGamma | Mixture, list[str]]:
     """Return the ``"auto"`` prior for one column, and notes on it.
 
-    It is centred on the column's mean and adds one degree of freedom. Its scale makes up for that
-    one and for the one spent on the mean, so the predictive has the classical scale.
+    The location is centred on the column's mean, with the weight of 0.001 rows. A fixed centre
+    would drag data that lie far from it, and inflate their variance.
 
-    On few rows, two degrees of freedom too many make the intervals too narrow. There, if ``widen``,
-    a mixture over the scale makes the prior flat in the sd, which takes both away.
+    The variance is InverseGamma(1/2, s²), for the sample variance s², which adds one degree of
+    freedom. The scale makes up for that one and for the one spent on the mean, so the predictive
+    has the classical scale. Constant data have no scale, and are given an sd of 1.
+
+    The posterior then has n + 1 degrees of freedom and not n - 1, which under 16 rows makes the
+    intervals too narrow. There, if ``widen``, the prior is a mixture of six such priors, with s
+    times 1/9, 1/3, ..., 27 and weights in proportion. That is flat in the sd over its range, which
+    takes both extra degrees of freedom away.
     """
     variance = scatter / (count - 1 if count > 1 else count)
     constant = variance < np.finfo(float).tiny

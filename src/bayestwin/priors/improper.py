@@ -12,6 +12,11 @@ class Improper(Record):
     Power 1 is the reference prior, which reproduces classical intervals. Power 0 is flat, so that
     the MAP is the MLE. Power 0.5 is flat in the standard deviation. For a covariance matrix, the
     determinant takes the place of the variance. An improper prior has no evidence.
+
+    For one Gaussian column of n rows and power k, the variance's posterior has shape (n - 3)/2 + k,
+    so it needs more than 3 - 2k rows, not all equal. Power 1.5 is Jeffreys's rule applied to the
+    location and the variance at once, which spends no degree of freedom on the mean. In a
+    regression with q coefficients, the intercept included, the shape is (n - q)/2 + k - 1.
     """
 
     variance_power: float

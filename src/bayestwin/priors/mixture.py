@@ -14,6 +14,10 @@ from bayestwin.priors.gaussian import KnownVariance, NormalInverseGamma
 class Mixture(Record):
     """Rival opinions about one Gaussian column. The posterior is a mixture too.
 
+    Each component is updated on its own, and its weight is multiplied by its evidence. The
+    posterior may have several modes, which ``posterior_.modes()`` lists. If the highest two tie,
+    the MAP is NaN.
+
     Attributes
     ----------
     components

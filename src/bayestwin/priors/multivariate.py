@@ -62,9 +62,14 @@ def default_multivariate_priors(
     is diagonal, and holds what the other columns leave of each column's variance: that keeps the
     scale positive definite with few rows, and yet weak where columns are nearly collinear.
 
-    On few rows, if ``widen``, it adds next to no degrees of freedom, and its scale strikes a
-    balance between the coverage of locations and of variances. That is for one group. Of several,
-    each borrows enough from the others.
+    So ``covariance_dof`` is d, the number of columns. Each group's location is centred on its own
+    mean, with the weight of 0.001 rows.
+
+    Under 16 rows, if ``widen``, ``covariance_dof`` is d - 0.9. That leaves the posterior n + 0.1
+    degrees of freedom, near the least that one conjugate prior can. The scale's diagonal becomes
+    1 + 2.5 / (n - 1) times each column's sample variance, which favours the coverage of locations
+    over that of variances. That is for one group. Of several, each borrows enough from the others,
+    once it has three rows.
     """
     size, everything = len(names), reduce(Moments.merge, groups)
     total = everything.scatter.diagonal() / everything.count

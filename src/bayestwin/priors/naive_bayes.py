@@ -59,6 +59,9 @@ def default_gaussian_fields(
     the overall variance where no class has any spread. The location is centred on the overall
     mean. It weighs one row at most, and less the further apart the classes lie, so that shrinking
     a class's mean never adds more than one pooled variance to its scatter.
+
+    With that variance s², and the distance d from the overall mean to the furthest class mean, the
+    ``variance_shape`` is 1/2, the ``variance_scale`` s² and the ``mean_count`` s² / (s² + d²).
     """
     # A class of fractional weight can have spread without a whole degree of freedom to spare.
     spare = np.maximum(count - 1, np.where(scatter > 0, count / 2, 0)).sum(axis=0)
@@ -76,6 +79,9 @@ def default_gaussian_fields(
 
 
 def default_poisson_fields(count: Floats, total: Floats) -> dict[str, Floats]:
-    """Return the ``"auto"`` Gamma fields: an exponential worth one count, and under one row."""
+    """Return the ``"auto"`` Gamma fields: an exponential worth one count, and under one row.
+
+    Its mean is 1 more than the column's.
+    """
     mean = total.sum(axis=0) / count.sum(axis=0)
     return {"shape": np.ones(len(mean)), "rate": 1 / (1 + mean)}

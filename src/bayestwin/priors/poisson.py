@@ -23,5 +23,6 @@ def default_poisson_prior(mean: float, exposure: float = 1.0) -> Gamma:
     """Return the ``"auto"`` prior: an exponential worth one count, and under one row.
 
     ``mean`` and ``exposure`` are those of an average row, so it follows the exposure's units.
+    It expects ``1 + mean`` counts in such a row.
     """
     return Gamma(shape=1, rate=exposure / (1 + mean))

@@ -82,6 +82,9 @@ class RegressionNormalInverseGamma(GaussianCoefficients):
 
     Unless ``scaled``, the two normal priors lack the factor ``noise_variance``. That prior is not
     conjugate, so its posterior is integrated, and it takes no covariance matrix.
+
+    The intercept's prior describes the line's height at the row ``origin``, which is 0 by default.
+    For one covariance matrix over the intercept and the coefficients, use `from_joint`.
     """
 
     variance_shape: float

@@ -57,6 +57,28 @@ def default_regression_prior(
 
     No scale makes up for them where they are most of the rows' degrees of freedom. There, if
     ``widen``, the whole prior is in natural units, and vague about the noise.
+
+    Notes
+    -----
+    Let r be the rank of the design, intercept included, and ν = n - r.
+
+    - The noise estimate s² is the residual sum of squares over ν - 2 (over ν/3 when ν < 3), and at
+      least 1e-18 of the target's variance. The residuals set the scale, so precise data stay
+      precise.
+    - The noise variance is InverseGamma(1/2, (r + 1) s² / 2).
+    - At a noise sd of s, a standardised coefficient's sd is ten times the length of the
+      least-squares solution, or ten times the target's sd if that is more. It never weighs more
+      than one row.
+    - The line's height at the columns' means is centred on the target's mean, with the weight of
+      0.001 rows.
+
+    That posterior has n + 1 degrees of freedom, which is too many where ν is under 4, or at most r.
+    The widened prior then has ``scaled=False``: the normal priors are those above at a noise sd of
+    30 s, and the noise variance is InverseGamma(0.05, 0.05 × the residual sum of squares / ν). It
+    is not used for an exact fit, or for over 500 coefficients.
+
+    When ν is 0, each coefficient's prior weighs one row, and s² is the target's variance times 4 /
+    (1 + columns), or times 1 if that is less. A constant column or target gets a unit scale.
     """
     fit = LeastSquares.resolved(moments, centred=intercept)
     count, notes = moments.n_observations, []

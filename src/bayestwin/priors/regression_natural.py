@@ -21,6 +21,9 @@ class NormalCoefficients(ByColumn):
 
         coef[name] ~ Normal(coef_mean[name], sd=coef_sd[name])
 
+    The prior is not conjugate, so a linear regression integrates the noise variance by quadrature,
+    to within ``posterior_.error`` sds.
+
     Attributes
     ----------
     coef_sd

@@ -109,7 +109,11 @@ def resistant_lines(
 def default_robust_prior(
     moments: Moments, line: ResistantLine, labels: tuple[str, ...], *, intercept: bool
 ) -> tuple[Robust, list[str]]:
-    """Return the prior for terms and a target (the last) with these moments, and notes on it."""
+    """Return the prior for terms and a target (the last) with these moments, and notes on it.
+
+    A standardised coefficient has sd 10, or ten times its size in the resistant ``line`` if that is
+    more. The line also gives the prior's height, origin and guess of the noise scale.
+    """
     spreads = moments.spreads(centred=intercept)
     sd, notes = per_sd(WIDTH * (spreads[-1] or 1.0), spreads[:-1], labels)
     if not spreads[-1]:

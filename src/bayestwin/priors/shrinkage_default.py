@@ -53,7 +53,8 @@ class Unshrunk:
 
         On ample rows they do where the gain passes `FREE_NATS`. On fewer, it must also pass
         Akaike's corrected penalty, which grows without bound as the spare rows run out. So a wide
-        table, or a few separable rows, keeps its shrinkage.
+        table, or a few separable rows, keeps its shrinkage. Rows are ample from five spare ones a
+        parameter. A scale that its estimate outgrew becomes ten times that estimate.
         """
         spare, outgrown = self.n_rows - self.rank - 1, self.sizes > scales
         if spare <= 0 or self.gain <= FREE_NATS:
@@ -79,7 +80,11 @@ def per_sd(effect: float, spreads: Floats, labels: tuple[str, ...]) -> tuple[Flo
 def default_lasso_prior(
     moments: Moments, labels: tuple[str, ...], noise_variance: float, *, intercept: bool
 ) -> tuple[Laplace, list[str]]:
-    """Return the prior of scale 1 for standardised terms and target (the last), and notes on it."""
+    """Return the prior of scale 1 for standardised terms and target (the last), and notes on it.
+
+    At the terms' means, the line's height is normal about the target's mean, with the weight of
+    0.001 rows.
+    """
     spreads = moments.spreads(centred=intercept)
     scale, notes = per_sd(spreads[-1] or 1.0, spreads[:-1], labels)
     if not spreads[-1]:
@@ -122,6 +127,9 @@ def default_noise(moments: Moments, fit: LeastSquares, *, intercept: bool) -> No
     Those would narrow the intervals, so their residuals are as large as restores the width of the
     classical 95% ones. Where the rows cannot tell the noise, the prior has a guess as its mean and
     as its sd.
+
+    The prior's shape is 1, or 3 if it rests on a guess. The guess is the target's whole variance
+    if no degrees of freedom are spare, or 1e-18 of that if the fit is exact.
     """
     total = float(moments.spreads(centred=intercept)[-1] ** 2)
     total *= moments.count / moments.n_observations  # that of a row of precision weight 1
