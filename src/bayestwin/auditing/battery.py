@@ -2,7 +2,32 @@
 
 Nearly every test asks whether some series has mean zero, and uses that series' own autocorrelation
 time: NUTS is antithetic in a mean and sticky in a square, so no one ESS serves both. Bonferroni's
-inequality bounds the total rate, however the tests depend on each other.
+inequality bounds the total rate, however the tests depend on each other. Critical values come from
+Student's t, which allows for the error in that time.
+
+Each kind of test has its part of the rate in `SHARES`, and divides it equally among its tests. On
+the marginal scores of each component:
+
+centre, spread
+    The mean and the variance.
+tail
+    The number of draws below the 0.5, 5, 95 and 99.5% points, by binomial deviance.
+region
+    The chance that no draw lies beyond the lowest, or the highest.
+outlier
+    The farthest draw, which also tests the support.
+
+On the joint scores:
+
+overall spread
+    The variance over all components.
+conditional centre, conditional spread
+    Each score's mean and variance.
+correlation
+    The product of each pair of scores. Pairs are formed within consecutive blocks of 512.
+scaling, overall scaling
+    Each score times the square of another, and times the mean square of all the others. These see a
+    variance that has lost its tie to its coefficients, although the two are uncorrelated.
 """
 
 from collections.abc import Iterator, Sequence

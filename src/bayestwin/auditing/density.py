@@ -30,7 +30,9 @@ def check_density(
     """Check that a model's log density is the exact log posterior plus a constant.
 
     No sampler is involved, so this sees slips far below Monte Carlo error, such as one row too
-    many. The tolerance is measured from the rounding of both functions at the points compared.
+    many. The two are compared at 24 typical points. The tolerance is 1e-9 plus eight times the
+    rounding of both functions, which is measured there by moving each point a few units in the last
+    place and by second differences. If that comes to over 0.05, the problem is beyond float64.
 
     Parameters
     ----------

@@ -44,7 +44,8 @@ def audit(
     ----------
     draws
         An ArviZ DataTree, an xarray Dataset, the path of a netCDF file, or a dict of arrays of
-        shape (chain, draw, ...), without warm-up. Other variables are ignored.
+        shape (chain, draw, ...), without warm-up. Other variables are ignored. From emcee, pass
+        ``get_chain(discard=...).swapaxes(0, 1)``.
     posterior
         A fitted estimator, its ``posterior_``, or the result of `bayestwin.twin`. Or a dict of
         SciPy distributions by name, each univariate, ``multivariate_normal``, ``multivariate_t``
@@ -53,8 +54,9 @@ def audit(
     false_alarm_rate
         The greatest probability that right draws fail, for the audit as a whole.
     names
-        For a parameter of the posterior, its name in the draws: ``{"variance": "sigma"}``. A list
-        names a scalar for each component: ``{"coef": ["b1", "b2"]}``.
+        For a parameter of the posterior, its name in the draws: ``{"variance": "sigma"}``. Two
+        parameters may share a name. A list names a scalar for each component:
+        ``{"coef": ["b1", "b2"]}``.
     transforms
         For a parameter of the posterior, a function that takes the array of your draws, chain and
         draw first, to that parameter: ``{"variance": numpy.square}``.
@@ -69,7 +71,26 @@ def audit(
     Raises
     ------
     InputError
-        If a name, a shape or the order of labels does not match the posterior's.
+        If a name, a shape or the order of labels does not match the posterior's. Labels that are
+        numbers match by value. Arrays without labels, or with only the numbering that ArviZ gives
+        them, are matched by position.
+
+    Notes
+    -----
+    Draws are inconclusive, however right or wrong they look, if any is NaN or infinite, a parameter
+    never moved, two chains are copies, a chain has under 8 draws, or rounding, in the precision in
+    which they were stored, reaches 0.05 posterior sds.
+
+    Slow chains never pass, but they fail if they miss by more than their slowness explains. Chains
+    are slow if a component has fewer than 400 effective draws, of its rank or of its distance from
+    the median; or if rank R-hat exceeds 1.05, or exceeds 1.01 by more than chance explains among
+    that many components.
+
+    The reference's own error is added to every tolerance. If the posterior could not be integrated,
+    only convergence is judged. The check is then skipped, or inconclusive if the chains have not
+    converged or over 1% of transitions diverged.
+
+    The modules `scores`, `battery` and `mixing` of `bayestwin.auditing` describe the tests.
 
     Examples
     --------

@@ -1,4 +1,10 @@
-"""How much the dependence between draws widens the error of a mean, for any kind of sampler."""
+"""How much the dependence between draws widens the error of a mean, for any kind of sampler.
+
+Three kinds of draws get a longer autocorrelation time than ArviZ's estimator gives them. More than
+eight chains may be an ensemble's walkers, and get at least the time of their average. Resampled
+draws, whose copies lie apart, get at least the inflation that the copies cause. For PyMC's
+sequential Monte Carlo, the variance between separate runs is added.
+"""
 
 import numpy as np
 

@@ -1,4 +1,16 @@
-"""Draws become scores that are standard normal if, and only if, the draws are right."""
+"""Draws become scores that are standard normal if, and only if, the draws are right.
+
+Marginal scores come from each component's exact CDF, so no moment need exist. Joint scores come
+from each component's CDF given the earlier ones (Rosenblatt's transform).
+
+Atoms of probability, at a discrete value or where a tiny probability rounds to 0 or 1, are spread
+evenly over their range of scores. So are draws that pile up within 0.05 sd of either end of a
+numerical marginal, as those of ``1 - r**2`` do at 1: beside such a spike, a tiny error in the value
+is a great one in the score.
+
+Where even exact draws round onto a boundary, as with concentrations near 0.01 or below, those
+components get no joint score. Their dependence is not tested, and the audit's reasons say so.
+"""
 
 from dataclasses import dataclass
 from typing import Any

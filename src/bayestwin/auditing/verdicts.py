@@ -103,7 +103,8 @@ class Finding:
     detail
         The error in words.
     cause
-        What most often produces such an error. It is a hint, not a result.
+        What most often produces such an error. It is a hint, not a result: only a wrong scale and
+        swapped labels are confirmed from the draws.
     region
         Where the draws are missing, if that is what is wrong.
     """

@@ -93,7 +93,19 @@ class FormulaFit:
         return {name: table for name, table in tables.items() if len(table)}
 
     def predictions(self, rows: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
-        """Return what ``bayestwin predict`` writes for these rows."""
+        """Return what ``bayestwin predict`` writes for these rows.
+
+        For classes, the columns are ``prediction`` and ``probability[class]``; for ``bernoulli``,
+        the event's probability lies between ``mean_lower`` and ``mean_upper``. For other families,
+        ``prediction`` is the expected outcome, which lies between ``mean_lower`` and ``mean_upper``
+        (a hurdle has neither), and ``lower`` and ``upper`` bound a new outcome. A binomial model
+        needs the column of trials.
+
+        The answers come from 4,000 independent draws, so ``prediction`` is good to about 0.02
+        posterior sds. A group that the fit did not see is drawn from the population of groups.
+        Under a log or inverse link, or for a lognormal outcome, its ``prediction`` is then the
+        median of the expected outcome, whose mean may be infinite.
+        """
         if lacking := [name for name in self.design.columns if name not in rows]:
             raise InputError(f"the rows lack {listing(lacking)}, which the model was fitted on")
         return self._predictor(rows[self.design.columns], level)

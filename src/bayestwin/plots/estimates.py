@@ -118,7 +118,8 @@ def prior_posterior(result: Comparison, *, parameters: Parameters = None) -> Plo
     """Plot the prior against the posterior, where the posterior lies.
 
     A vague prior is too low to see on the posterior's scale, so each curve is scaled to its own
-    greatest height in view. An improper prior has no marginals, and the panel says so.
+    greatest height in view, and the panel says how much of the prior lies there. Only a proper
+    conjugate prior is drawn. An improper prior has no marginals, and the panel says so.
     """
     components, cut = choose(result, parameters, 12)
     prior = result.estimator.twin_pair().prior_distribution()

@@ -90,7 +90,12 @@ def save(
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Return the estimator or the twin that `save` wrote. Nothing in the file is executed."""
+    """Return the estimator or the twin that `save` wrote. Nothing in the file is executed.
+
+    A truncated, damaged, foreign or newer file raises `InputError`. A loaded logistic or robust
+    regression has no rows, so it cannot ``sample`` or give a ``negative_log_likelihood``, and its
+    ``contrast`` and ``posterior_.sample`` rest on stored draws, whose error is stated.
+    """
     shown = repr(os.fspath(path))
     try:
         with zipfile.ZipFile(path) as archive:

@@ -159,7 +159,12 @@ def open_table(
     like: Readings | None = None,
     **options: Any,
 ) -> TableFile:
-    """Open a file to read in batches, in bounded memory. The arguments are `read_table`'s."""
+    """Open a file to read in batches, in bounded memory. The arguments are `read_table`'s.
+
+    The result's ``batches()`` yields frames, ``progress`` is the share of the file that they have
+    covered, and ``notes`` says what was done to the data. A column's first batch with values
+    decides between numbers and text, and a later cell that contradicts it raises `InputError`.
+    """
 
     def tidied(names: Sequence[str]) -> list[str]:
         return [tidy(str(name)) for name in as_tuple(names)]
@@ -176,34 +181,117 @@ def read_table(
     like: Readings | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, text, Parquet or workbook file, as people really save them.
+    r"""Read a CSV, TSV, text, Parquet or workbook file, as people really save them.
 
     Parameters
     ----------
     path
         The file. Its content decides the format, not its suffix.
     columns
-        The columns to read, in the order wanted. By default, all that have a name.
+        The columns to read, in the order wanted. By default, all that have a name. Faults in the
+        other columns do not matter.
     expected
         Names of columns that should be there. They settle an unclear header or sheet.
     like
-        A fitted model's ``readings_``. Its columns are then read with the options that they were
-        fitted with, such as ``missing`` and ``percent``.
+        A fitted model's ``readings_``, which hold each column's currency or percent sign, its type
+        where new cells might not show it, and the ``percent``, ``missing``, ``not_missing`` and
+        ``letter_case`` that it was read with. The new columns are read in the same way.
     **options
-        Fields of `ReadOptions`, such as ``decimal=","`` or ``types={"zip": "text"}``.
+        Any of the following, which are the fields of `ReadOptions`. Rows count from 1, titles and
+        header included; in Parquet, row 1 is data.
+
+        encoding
+            A Python codec, for a file that is not Unicode and has too few words to tell which.
+        delimiter
+            One character, or ``"comma"``, ``"semicolon"``, ``"tab"`` or ``"space"``.
+        quote
+            ``'"'`` (the default), ``"'"``, or ``"none"`` for a file that leaves a quote open.
+        decimal, thousands
+            ``"."`` or ``","``, and for thousands also ``" "`` or ``"'"``. One is needed where
+            neither its column nor the first rows explain ``1,234``, or ``1.234`` between
+            semicolons.
+        percent
+            Whether ``12%`` is 12 (``"points"``, the default) or 0.12 (``"fraction"``).
+        header
+            The row of names, or 0 for none. It is needed if the first row looks like data, or two
+            look like names.
+        sheet
+            A sheet's name, needed if several visible sheets have content.
+        skip_rows
+            The numbers of rows to leave out, such as units or a footnote.
+        types
+            By column: ``"number"``, ``"text"``, ``"label"`` (integers if every cell is written as
+            one, as ``7`` or as ``7.0`` throughout, and otherwise text), ``"verbatim"`` (``NA`` and
+            the like stay text) or ``"date"`` (ISO dates become days since 1970). A type is needed
+            for a column with words in which half the cells or distinct values are numbers, and for
+            a cell such as ``12E345``, which could be a code.
+        missing, not_missing
+            Further spellings of a missing cell, such as ``["ND", "-999"]``; and usual spellings
+            that are real levels here, such as ``NA`` among codes like ``EU``.
+        letter_case
+            For levels that differ only in case: ``"refuse"`` (the default), ``"keep"``, or
+            ``"lower"``, which lowers all text. The first 20,000 levels of a column are compared.
+        repeated_names
+            For columns that share a name: ``"refuse"`` (the default) or ``"number"``.
+        repeated_header, totals
+            For a header that recurs, and for summary rows: ``"refuse"`` (the default), ``"skip"``
+            or ``"keep"``.
+        short_rows
+            For rows with too few cells: ``"refuse"`` (the default) or ``"pad"``.
 
     Returns
     -------
     DataFrame
-        Columns of int64, correctly rounded float64 or str, with NaN for missing cells.
-        An ordered dictionary of text in Parquet is categorical. ``attrs["notes"]`` lists what was
-        done to the data, and ``attrs["readings"]`` is what a fit remembers of that.
+        Columns of int64, correctly rounded float64 or str, with NaN for missing cells. Integers
+        that floats would round are Int64 where one is missing, and an ordered dictionary of text
+        in Parquet is categorical. ``attrs["notes"]`` lists what was done to the data, and
+        ``attrs["readings"]`` is what a fit remembers of that.
 
     Raises
     ------
     InputError
         Where the file is faulty or can be read in two ways. The message names the row, the column
         and the option that settles it.
+
+    Notes
+    -----
+    The encoding is what chardet finds in the first 200 kB: Unicode, or a Windows code page if
+    chardet is confident or its choice reads as Windows-1252 does. A warning names a code page
+    until ``encoding`` confirms it. Other files are refused.
+
+    The delimiter is a tab, a semicolon, a comma, a bar, runs of spaces, or what Excel's ``sep=``
+    line names; or the file has one column. Quotes follow RFC 4180. Titles and comments above the
+    header, empty rows, trailing delimiters, padding and any line ends need no option, and a merged
+    cell fills its rows. The delimiter and the header are judged from about 200 rows. In a table
+    without numbers, only recurring cells tell names from data or from a title as wide as the
+    table; if no cell recurs, the first such row is the header.
+
+    Row labels are left out with a note. They are unnamed columns (``column_1``, ...), an index
+    that pandas or Dask stored, and a first column beyond the header's width that counts the rows
+    or has R's quotes.
+
+    Numbers may have a decimal point or comma, and thousands marked by a comma, a point, a space or
+    an apostrophe. One currency or percent sign throughout a column is dropped. Dates, booleans,
+    bands (``0``, ``1``, ``2``, ``3+``) and codes stay text. Codes are digits with leading zeros
+    (``007``, ``00E100``) or beyond int64.
+
+    Empty cells and spreadsheet errors such as ``#DIV/0!`` are missing. Among numbers, so are
+    ``NA``, ``N/A``, ``NaN``, ``null``, ``None``, ``nil``, ``missing``, ``?``, ``.``, ``-`` and the
+    like, in any case. Among text, the spellings are exactly ``NA``, ``N/A``, ``n/a``, ``<NA>``,
+    ``NaN``, ``nan``, ``NULL``, ``null``, ``\N`` and ``?``. In a file of one column, an empty line
+    is a missing cell unless no value follows it. Parquet's declared types are believed, and only
+    its nulls and NaN are missing.
+
+    Summary rows are sought in text files and sheets, whichever columns are read. A row is one if:
+
+    - it is labelled total, sum, all, mean, median, sd, se, variance, min, max or count (alone or as
+      in "North total", and for totals and means also in other languages), and its numbers are that
+      statistic of its group or of all rows. So the rating "Average" and the name "Max" are data;
+    - it is labelled subtotal or grand total, and no two such rows are adjacent;
+    - it stands at the end of the file, and is the only "Total" or has such a label and follows a
+      summary;
+    - it is the last row, and each of its numbers is its column's sum over five rows or more (three,
+      if it has no label).
     """
     table = open_table(path, columns=columns, expected=expected, like=like, **options)
     frame = joined(list(table.batches()))
