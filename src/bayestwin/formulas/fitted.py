@@ -38,6 +38,9 @@ class FormulaState:
 class FormulaFit:
     """A model from ``bayestwin fit formula``, as `bayestwin.load` returns it.
 
+    In a parameter's name ``/`` becomes ``÷``, and a name that Bambi uses, such as ``sigma``, gains
+    a ``_``. Groups are read as labels.
+
     Attributes
     ----------
     twin
