@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from sklearn.base import clone
 
 import bayestwin as bt
-from bayestwin.closed_form.multilevel import integrand, products
+from bayestwin.closed_form.multilevel import integrand, lower, products
 from bayestwin.extend import checks
 from bayestwin.priors.multilevel import Multilevel, completed
 from bayestwin.sufficient_statistics.multilevel.arrangement import Arrangement
@@ -56,9 +56,50 @@ def unintegrated(model, X, y):
 def test_the_field_is_that_of_one_dense_matrix(groups, kept, monkeypatch, rng):
     if not kept:
         monkeypatch.setattr(products, "_MOST_KEPT_PAIRS", 0)
-    X, y = pupils()
-    X, model = X[["x", *groups]], Model(groups)
     monkeypatch.setattr(integrand, "_COSTLY", np.inf)
+    assert_dense_field(groups, *pupils(), rng)
+
+
+def districts(n_markers, moving):
+    """Return pupils whose three markers are of their own district, but for a share that move."""
+    rng, n = np.random.default_rng(3), 9 * n_markers
+    X = pd.DataFrame({"x": rng.normal(1.3, 0.8, n), "pupil": np.arange(n) // 3})
+    X["class"], X["marker"] = X["pupil"] // 2, np.arange(n) // 36 * 4 + rng.integers(0, 4, n)
+    X["marker"] = X["marker"].mask(rng.random(n) < moving, rng.integers(0, n_markers, n))
+    effects = sum(rng.normal(size=n)[X[name]] for name in X.columns[1:])
+    return X, rng.normal(2 + 0.7 * X["x"] + effects)
+
+
+@pytest.mark.parametrize(
+    ("groups", "n_markers", "moving", "is_sparse"),
+    [
+        ({"pupil": [], "marker": []}, 420, 0.02, True),
+        ({"pupil": [], "class": [], "marker": ["x"]}, 220, 0.02, True),
+        ({"pupil": [], "marker": []}, 420, 1, False),
+    ],
+)
+def test_many_crossed_effects_are_factored_as_suits_them(
+    groups, n_markers, moving, is_sparse, monkeypatch, rng
+):
+    monkeypatch.setattr(integrand, "_COSTLY", np.inf)
+    monkeypatch.setattr(lower, "_SPARSE_SHARE", 0.05)
+    field = assert_dense_field(groups, *districts(n_markers, moving), rng)
+    assert (field.exact.patterns[-1] is not None) == is_sparse
+
+
+def test_a_sparse_factor_is_nan_where_there_is_none():
+    good = np.diag([4.0, 9, 1]) + np.eye(3)[::-1]
+    matrices = np.array([good, good * np.nan, -good, np.ones((3, 3))])[:, None]
+    pattern = lower.Pattern(sparse.csc_array(np.ones((3, 3))), 0)
+    found = lower.SparseLower(matrices, pattern)
+    assert_allclose(found.log_volume, [np.log(np.linalg.det(good)) / 2, np.nan, np.nan, np.nan])
+    solved = found.solve(found.solve(np.ones((4, 1, 3, 1))), transposed=True)[:, 0, :, 0]
+    assert_allclose(good @ solved[0], 1)
+    assert np.isnan(solved[1:]).all()
+
+
+def assert_dense_field(groups, X, y, rng):
+    X, model = X[["x", *groups]], Model(groups)
     ours = unintegrated(model, X, y)
     prior = ours.hyperparameters.prior
     dense, own, field = (
@@ -86,6 +127,7 @@ def test_the_field_is_that_of_one_dense_matrix(groups, kept, monkeypatch, rng):
     normal = stats.multivariate_normal(mean, covariance)
     assert_allclose(log_density - field.log_marginal(given[:1]), normal.logpdf(draws))
     assert stats.kstest(scores.ravel(), "norm").pvalue > 1e-4
+    return field
 
 
 def test_an_interpolated_fit_is_the_exact_one(monkeypatch):

@@ -72,14 +72,18 @@ def indicators(chosen: Integers) -> Floats:
     return 1.0 * (np.arange(-1, chosen.max(initial=-1) + 1)[:, None] == chosen)
 
 
+def symmetric_lu(matrix: Any) -> Any:
+    """Return SuperLU's factors of a positive definite matrix, in an order of least degree."""
+    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
 def ordering(places: Any) -> tuple[Integers, Any]:
     """Return an order of least degree for a symmetric pattern, and its factor's pattern in it."""
     if not places.shape[0]:
         return np.arange(0), places.tocsc()
     links = places.astype(float)
     # No entry of this matrix's factor cancels to zero.
-    matrix = (sparse.diags_array(links.sum(axis=0) + 1e-9) - links).tocsc()
-    factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factors = symmetric_lu((sparse.diags_array(links.sum(axis=0) + 1e-9) - links).tocsc())
     lower = factors.L
     lower.sort_indices()
     return np.argsort(factors.perm_c), lower

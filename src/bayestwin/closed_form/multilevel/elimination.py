@@ -14,9 +14,9 @@ from scipy import sparse
 
 from bayestwin._support.blocks import blocks
 from bayestwin._support.typing import Floats, Integers
+from bayestwin.closed_form.multilevel.lower import Lower, SparseLower, crossed_pattern, dense_work
 from bayestwin.closed_form.multilevel.matrices import (
     LOST,
-    cholesky,
     log_diagonal,
     mix,
     solve_lower,
@@ -98,6 +98,8 @@ class Elimination:
     n_first, size
         The number of the first grouping's effects, and of all that are eliminated. The effects of
         single rows are integrated out, and not counted.
+    patterns
+        For each stage but the corner, its `Pattern` if its factor is sparse, and else None.
     cost, work
         The values that one factorisation holds, and roughly the nanoseconds that it takes.
     """
@@ -110,7 +112,12 @@ class Elimination:
         self.size = self.n_first + sum(each.n_groups * each.size for each in self.stages[:-1])
         self.width = sum(each.size for each in self.stages)
         self.cost = self.products.cost
-        self.work = self.products.work + sum(each.size**3 / 50 for each in self.stages[:-1])
+        order = arrangement.ordering
+        self.patterns = [None] * len(order.nested) + [crossed_pattern(order, factors)]
+        self.work = self.products.work + sum(
+            pattern.work if pattern else dense_work(stage.size)
+            for stage, pattern in zip(self.stages[:-1], self.patterns, strict=False)
+        )
 
     def at(self, roots: list[Floats]) -> "Factorisation":
         """Eliminate the effects."""
@@ -173,16 +180,16 @@ class Factorisation:
         rows, self._first_determinant = elimination.products.system(self._root)
         self.log_determinant, self.corner = self._first_determinant, rows[-1][:, 0]
         before = self.corner.diagonal(0, 1, 2).copy()
-        self._factors: list[tuple[Floats, Floats]] = []
+        self._factors: list[tuple[Lower, Floats]] = []
         for at, stage in enumerate(elimination.stages[:-1]):
             own = self._mixed(stage, rows[at], transposed=True)
             square = self._mixed(stage, own[..., : stage.size].mT, transposed=True)
             np.einsum("mgaa->mga", square)[:] += 1
-            lower = cholesky(square)
-            coupling = solve_lower(lower, own[..., stage.size :])
+            pattern = elimination.patterns[at]
+            lower = SparseLower(square, pattern) if pattern else Lower(square)
+            coupling = lower.solve(own[..., stage.size :])
             self._factors.append((lower, coupling))
-            volume = np.log(lower.diagonal(0, 2, 3)).sum(axis=(1, 2))
-            self.log_determinant = self.log_determinant + 2 * volume
+            self.log_determinant = self.log_determinant + 2 * lower.log_volume
             for later, target, (span, holders) in zip(
                 elimination.stages[at + 1 :], rows[at + 1 :], self._later(at + 1), strict=True
             ):
@@ -252,10 +259,11 @@ class Factorisation:
             own[:, links.loads.row, links.loads.col] += links.loads.data
             own = self._mixed(stage, own[:, None], transposed=True)
             if stage.n_groups == 1:
-                scores = solve_lower(lower, own)[:, 0]
+                scores = lower.solve_many(own)[:, 0]
                 net -= coupling[:, 0].mT @ scores
             else:
-                scores = solve_lower(lower[:, links.groups], own.transpose(0, 3, 2, 1))[..., 0].mT
+                reached = lower.matrices[:, links.groups]
+                scores = solve_lower(reached, own.transpose(0, 3, 2, 1))[..., 0].mT
                 net -= np.einsum("mlqw,mql->mwl", coupling[:, links.groups], scores)
             result[:, k:] += _covariances(scores, links, n_sums, sums.bundle)
         result[:, :k] = summed(net, rest[-1].targets, n_sums, 2)
@@ -293,9 +301,7 @@ class Factorisation:
         """See `Eliminated.complete`."""
         (first, *rest), values = self._by_stage(scores), [corner[:, None]]
         for at in reversed(range(len(rest))):
-            own = solve_lower(
-                self._factors[at][0], rest[at] - self._pull(at, values), transposed=True
-            )
+            own = self._factors[at][0].solve(rest[at] - self._pull(at, values), transposed=True)
             values.insert(0, self._mixed(self._of.stages[at], own))
         if self._of.n_first:
             mean, half = self._first_given(values)
@@ -318,7 +324,9 @@ class Factorisation:
         for at, stage in enumerate(self._of.stages[:-1]):
             inverses = [np.linalg.inv(self._roots[each]) for each in stage.factors]
             own = mix(values[at].copy(), inverses, stage.counts)
-            found.append(self._factors[at][0].mT @ own + self._pull(at, values[at + 1 :]))
+            found.append(
+                self._factors[at][0].transposed_times(own) + self._pull(at, values[at + 1 :])
+            )
             for inverse, count in zip(inverses, stage.counts, strict=True):
                 volume += stage.n_groups * count * np.linalg.slogdet(inverse)[1]
         m, _, n = corner.shape
