@@ -170,10 +170,23 @@ def test_crossed_groups_merge_stream_and_are_saved(tmp_path):
     checks.assert_same_fit(bt.load(tmp_path / "half.btwin").partial_fit(X[300:], y[300:]), whole)
 
 
-def test_an_exact_fit_by_crossed_groups_is_noticed():
+@pytest.mark.parametrize("size", [(420, 130), (6000, 600)])
+def test_an_exact_fit_by_crossed_groups_is_noticed(size):
+    X = pupils(*size)[0][["pupil", "marker"]]
+    y = np.sin(X["pupil"]) + np.cos(X["marker"])
+    model = Model(["pupil", "marker"]).fit(X, y)
+    assert any("The fit is exact" in note and "1e-3" in note for note in model.notes_)
+    assert model.fit_quality().loc["noise_sd", "mean"] == pytest.approx(1e-3 * y.std(), rel=0.1)
+    assert_allclose(model.predict(X), y, atol=1e-4)
+
+
+def test_noise_that_rounding_swamps_is_refused_with_advice_that_works(rng):
     X = pupils()[0][["pupil", "marker"]]
-    model = Model(["pupil", "marker"]).fit(X, np.sin(X["pupil"]) + np.cos(X["marker"]))
-    assert any("The fit is exact" in note for note in model.notes_)
+    y = rng.normal(np.sin(X["pupil"]) + np.cos(X["marker"]), 1e-8)
+    with pytest.raises(bt.InputError, match="noise sd is under 1e-4 of the target's"):
+        Model(["pupil", "marker"]).fit(X, y)
+    prior = Multilevel(noise_sd=bt.priors.InverseGammaVariance(shape=3, scale=1e-4))
+    assert_allclose(Model(["pupil", "marker"], prior=prior).fit(X, y).predict(X), y, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", REAL_STUDIES)

@@ -48,7 +48,16 @@ from bayestwin.tables.table import Table, as_table
 from bayestwin.tables.targets import as_measurements
 from bayestwin.target import Target
 
-_REMEDY = "centre the columns whose slopes vary, let fewer vary, or give the sds narrower priors"
+
+def _remedy(statistics: MultilevelStatistics, arrangement: Arrangement) -> str:
+    """Return the advice for a posterior that could not be integrated."""
+    spread = statistics.pooled_fit.spreads[-1] * statistics.precision**0.5
+    if 0 < arrangement.noise_sd < 1e-4 * spread and not statistics.known_noise:
+        return (
+            "the noise sd is under 1e-4 of the target's, which rounding swamps beside these "
+            "groups; keep it larger, with an InverseGammaVariance prior for noise_sd"
+        )
+    return "centre the columns whose slopes vary, let fewer vary, or give the sds narrower priors"
 
 
 def _precisions(
@@ -193,7 +202,7 @@ class BayesianMultilevelRegression(
         arrangement = Arrangement.of(statistics)
         prior, stated, more = completed(prior, statistics, arrangement, correlated=correlated)
         # As with an improper posterior, more rows may mend it.
-        with with_remedy(_REMEDY, ImproperPosteriorError):
+        with with_remedy(_remedy(statistics, arrangement), ImproperPosteriorError):
             posterior = exact.update(
                 prior, statistics, arrangement, correlated=correlated, automatic=automatic
             )

@@ -124,9 +124,12 @@ def completed(
     elif not (arrangement.exact or pooled.exact):
         noise_sd = noise_sd or HalfNormal(scale=_SD_WIDTH * unit)
     elif noise_sd is None:
-        noise_sd = InverseGammaVariance(shape=3, scale=(_LEAST_NOISE * unit) ** 2)
+        share, scale = "1e-4", (_LEAST_NOISE * unit) ** 2
+        if arrangement.effects is not None:  # the rows must not draw it down to their rounding
+            share, scale = "1e-3", (10 * _LEAST_NOISE * unit) ** 2 * (2 + arrangement.dof / 2)
+        noise_sd = InverseGammaVariance(shape=3, scale=scale)
         notes.append(
-            "The fit is exact, so the default prior assumes a noise sd of 1e-4 of the target's."
+            f"The fit is exact, so the default prior assumes a noise sd of {share} of the target's."
         )
     elif not isinstance(noise_sd, InverseGammaVariance):
         raise ImproperPosteriorError(

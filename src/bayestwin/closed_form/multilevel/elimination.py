@@ -113,7 +113,7 @@ class Elimination:
         self.width = sum(each.size for each in self.stages)
         self.cost = self.products.cost
         order = arrangement.ordering
-        self.patterns = [None] * len(order.nested) + [crossed_pattern(order, factors)]
+        self.patterns = [*(None for _ in order.nested), crossed_pattern(order, factors)]
         self.work = self.products.work + sum(
             pattern.work if pattern else dense_work(stage.size)
             for stage, pattern in zip(self.stages[:-1], self.patterns, strict=False)
