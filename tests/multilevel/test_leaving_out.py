@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 from sklearn.base import clone
 
 import bayestwin as bt
@@ -143,9 +144,59 @@ def test_models_are_compared_on_whole_groups():
         assert_allclose(table.loc[name, ["elpd", "se"]], [each.sum(), each.std() * 12**0.5])
     with pytest.raises(bt.InputError, match="'pooled': unknown column 'ward'"):
         bt.compare_models(models, X, y, copies, by="ward")
-    lasso = bt.BayesianLasso().fit(X[["dose"]], y)
+
+    class RowsOnly(bt.BayesianLinearRegression):
+        def leave_one_out(self, X, y, sample_weight=None):
+            return super().leave_one_out(X, y, sample_weight)
+
     with pytest.raises(bt.InputError, match="cannot leave out whole groups"):
-        bt.compare_models({"lasso": lasso}, X, y, by="clinic")
+        bt.compare_models({"rows": RowsOnly().fit(X[["dose"]], y)}, X, y, by="clinic")
+
+
+def joint_density(model, values, X, y):
+    """Return the log density of rows at each draw, with SciPy's distributions."""
+    line = values["intercept"] + X[["dose"]].to_numpy() @ values["coef"].T
+    if isinstance(model, bt.BayesianLogisticRegression):
+        return stats.bernoulli.logpmf(y[:, None], special.expit(line))
+    if isinstance(model, bt.BayesianLasso):
+        return stats.norm.logpdf(y[:, None], line, values["noise_variance"] ** 0.5)
+    return stats.t.logpdf(y[:, None], values["noise_dof"], line, values["noise_scale"])
+
+
+@pytest.mark.parametrize("n_groups", [4, 16])
+@pytest.mark.parametrize(
+    "kind", [bt.BayesianRobustRegression, bt.BayesianLasso, bt.BayesianLogisticRegression]
+)
+def test_a_group_leaves_as_if_the_rest_were_fitted_and_predicted_it(kind, n_groups):
+    X, y = clinics(n_groups, 6)
+    y = np.asarray(y > np.median(y) if kind is bt.BayesianLogisticRegression else y)
+    copies = np.resize([1, 2, 1, 0, 1], len(y))
+    model = kind().fit(X[["dose"]], y, copies)
+    densities = model.leave_one_out(X, y, copies, by="clinic")
+    assert densities.index.equals(pd.Index(range(n_groups), name="clinic"))
+    assert len(densities.attrs["notes"]) == 1
+    for group in (0, 3):
+        own = (X["clinic"] == group).to_numpy()
+        rest = kind(prior=model.prior_).fit(X[["dose"]], y, copies * ~own).posterior_
+        values = rest.layout.unflatten(rest.sample(50_000, seed=1))
+        logs = copies[own] @ joint_density(model, values, X[own], y[own])
+        # The average over draws has an error of its own, which is large for a group far out.
+        mean, error = (
+            special.logsumexp(logs, b=1 / len(logs)),
+            np.linalg.norm(special.softmax(logs)),
+        )
+        assert densities[group] == pytest.approx(mean, abs=0.05 + 3 * error)
+
+
+@pytest.mark.parametrize("grouped", [True, False])
+def test_a_comparison_reports_the_groups_left_out(grouped):
+    X, y = clinics()
+    model = Multilevel("clinic") if grouped else bt.BayesianLinearRegression()
+    result = bt.compare(model, X, y, by="clinic", draws=100, seed=1)
+    expected = model.fit(X if grouped else X[["dose"]], y).leave_one_out(X, y, by="clinic")
+    assert_allclose(result.summaries["left_out"]["log_density"], expected)
+    total = f"the elpd, is {expected.sum():.1f}".replace("-", "−")
+    assert total in result.to_html(figures="none").replace("-", "−")
 
 
 def test_groups_with_different_rows_are_not_compared():

@@ -12,6 +12,7 @@ from bayestwin.cli.sources import EXAMPLE
 from bayestwin.errors import InputError, Option, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface import registry
+from bayestwin.interface.model_choice import require_leaving_out
 from bayestwin.settings import (
     FALSE_ALARM_RATE,
     Form,
@@ -37,7 +38,8 @@ _IS = {
 # For each table, its keys and what each may hold. `ReadOptions` checks its own values.
 _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
     "": {
-        **dict.fromkeys(("title", "model", "data", "target", "weights", *formulas.KEYS), (_TEXT,)),
+        **dict.fromkeys(("title", "model", "data", "target", "weights", "by"), (_TEXT,)),
+        **dict.fromkeys(formulas.KEYS, (_TEXT,)),
         **dict.fromkeys(("columns", "drop"), (_NAMES,)),
         **dict.fromkeys(("prior", "likelihoods", "loss"), (_TEXT, _TABLE)),
         **dict.fromkeys(("read", "options", "per_row", "sampling"), (_TABLE,)),
@@ -107,6 +109,8 @@ class Analysis:
         Empty for all but the target, the weights and those in ``drop``.
     per_row
         The column of each argument that has a value for each row.
+    by
+        The grouping whose groups are left out whole, if any.
     loss
         ``"zero-one"``, the path of a file, costs by action and class, or None.
     """
@@ -122,6 +126,7 @@ class Analysis:
     per_row: Mapping[str, str]
     columns: tuple[str, ...]
     drop: tuple[str, ...]
+    by: str | None
     loss: Any
     sampling: Sampling
 
@@ -147,6 +152,8 @@ class Analysis:
             arguments = {k: keys[k] for k in ("prior", "likelihoods", "groups") if k in keys}
             estimator = build_estimator(model, keys.get("options", {}), arguments)
             per_row = per_row_columns(estimator, keys.get("per_row", {}))
+            if "by" in keys:
+                require_leaving_out(estimator, keys["by"])
             if stray := [key for key in formulas.KEYS if key in keys]:
                 raise InputError(Option(stray[0]), f" is for the model formula, not {model}")
         return cls(
@@ -159,6 +166,7 @@ class Analysis:
             target=keys.get("target"),
             weights=keys.get("weights"),
             per_row=per_row,
+            by=keys.get("by"),
             columns=tuple(keys.get("columns", ())),
             drop=tuple(keys.get("drop", ())),
             loss=str(folder / loss) if isinstance(loss, str) and loss != "zero-one" else loss,

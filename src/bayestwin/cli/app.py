@@ -110,7 +110,10 @@ def compare(
     sampling: SamplingFlags,
     read: ReadFlags,
 ) -> int:
-    """Fit exactly and with PyMC, and say whether the twins agree."""
+    """Fit exactly and with PyMC, and say whether the twins agree.
+
+    The JSON has a loss's figures under decisions, and the model's other tables under summaries.
+    """
     from bayestwin.cli.commands.compare import compare
 
     keys = {"model": model, "data": data, "loss": loss, **choices.keys()}
@@ -160,7 +163,7 @@ def predict(
     level: Level = 0.95,
     keep: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Copy this column to the output (repeatable)."),
+        typer.Option(metavar="COL", help="Copy this column's text to the output (repeatable)."),
     ] = None,
     per_row: PerRow = None,
     options: Annotated[
@@ -175,7 +178,16 @@ def predict(
     as_json: Json = False,
     read: ReadFlags,
 ) -> int:
-    """Write predictions, class probabilities or decisions as CSV."""
+    """Write predictions, class probabilities or decisions as CSV.
+
+    Labels are matched by their text, though 2.0 is 2 and TRUE is True. Any other cell is new.
+
+    Labels that the model holds as numbers, from Python or Parquet, are matched by value.
+
+    A lasso or robust regression that cannot be integrated has intervals only if compare saved it.
+
+    A formula's model takes no --loss, --per-row or --option.
+    """
     from bayestwin.cli.commands.predict import predict
 
     return predict(
@@ -252,7 +264,12 @@ def run(
     as_json: Json = False,
     sampling: SamplingFlags,
 ) -> int:
-    """Run the comparisons that TOML files describe. The exit status is that of the worst."""
+    """Run the comparisons that TOML files describe. The exit status is that of the worst.
+
+    The JSON has each comparison under results.
+
+    One whose data were refused has an error there, and its verdict and the overall one are null.
+    """
     from bayestwin.cli.commands.run import run
 
     return run(
@@ -276,7 +293,10 @@ def convert(
         typer.Argument(metavar="FILE", help="The model file. A dict fills a folder of this name."),
     ],
 ) -> int:
-    """Turn an earlier release's pickle into a model file."""
+    """Turn an earlier release's pickle into a model file.
+
+    Entries of a dict that are not estimators are named, and left out.
+    """
     from bayestwin.cli.commands.convert import convert
 
     return convert(old, new)

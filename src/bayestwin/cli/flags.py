@@ -68,7 +68,13 @@ class ModelFlags:
     """Which columns to use, and the estimator's arguments."""
 
     target: Annotated[
-        str | None, _model("COL", "The column to predict or, without predictors, to model.")
+        str | None,
+        _model(
+            "COL",
+            "The column to predict or, without predictors, to model. Decimals are refused as "
+            "classes if they have over 20 values, or more than half as many as rows, unless "
+            "--types COL=text.",
+        ),
     ] = None
     columns: Annotated[
         list[str] | None,
@@ -81,8 +87,16 @@ class ModelFlags:
         list[str] | None,
         _model(
             "COL[=SLOPE]",
-            "For multilevel: a column of groups, and perhaps one whose slope varies between them "
-            "(repeatable).",
+            "For multilevel: a column of groups, or a:b or a/b, and perhaps a column whose slope "
+            "varies between them (repeatable).",
+        ),
+    ] = None
+    by: Annotated[
+        str | None,
+        _model(
+            "COL",
+            "For regressions: predict each of these groups from the others. It is one of --groups, "
+            "or else a column that is not fitted.",
         ),
     ] = None
     formula: Annotated[
@@ -111,7 +125,7 @@ class ModelFlags:
         _model(
             "COL=NAME",
             "For naive Bayes: gaussian, lognormal, categorical, bernoulli, poisson, multinomial, "
-            "text, evidence, ... (repeatable). A name alone serves every column.",
+            "text (to count words), evidence, ... (repeatable). A name alone serves every column.",
             "--likelihood",
         ),
     ] = None

@@ -23,6 +23,7 @@ _SAID_OTHERWISE = {
     "groups": "write them in the formula, as (1|group)",
     "weights": "write the outcome as weighted(y, weights)",
     "per_row": "write p(successes, trials), or add offset(log(exposure))",
+    "by": "use multilevel to leave out whole groups",
     "likelihoods": "choose a family",
     "loss": "only a classifier does",
 }

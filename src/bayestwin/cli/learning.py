@@ -1,7 +1,7 @@
 """Fit an analysis in one pass over its data, keeping as many rows as a comparison needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,8 @@ from bayestwin.cli.analysis import Analysis
 from bayestwin.cli.booleans import convert_bernoulli
 from bayestwin.cli.labels import require_classes, slope_columns, types_of_likelihoods
 from bayestwin.cli.sources import Example, Source, chunks, locating, open_source
+from bayestwin.comparison.rows import Rows
+from bayestwin.comparison.tabulation import left_out_groups
 from bayestwin.errors import InputError, listing, unknown
 from bayestwin.estimators.base import TwinEstimator
 from bayestwin.interface.protocols import HasGroups, Streams
@@ -27,17 +29,19 @@ _FEWEST_ROWS = 1_000
 
 @dataclass(frozen=True)
 class Roles:
-    """What each column that is read is for."""
+    """What each column that is read is for. Those ``apart`` hold groups, and are not fitted."""
 
     columns: list[str]
     target: str | None
     weights: str | None
     per_row: Mapping[str, str]
+    apart: list[str]
 
     @property
     def names(self) -> list[str]:
         """Every column that is read."""
-        return [*self.columns, *filter(None, (self.target, self.weights)), *self.per_row.values()]
+        single = filter(None, (self.target, self.weights))
+        return [*self.columns, *single, *self.per_row.values(), *self.apart]
 
     def split(self, frame: pd.DataFrame) -> tuple[Any, Any, Any]:
         """Return ``X``, ``y`` and the weights. A lone column with no target is one-dimensional."""
@@ -59,6 +63,16 @@ class Learnt:
     kept: pd.DataFrame | None
     n_rows: int
     notes: list[str]
+
+    def left_out_groups(self, by: str | None) -> dict[str, pd.DataFrame]:
+        """Return the table of a grouping's groups, each left out whole. It needs all the rows."""
+        if by is None:
+            return {}
+        assert self.kept is not None
+        roles = replace(self.roles, columns=[*self.roles.columns, *self.roles.apart])
+        rows = Rows(*roles.split(self.kept), per_row=roles.arguments(self.kept))
+        with locating(self.kept):
+            return left_out_groups(self.estimator, rows, tidy(by))
 
 
 class Subsample:
@@ -92,11 +106,13 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         if columns:
             raise InputError(f"{analysis.model} takes one target or some columns, but not both")
         columns, target = [target], None
-    named = [*columns, *drop, *filter(None, (target, weights)), *analysis.per_row.values()]
+    has_groups = isinstance(analysis.estimator, HasGroups)
+    apart = [] if analysis.by is None or has_groups else [tidy(analysis.by)]
+    named = [*columns, *drop, *filter(None, (target, weights)), *analysis.per_row.values(), *apart]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(
-            f"{listing(sorted(twice))} is named twice among the columns, target, weights and "
-            "dropped columns; name it once"
+            f"{listing(sorted(twice))} is named twice among the columns, target, weights, "
+            "groups to leave out and dropped columns; name it once"
         )
 
     source, notes = None, []
@@ -128,7 +144,8 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
             raise InputError(f"no column is left to learn from, of {listing(source.columns)}")
         if drop:
             notes.append(f"Columns left out: {listing(drop, 20)}.")
-    roles = Roles(columns, target, weights, analysis.per_row)
+    roles = Roles(columns, target, weights, analysis.per_row, apart)
+    labels += apart
     if target and is_classifier(analysis.estimator):
         labels.append(target)
     types = types_of_likelihoods(getattr(analysis.estimator, "likelihoods", None), columns)
@@ -138,6 +155,7 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         source = open_source(analysis.data, read, columns=roles.names, expected=named)
     if weights:
         notes.append(f"Each row counts as many times as {weights!r} says.")
+    notes += [f"{name!r} holds the groups to leave out, and is not fitted." for name in apart]
     notes += [f"Each row's {name} is its {column!r}." for name, column in roles.per_row.items()]
     return source, roles, notes
 
@@ -146,7 +164,7 @@ def learn(analysis: Analysis, *, keep: Literal["nothing", "subsample", "all"]) -
     """Fit the analysis's estimator. One that has sufficient statistics never holds all the rows."""
     source, roles, notes = _open(analysis)
     estimator, n_rows = clone(analysis.estimator), 0
-    streaming = isinstance(estimator, Streams) and keep != "all"
+    streaming = isinstance(estimator, Streams) and keep != "all" and analysis.by is None
     size = max(SUBSAMPLE_CELLS // len(roles.names), _FEWEST_ROWS)
     held, subsample = [], Subsample(size, analysis.sampling.seed)
     guessed = roles.target not in analysis.read.get("types", {}) and is_classifier(estimator)

@@ -22,6 +22,7 @@ _OWN_FLAGS = {
     "loss": "--loss",
     "level": "--level",
     "groups": "--groups",
+    "by": "--by",
     "formula": "--formula",
     "family": "--family",
     "link": "--link",

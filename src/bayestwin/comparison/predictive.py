@@ -48,6 +48,14 @@ _MOST_WARNINGS = 4
 class PredictiveCheck:
     """How the real data compare with data simulated from the fitted model.
 
+    A linear model's target is tested for a bend (a square and a cube) along its first 60 numeric
+    columns, and measurements also for a fan. Labels of two levels are tested for a bend in the
+    residuals. Where a bend is found, other faults are named only if they remain without it. A
+    whole-number weight counts as copies.
+
+    For your own model the columns are the floats in its ``pm.Data``. It is not checked if it
+    observes more than 25,000 values.
+
     Attributes
     ----------
     warnings

@@ -49,7 +49,7 @@ class Comparison:
         ``sampled_upper``, after ``exact_lower`` and ``exact_upper`` if the model has those.
     summaries
         Other tables that the model offers, under ``"fit"``, ``"means"``, ``"differences"``,
-        ``"columns"`` and ``"groups"``.
+        ``"columns"``, ``"groups"`` and, if `compare` was given ``by``, ``"left_out"``.
     predictive_check
         Whether data simulated from the fitted model look like the real data. Its ``warnings`` say
         where they do not, and what to try. It has no bearing on the verdict.
@@ -142,7 +142,10 @@ class Comparison:
         """Write the report as one self-contained page or, without a path, return it.
 
         ``figures`` is ``"full"`` for every plot that applies, ``"brief"`` for the few that matter
-        most, or ``"none"``. ``title`` is the heading, in place of the model's name.
+        most, or ``"none"``. Those few are ``intervals``; ``fit``, ``groups`` or
+        ``class_densities``; ``predictive``; ``overview``; and after divergences ``pairs``.
+        ``title`` is the heading, in place of the model's name. After a pass, the evidence is
+        folded away.
         """
         return self._report(title).html(path, figures)
 
@@ -166,7 +169,10 @@ class Comparison:
     @overload
     def to_json(self, path: Place, *, title: str | None = None) -> None: ...
     def to_json(self, path: Place | None = None, *, title: str | None = None) -> str | None:
-        """Write strict JSON or, without a path, return it. NaN and infinity become null."""
+        """Write strict JSON or, without a path, return it. NaN and infinity become null.
+
+        Its keys include ``verdict``, ``table``, ``intervals`` and ``summaries``.
+        """
         return self._report(title).json(path)
 
     def __rich__(self) -> "RenderableType":

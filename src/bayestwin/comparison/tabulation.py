@@ -122,6 +122,15 @@ def fit_summaries(model: HasTwins, level: float = LEVEL) -> dict[str, pd.DataFra
     return tables
 
 
+def left_out_groups(model: Any, rows: Rows, by: str) -> dict[str, pd.DataFrame]:
+    """Return the table of each group's log density given the others. The rows hold its column."""
+    with already_warned():
+        found = model.leave_one_out(rows.X, rows.y, rows.sample_weight, by=by, **rows.per_row)
+    table = found.rename_axis("group").to_frame()
+    table.attrs = {"grouping": by, "notes": found.attrs.get("notes", [])}
+    return {"left_out": table}
+
+
 def other_summaries(model: Any, rows: Rows) -> dict[str, pd.DataFrame]:
     """Return the `fit_summaries`, a ranking that needs the rows, and the effects of groups."""
     tables = fit_summaries(model)

@@ -1,10 +1,11 @@
 """Run both twins and the three checks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayestwin import limits
 from bayestwin._support.typing import Seed
@@ -20,9 +21,12 @@ from bayestwin.decision.assessment import require_classifier
 from bayestwin.decision.loss import loss_table
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.estimators.base import TwinEstimator
+from bayestwin.estimators.regression_groups import without_columns
 from bayestwin.inference.engine import Engine
+from bayestwin.interface.model_choice import require_leaving_out
 from bayestwin.interface.pair import TwinPair
 from bayestwin.interface.presentable import Diagnoses
+from bayestwin.interface.protocols import HasGroups
 from bayestwin.model_twin.saved import SavedTwin
 from bayestwin.model_twin.twin import Twin, is_user_model, twin
 from bayestwin.settings import (
@@ -33,6 +37,7 @@ from bayestwin.settings import (
     check_choice,
     fixed_seed,
 )
+from bayestwin.sufficient_statistics.multilevel.groupings import label_columns
 from bayestwin.tables.table import as_table
 
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
@@ -56,6 +61,7 @@ def compare(
     false_alarm_rate: float = FALSE_ALARM_RATE,
     detect: float | None = None,
     loss: Any = None,
+    by: str | None = None,
     seed: Seed = None,
     progress: Callable[[str], object] | None = None,
     **per_row: Any,
@@ -78,7 +84,7 @@ def compare(
         As for its ``sample``.
     form
         Which PyMC model to sample: the one on sufficient statistics, or the one on raw rows. A
-        model that has only the latter samples that.
+        model that has only the latter samples that. The MAP comes from the former, if it exists.
     false_alarm_rate
         The chance of the verdict ``"fail"`` when everything is right.
     detect
@@ -86,6 +92,9 @@ def compare(
         sds, or an sd off by that fraction. The sampler runs again with more ``draws`` until it is.
     loss
         For a classifier, costs as for its ``decide``. The result then says what its decisions cost.
+    by
+        For a regression, groups of rows to predict from the others, as its ``leave_one_out`` does:
+        a multilevel model's grouping, or else a column of ``X``, which is then not fitted.
     seed
         Without one, a seed is drawn and recorded in the result.
     progress
@@ -109,7 +118,8 @@ def compare(
             "your own draws to bayestwin.audit"
         )
     if is_user_model(estimator) or isinstance(estimator, Twin):
-        unused = {"X": X, "y": y, "sample_weight": sample_weight, "loss": loss, **per_row}
+        unused = {"X": X, "y": y, "sample_weight": sample_weight, "loss": loss, "by": by}
+        unused |= per_row
         if names := [name for name, value in unused.items() if value is not None]:
             raise InputError(f"your model holds its own data, so compare takes no {listing(names)}")
         plan = Plan(settings, false_alarm_rate, detect, fixed_seed(seed), progress or _silent)
@@ -130,9 +140,15 @@ def compare(
     if strange := [name for name in per_row if name not in estimator.per_row]:
         raise TypeError(f"compare takes no argument {listing(strange)} for {estimator!r}")
     given = {name: values for name, values in per_row.items() if values is not None}
-    rows = Rows(X, y, sample_weight, per_row=given)
+    rows = whole = Rows(X, y, sample_weight, per_row=given)
+    if by is not None:
+        require_leaving_out(estimator, by)
+        if not isinstance(estimator, HasGroups):
+            table = as_table(X)
+            rows = replace(rows, X=without_columns(table, label_columns(by, table.names)))
+    fitted = rows.fit(estimator)
     return compare_fitted(
-        rows.fit(estimator),
+        fitted,
         rows,
         settings,
         form=form,
@@ -141,6 +157,7 @@ def compare(
         loss=loss,
         seed=seed,
         progress=progress,
+        summaries={} if by is None else tabulation.left_out_groups(fitted, whole, by),
     )
 
 
@@ -157,10 +174,11 @@ def compare_fitted(
     progress: Callable[[str], object] | None = None,
     data_hash: str | None = None,
     notes: Sequence[str] = (),
+    summaries: Mapping[str, pd.DataFrame] | None = None,
 ) -> Comparison:
     """Do what `compare` does after fitting, for a fit on these rows or on more than memory holds.
 
-    ``notes`` say what was done to the data before the fit.
+    ``notes`` say what was done to the data before the fit, and ``summaries`` are more tables.
     """
     check_choice("form", form, Form)
     seed, announce = fixed_seed(seed), progress or _silent
@@ -219,7 +237,7 @@ def compare_fitted(
         estimator=fitted,
         table=tabulation.side_by_side(summary, found, audited, notes),
         intervals=tabulation.credible_intervals(fitted, summary, draws),
-        summaries=tabulation.other_summaries(fitted, rows),
+        summaries={**tabulation.other_summaries(fitted, rows), **(summaries or {})},
         draws=draws,
         audit=audited,
         diagnostics=diagnostics,

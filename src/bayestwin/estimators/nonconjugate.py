@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayestwin import limits
 from bayestwin._support.blocks import blocks
-from bayestwin._support.typing import Floats, Seed
-from bayestwin.errors import BayestwinWarning, InputError, Message, Row
+from bayestwin._support.typing import Floats, Integers, Seed
+from bayestwin.errors import BayestwinWarning, InputError, Message, Row, quote
 from bayestwin.estimators.arguments import as_points, posterior_points
 from bayestwin.estimators.linear import LinearModel, by_term
+from bayestwin.estimators.regression_groups import coded_groups, without_grouping
 from bayestwin.integration import IntegratedPosterior
 from bayestwin.integration.weights import pareto_k
 from bayestwin.interface.summaries import tail_probabilities
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 _DEFAULT_DRAWS = 4000
-_WORST_K = 0.7
+_WORST_K, _WORST_GROUP_K = 0.7, 0.4
 _MOST_REFITS = 50
 _NO_WEIGHT = 1e-12  # a row that weighs this says nothing, but its level and class stay in the fit
 
@@ -135,7 +137,7 @@ class NonconjugateEstimator(LinearModel):
         )
         return table
 
-    # Leaving one row out.
+    # Leaving rows out.
 
     def _refitted(
         self, X: Any, y: Any, weights: Any, per_row: dict[str, Any], **changes: Any
@@ -164,51 +166,90 @@ class NonconjugateEstimator(LinearModel):
         """Return the `RowDensities` of the counted rows. Per-row arguments come as keywords."""
 
     def _left_out(
-        self, row: int, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]
+        self, leaving: Floats, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]
     ) -> float:
-        """Return a row's log density as the evidence that one copy of it adds, or else NaN."""
-        weights = np.array(self.row_weights(X, y, sample_weight))
-        if weights[row] < 1 or not isinstance(self.posterior_, IntegratedPosterior):
+        """Return the log evidence that so many copies of each row add, or else NaN."""
+        weights = self.row_weights(X, y, sample_weight)
+        if (weights < leaving).any() or not isinstance(self.posterior_, IntegratedPosterior):
             return np.nan
-        weights[row] = max(weights[row] - 1, _NO_WEIGHT)
+        weights = np.where(leaving > 0, np.maximum(weights - leaving, _NO_WEIGHT), weights)
         try:
             without = self._refitted(X, y, weights, per_row, prior=self.prior_).posterior_
         except InputError:
             return np.nan
         return self.posterior_.log_integral - getattr(without, "log_integral", np.nan)
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None, **per_row: Any) -> pd.Series:
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None, **per_row: Any
+    ) -> pd.Series:
         """Return each target's log predictive density given the other rows, by row position.
 
         Pass the rows that were fitted. One copy of a counted row leaves, and the prior stays fixed.
         The estimates come from truncated importance sampling (Ionides, JCGS 17, 2008) on a few
-        thousand draws. Where a row moves the fit too far for that, the posterior is integrated
-        again without it; ``.attrs["notes"]`` names any row for which that fails too.
+        thousand draws. For up to 50 rows that move the fit too far for that, the posterior is
+        integrated again without the row; ``.attrs["notes"]`` names any others.
+
+        ``by`` names a column of ``X`` that holds groups, and need not have been fitted. Each group
+        then leaves whole, and the result has the joint log density of its rows, by its label.
         """
         per_row = self._given_per_row(X, per_row)
+        if by is not None:
+            X, groups = without_grouping(
+                X, by, self._design.schema, self.row_weights, y, sample_weight
+            )
         if not self._was_fitted_on(X, y, sample_weight, per_row):
             raise InputError("leave_one_out needs the rows and weights that were fitted")
         counted, points = self.counted_rows(X, y, sample_weight), self._points()
         log_densities = self._row_log_densities(X, counted, points, **per_row)
-        rows = counted.positions
-        shares = np.ones(len(rows)) if counted.weights is None else np.minimum(counted.weights, 1)
-        estimates, shapes = np.empty(len(rows)), np.zeros(len(rows))
-        for block in blocks(len(rows), len(points)):
-            logs = log_densities(block)
-            ratios = special.softmax(-shares[block, None] * logs, axis=1)
-            for at in np.flatnonzero(ratios.max(axis=1) > 10 / len(points)):
-                shapes[block][at] = pareto_k(ratios[at])
-            ratios = np.minimum(ratios, len(points) ** -0.5)
-            estimates[block] = special.logsumexp(logs, 1, ratios) - np.log(ratios.sum(axis=1))
-        for at in np.argsort(-shapes)[: min(np.sum(shapes > _WORST_K), _MOST_REFITS)]:
-            if np.isfinite(exact := self._left_out(rows[at], X, y, sample_weight, per_row)):
+        rows, weights = counted.positions, self.row_weights(X, y, sample_weight)
+        if by is None:
+            sets: Integers = np.arange(len(rows))
+            index, leaving = pd.Index(rows, name="row"), np.ones(len(rows))
+            shares = np.minimum(weights[rows], 1)
+        else:
+            sets, index = coded_groups(groups.iloc[rows])
+            leaving, shares = weights[rows], np.ones(len(index))
+            log_densities = _summed(log_densities, sets, leaving, len(points))
+        estimates, shapes = _reweighted(log_densities, shares, len(points))
+        # A whole group moves the fit more than a row does, so its estimate is trusted less.
+        worst = _WORST_K if by is None else _WORST_GROUP_K
+        for at in np.argsort(-shapes)[: min(np.sum(shapes > worst), _MOST_REFITS)]:
+            left = np.bincount(rows, leaving * (sets == at), len(weights))
+            if np.isfinite(exact := self._left_out(left, X, y, sample_weight, per_row)):
                 estimates[at], shapes[at] = exact, 0
-        series = pd.Series(estimates, index=pd.Index(rows, name="row"), name="log_density")
+        series = pd.Series(estimates, index=index, name="log_density")
         series.attrs["notes"] = [f"Leave-one-out is estimated from {len(points):,} draws."]
-        if unreliable := rows[shapes > _WORST_K].tolist():
+        if unreliable := index[shapes > _WORST_K].tolist():
+            first = ("row ", Row(unreliable[0])) if by is None else ("group ", quote(unreliable[0]))
             more = f", like {len(unreliable) - 1:,} more," if len(unreliable) > 1 else ""
             remark = f"{more} moves the fit too far for that (Pareto k is over {_WORST_K})"
             series.attrs["notes"].append(
-                Message("The row ", Row(unreliable[0]), remark, ", so its score may be too high.")
+                Message("The ", *first, remark, ", so its score may be too high.")
             )
         return series
+
+
+def _summed(
+    log_densities: RowDensities, groups: Integers, copies: Floats, n_points: int
+) -> RowDensities:
+    """Return the like function for groups, whose log densities are those of all their rows."""
+    limits.SAMPLED_VALUES.check(n_points * (n_groups := groups.max() + 1))
+    sums = np.zeros((n_groups, n_points))
+    for block in blocks(len(groups), n_points):
+        np.add.at(sums, groups[block], copies[block, None] * log_densities(block))
+    return sums.__getitem__
+
+
+def _reweighted(
+    log_densities: RowDensities, shares: Floats, n_points: int
+) -> tuple[Floats, Floats]:
+    """Return each row's log mean density once a share of it has left, and the ratios' Pareto k."""
+    estimates, shapes = np.empty(len(shares)), np.zeros(len(shares))
+    for block in blocks(len(shares), n_points):
+        logs = log_densities(block)
+        ratios = special.softmax(-shares[block, None] * logs, axis=1)
+        for at in np.flatnonzero(ratios.max(axis=1) > 10 / n_points):
+            shapes[block][at] = pareto_k(ratios[at])
+        ratios = np.minimum(ratios, n_points**-0.5)
+        estimates[block] = special.logsumexp(logs, 1, ratios) - np.log(ratios.sum(axis=1))
+    return estimates, shapes

@@ -1,13 +1,13 @@
-"""Whole groups of rows left out of a linear regression, which itself knows no groups."""
+"""Whole groups of rows left out of a regression that itself knows no groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayestwin._support.typing import Floats
+from bayestwin._support.typing import Floats, Integers
 from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, quote
 from bayestwin.posterior import Posterior
@@ -18,6 +18,15 @@ from bayestwin.tables.labels import label_array
 from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table, as_table
 
 
+def without_columns(table: Table, names: Collection[str]) -> Table:
+    """Return a frame's table without these columns. An array keeps all of its own."""
+    if not (names and table.series):
+        return table
+    pairs = zip(table.names, table.series, strict=True)
+    columns = {name: values.array for name, values in pairs if name not in names}
+    return as_table(pd.DataFrame(columns, index=range(table.n_rows)))
+
+
 def without_grouping(
     X: Any, by: Any, fitted: Schema, row_weights: Callable[..., Floats], *rest: Any
 ) -> tuple[Table, pd.Series]:
@@ -25,15 +34,18 @@ def without_grouping(
     table = as_table(X)
     if not isinstance(by, str) or len(groupings := read_groups(by, table.schema)) > 1:
         raise InputError(Option("by"), f" must name one grouping, unlike {quote(by)}")
-    extra = set(groupings[0].columns) - set(fitted.names)
-    own = table
-    if extra and table.series:
-        pairs = zip(table.names, table.series, strict=True)
-        columns = {name: values.array for name, values in pairs if name not in extra}
-        own = as_table(pd.DataFrame(columns, index=range(table.n_rows)))
+    own = without_columns(table, set(groupings[0].columns) - set(fitted.names))
     dated = with_dates_as_text(table, groupings)
     labels = groupings[0].labels(dated, FILL_OR_REMOVE, row_weights(own, *rest))
     return own, pd.Series(label_array(labels.levels)[labels.codes], name=by)
+
+
+def coded_groups(groups: pd.Series) -> tuple[Integers, pd.Index]:
+    """Return each row's place among the groups' sorted labels, and those labels."""
+    codes, labels = pd.factorize(groups, sort=True)
+    if len(labels) < 2:
+        raise InputError(f"{quote(groups.name)} has one group, so no rows would be left")
+    return codes, labels.rename(groups.name)
 
 
 def group_log_densities(
@@ -51,13 +63,10 @@ def group_log_densities(
     By Bayes' rule it is the group's likelihood, times the posterior without the group, over the
     whole posterior, at any one point. That holds under an improper prior too.
     """
-    members = groups.groupby(groups.to_numpy()).indices
-    if len(members) < 2:
-        raise InputError(f"{quote(groups.name)} has one group, so no rows would be left")
+    codes, labels = coded_groups(groups)
+    members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     copies, scales = (np.ones(len(y)) if each is None else each for each in (weights, precisions))
-    parts = [
-        regression_moments([terms[at]], y[at], copies[at], scales[at]) for at in members.values()
-    ]
+    parts = [regression_moments([terms[at]], y[at], copies[at], scales[at]) for at in members]
     before = list(accumulate(parts[:-1], Moments.merge))
     after = list(accumulate(parts[:0:-1], Moments.merge))[::-1]
     others = [after[0], *map(Moments.merge, before, after[1:]), before[-1]]
@@ -66,8 +75,8 @@ def group_log_densities(
     variances = (known_variance or values["noise_variance"]) / scales
     residuals = y - terms @ values["coef"] - values.get("intercept", 0.0)
     likelihoods = -copies * (residuals**2 / variances + np.log(2 * np.pi * variances)) / 2
-    densities = {}
-    for (label, at), moments in zip(members.items(), others, strict=True):
+    densities = []
+    for label, at, moments in zip(labels.tolist(), members, others, strict=True):
         try:
             if (rest := refit(moments).posterior) is None:
                 raise ImproperPosteriorError
@@ -76,7 +85,6 @@ def group_log_densities(
                 f"without the group {quote(label)} the posterior is improper; use a more "
                 "informative prior"
             ) from None
-        densities[label] = likelihoods[at].sum() + float(
-            rest.logpdf(point) - posterior.logpdf(point)
-        )
-    return pd.Series(densities, name="log_density").rename_axis(groups.name)
+        change = float(rest.logpdf(point) - posterior.logpdf(point))
+        densities.append(likelihoods[at].sum() + change)
+    return pd.Series(densities, labels, name="log_density")

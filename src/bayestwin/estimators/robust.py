@@ -95,6 +95,18 @@ class BayesianRobustRegression(RegressorMixin, NonconjugateEstimator):
     posterior_
         Of ``intercept``, ``coef[term]``, ``noise_scale`` and, unless it is given, ``noise_dof``.
 
+    Notes
+    -----
+    A lattice integrates up to four parameters on a short table, and importance sampling the rest.
+
+    Rows carry the line if they lie past the 99.9% ellipse of the bulk's columns, are 4.5 sds from
+    the others' line, and move a coefficient by 3 sds and by a quarter of its size. A note names
+    them, and the coefficient that the other rows give.
+
+    The default prior refuses rows that mostly share one target, or one for each level: the scale
+    would collapse to 0, with every other row an outlier. Rows that mostly lie exactly on a line are
+    refused likewise if over a fifth do not. With fewer, the line is exact and those are outliers.
+
     References
     ----------
     Lange, Little and Taylor, "Robust statistical modeling using the t distribution", JASA 84, 1989.

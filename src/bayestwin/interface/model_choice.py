@@ -51,13 +51,18 @@ def _own_columns(model: Any, X: Any, by: Any = None) -> Any:
     )
 
 
-def _densities(
-    model: Any, X: Any, y: Any, sample_weight: Any, by: Any, per_row: dict[str, Any]
-) -> pd.Series:
+def require_leaving_out(model: Any, by: Any) -> None:
+    """Refuse a model that cannot leave out rows or, given a grouping, whole groups."""
     if not isinstance(model, LeavesOneOut):
         raise InputError(f"a {type(model).__name__} has no leave_one_out")
     if by is not None and "by" not in signature(model.leave_one_out).parameters:
         raise InputError(f"a {type(model).__name__} cannot leave out whole groups")
+
+
+def _densities(
+    model: Any, X: Any, y: Any, sample_weight: Any, by: Any, per_row: dict[str, Any]
+) -> pd.Series:
+    require_leaving_out(model, by)
     X, errors, grouped = _own_columns(model, X, by), [], {} if by is None else {"by": by}
     # Whether to weight the rows may be the very choice, so a fit may have had fewer arguments.
     taken = [each for each in per_row.items() if each[0] in getattr(model, "per_row", ())]
@@ -145,8 +150,8 @@ def compare_models(
     X, y, sample_weight, **per_row
         The fitted rows. Each model takes the columns and arguments that it was fitted with.
     by
-        The name of a grouping, whose groups then leave whole, in linear and multilevel regressions.
-        The standard errors are then over the groups.
+        The name of a grouping, whose groups then leave whole. The standard errors are then over
+        the groups.
 
     Returns
     -------

@@ -125,6 +125,22 @@ def _groups_grid(effects: pd.DataFrame, most: int, level: float) -> Grid:
     return _intervals_grid("Groups", shown.set_axis(labels), caption, "effect", level)
 
 
+def _left_out_grid(table: pd.DataFrame, most: int) -> Grid:
+    densities, shown = table["log_density"], table["log_density"].head(most)
+    caption = [f"The log density of the rows of each {table.attrs['grouping']}, given all others."]
+    if len(shown) < len(densities):
+        caption.append(f"The first {len(shown)} of {len(densities):,}.")
+    total, error = densities.sum(), densities.std() * len(densities) ** 0.5
+    caption.append(f"Their sum, the elpd, is {fixed(total, 1)} (standard error {fixed(error, 1)}).")
+    return Grid(
+        title="Groups left out whole",
+        labels=[printable(label) for label in shown.index],
+        columns={"log density": [fixed(value, 1) for value in shown]},
+        caption=printable(" ".join(map(str, [*caption, *table.attrs["notes"]]))),
+        corner="group",
+    )
+
+
 def _loss_grid(loss: pd.DataFrame) -> Grid:
     columns = {printable(name): [f"{cost:g}" for cost in costs] for name, costs in loss.items()}
     labels, caption = list(map(printable, loss.index)), "The cost of each action, by true class."
@@ -164,6 +180,8 @@ def summary_grids(
                 grid.columns["P(> 0)"] = [fixed(each, 3) for each in table["probability_positive"]]
     if "groups" in summaries:
         grids["groups"] = _groups_grid(summaries["groups"], most, level)
+    if "left_out" in summaries:
+        grids["left_out"] = _left_out_grid(summaries["left_out"], most)
     return grids
 
 
@@ -177,7 +195,8 @@ def finding_grids(result: "Comparison", most: int) -> list[Grid]:
     caption = f"Posterior means, sds and {LEVEL:.0%} credible intervals{source}. {cut}".strip()
     estimates = best_estimates(result.table, result.intervals).iloc[kept]
     grids.append(_intervals_grid("Estimates", estimates, caption))
-    return grids + [others[name] for name in ("fit", *_LEVEL_TABLES, "groups") if name in others]
+    later = ("fit", *_LEVEL_TABLES, "groups", "left_out")
+    return grids + [others[name] for name in later if name in others]
 
 
 def evidence_grids(result: "Comparison", most: int) -> list[Grid]:

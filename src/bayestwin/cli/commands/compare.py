@@ -68,6 +68,7 @@ def _of_estimator(analysis: Analysis, folder: Path | None) -> "Comparison":
             "data hash is that of the file."
         )
     costs = None if analysis.loss is None else read_loss(analysis.loss, estimator)
+    left_out = learnt.left_out_groups(analysis.by)
     if folder is not None:
         make_folder(folder)
 
@@ -94,6 +95,7 @@ def _of_estimator(analysis: Analysis, folder: Path | None) -> "Comparison":
             progress=announce,
             data_hash=data_hash,
             notes=notes,
+            summaries=left_out,
         )
 
 

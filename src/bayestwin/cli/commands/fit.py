@@ -46,7 +46,8 @@ def _of_estimator(analysis: Analysis, level: float) -> _Fit:
         "target": roles.target,
         "log_evidence": getattr(model, "log_evidence_", None),
     }
-    return _Fit(model, model.summary(level), fit_summaries(model, level), learnt.notes, facts)
+    others = fit_summaries(model, level) | learnt.left_out_groups(analysis.by)
+    return _Fit(model, model.summary(level), others, learnt.notes, facts)
 
 
 def _of_formula(analysis: Analysis, level: float) -> _Fit:
