@@ -49,7 +49,8 @@ class Comparison:
         ``sampled_upper``, after ``exact_lower`` and ``exact_upper`` if the model has those.
     summaries
         Other tables that the model offers, under ``"fit"``, ``"means"``, ``"differences"``,
-        ``"columns"``, ``"groups"`` and, if `compare` was given ``by``, ``"left_out"``.
+        ``"columns"``, ``"groups"`` and, if `compare` was given ``by``, ``"left_out"``. Factors
+        have means and differences for as long as each table stays within 24 rows.
     predictive_check
         Whether data simulated from the fitted model look like the real data. Its ``warnings`` say
         where they do not, and what to try. It has no bearing on the verdict.

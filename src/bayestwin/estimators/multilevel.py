@@ -95,7 +95,9 @@ class BayesianMultilevelRegression(
     main_effects
         Which of the columns that are named only inside ``a:b`` get coefficients too, as labels: a
         list of them, True for all or False for none. ``"auto"`` takes each that could be a
-        treatment, since its labels recur between groups and number at most 100.
+        treatment. It leaves out one whose labels name the groups themselves and, with a note, one
+        whose labels number over 100, or over ten and half the groups, or are collinear with other
+        columns. In new rows, a new label there gets the fitted ones' average, with a warning.
     row_effects
         Whether rows with a ``standard_error`` get an sd of their own, ``group_sd[(row)]``, where
         every grouping has a group of several rows.
@@ -114,6 +116,14 @@ class BayesianMultilevelRegression(
     ----------
     intercept_, coef_, coef_names_
         The population's posterior means, and the coefficients' labels.
+
+    Notes
+    -----
+    A new group that differs from a fitted one only in case or spaces is warned of. A fit whose
+    groups cannot be told from the noise still predicts, but has no ``mle`` or ``map``.
+
+    Stated priors and uncorrelated slopes can create distant modes, so those fits climb from more
+    starts, and weigh the modes that they find. A large design has time for fewer starts.
 
     References
     ----------

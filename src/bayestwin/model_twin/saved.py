@@ -94,8 +94,13 @@ class _ModeAlone(Density):
 class SavedTwin(BaseTwin):
     """A twin from `bayestwin.load`, which has its answers and not its model.
 
-    Its marginals are as good as they were. Draws and contrasts come from a stored pool of draws,
-    whose error is added in ``posterior.error``.
+    Its marginals are as good as they were. Draws and contrasts come from a stored pool of 4,096 to
+    8,192 draws, whose error is added in ``posterior.error``. Each draw is moved by about 0.04 sd,
+    so that none repeats, but more draws than the pool holds are no more accurate. Indicators and
+    discrete variables are in the summary, and not in the draws.
+
+    `bayestwin.audit` needs draws of each continuous variable of the summary. Unlike the twin that
+    was saved, this one can be pickled.
     """
 
     saved_types = (TwinState, PosteriorDigest, DiscreteRows, Finite, Parameter, Description)

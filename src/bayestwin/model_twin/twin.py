@@ -71,6 +71,30 @@ def twin(
     ------
     InputError
         If no twin can be trusted. The message names the variable and the reason.
+
+    Notes
+    -----
+    The twin computes in float64, whatever ``floatX`` is, and stops on Ctrl-C. It evaluates the
+    density in NumPy on as many threads as are allowed, with the same digits at any number. Only a
+    loop such as ``scan`` is compiled. For a lattice, modes are sought from 17 starts and then from
+    far out along each axis, and several are weighed.
+
+    A Bambi model is reported as its ``fit`` reports it, with the uncentred intercept and without
+    offsets. An angle with a circular transform is reported between -π and π. A centred hierarchical
+    model has no joint mode, so its ``map`` is NaN.
+
+    Draws hold every deterministic, and one that holds a distribution is drawn afresh. The summary
+    holds those that are small, and either linear in the Gaussian variables or a function of one
+    group's effects at a time. A note names the others. The error of an indicator is in its own sds,
+    so an error of 0.01 is at most 0.005 in its probability.
+
+    A discrete row's ``map`` is its likeliest value, and ``error`` covers its mean. The other rows'
+    ``map`` has the discrete variables summed out, and so has the draws' log likelihood. The model
+    needs a continuous variable, and no variable's bounds may depend on a discrete one.
+
+    ``log_evidence`` is NaN under an improper prior, a ``Potential``, a ``CustomDist`` with its own
+    ``logp``, ``CAR``, ``total_size``, a censored or hurdle prior, or a transform that cuts off part
+    of a prior, such as ``ordered``.
     """
     if not is_user_model(model):
         raise InputError(
@@ -143,7 +167,9 @@ class Twin(BaseTwin):
     def leave_one_out(self) -> pd.Series:
         """Return the log density of each observation given the others, in the model's order.
 
-        ``attrs["notes"]`` says how they were estimated.
+        They come from Pareto smoothed importance sampling on 8,000 draws, and ``attrs["notes"]``
+        says how well. For each of up to 30 observations whose Pareto k is above 0.7, the model is
+        integrated again without it. More are refused.
         """
         from bayestwin.model_twin.leave_out import leave_one_out
 

@@ -38,6 +38,17 @@ class Multilevel(Record):
     origin
         Where the priors of the intercepts apply, if not at zero: a dict with keys such as
         ``"Days"`` for the line's height, and ``"Days|Subject"`` for the subjects' heights.
+
+    Notes
+    -----
+    Let s be the target's sd, to which a meta-analysis adds the typical standard error in
+    quadrature. The defaults, for standardised columns, are these.
+
+    - Coefficients have an sd of 10 s, or ten times the length of the pooled fit if that is more.
+    - Each group sd and the noise sd is half-normal with scale 2.5 s. For heights at an origin z sds
+      from the rows, the scale is √(1 + z²) times that.
+    - The concentration is 2.
+    - The origin is at the columns' means, except that independent slopes keep theirs at 0.
     """
 
     coefficients: Any = None
