@@ -48,6 +48,14 @@ def _figures(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floa
     return figures
 
 
+def _densities(means: Floats, variances: Floats, mean: Floats, sd: Floats) -> Floats:
+    """Return, for each node, what averages to the densities over those of a normal."""
+    gaps, spreads = (means - mean) / sd, np.sqrt(variances) / sd
+    scores = np.linspace(_SCORES[0], _SCORES[-1], 13)[:, None]
+    logs = (scores**2 - ((scores - gaps[:, None]) / spreads[:, None]) ** 2) / 2
+    return np.exp(logs) / spreads[:, None]
+
+
 def _normals(weights: Floats, means: Floats, variances: Floats) -> Mixture:
     moments = weighted_moments(weights, means, variances)[:2]
     return Mixture(weights, Normal, (means, np.sqrt(variances)), moments)
@@ -68,12 +76,14 @@ class ManyMixtures(Marginals):
     A lattice's few are fitted to a dozen of the quantities, and to any that were ``probed`` before.
     One of a single axis has few nodes already, and keeps them all. An importance sample's few are
     drawn from it. Answers that are not confirmed are sought again, with more probes or draws.
+    Nodes that suit a CDF may not suit its slope, so those ``for_densities`` are fitted to both.
     """
 
     nodes: Nodes
     conditional: GivenNodes
     entries: Integers
     probed: tuple[Integers, ...] = ()
+    for_densities: bool = False
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -102,7 +112,9 @@ class ManyMixtures(Marginals):
         if nodes.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
             return None
         given = self.conditional(np.concatenate(self._probes), usable_points(nodes))
-        return two_sets(nodes, _figures(*given, *nodes.moments(*given)).reshape(len(given[0]), -1))
+        kinds = (_figures, _densities) if self.for_densities else (_figures,)
+        figures = np.hstack([kind(*given, *nodes.moments(*given)) for kind in kinds])
+        return two_sets(nodes, figures.reshape(len(figures), -1))
 
     def _parts(self, sets: Sets) -> Iterator[Part]:
         """Yield some quantities' positions, and their mixtures on the first set and the rest."""
@@ -131,13 +143,8 @@ class ManyMixtures(Marginals):
         answers = [ask(self._on_all_nodes(self.entries[i]), x[..., i]) for i in parts]
         return np.concatenate(answers, axis=-1)
 
-    def _answer(
-        self, ask: Question, x: Any, *, inverse: bool = False, density: bool = False
-    ) -> Floats:
-        """Answer a question at values ``x`` or, if it is ``inverse``, at those probabilities.
-
-        Sets of nodes that agree on a CDF may differ in its slope, so a ``density`` is compared too.
-        """
+    def _answer(self, ask: Question, x: Any, *, inverse: bool = False) -> Floats:
+        """Answer a question at values ``x`` or, if it is ``inverse``, at those probabilities."""
         x = np.asarray(x, dtype=float) + np.zeros(len(self))
         if self._sets is None:
             return self._in_full(ask, x, np.arange(len(self)))
@@ -149,7 +156,7 @@ class ManyMixtures(Marginals):
             outside = np.isfinite(values) & (abs(scores) > _SCORES.max())
             far[at] = outside.reshape(-1, len(at)).any(axis=0)
             gaps = np.array([_gaps(first, other, values, scores) for other in others])
-            for gap, other in zip(gaps, others if density else (), strict=False):
+            for gap, other in zip(gaps, others if self.for_densities else (), strict=False):
                 change = np.zeros(own.shape)
                 np.subtract(answers[-1], ask(other, own), change, where=np.isfinite(own))
                 gap[:] = np.vstack([gap, abs(change).reshape(-1, len(at))]).max(axis=0)
@@ -173,7 +180,9 @@ class ManyMixtures(Marginals):
         return self._moments[1].copy()
 
     def logpdf(self, x: Any) -> Floats:
-        return self._answer(lambda each, at: each.logpdf(at), x, density=True)
+        if not self.for_densities:
+            return replace(self, for_densities=True).logpdf(x)
+        return self._answer(lambda each, at: each.logpdf(at), x)
 
     def cdf(self, x: Any) -> Floats:
         return self._answer(lambda each, at: each.cdf(at), x)
