@@ -236,8 +236,10 @@ class MultilevelIntegrand(Integrand):
     def log_likelihood(self, points: Floats) -> Floats:
         """Return the log density of the rows, with the points' effects integrated out."""
         own, flat = self.hyperparameters, points.reshape(-1, self.layout.size)
-        named = flat[:, self.direct]
-        given = own.covariances(own.from_named(np.where(named == 0, 1e-100, named)))
+        # The MLE may be singular, where the logs are infinite, so step just inside.
+        named = np.where(flat[:, self.direct] == 0, 1e-100, flat[:, self.direct])
+        named[:, len(own.priors) :] *= 1 - 1e-12
+        given = own.covariances(own.from_named(named))
         values = self.field.log_likelihood(given, flat[:, : self.field.n_fixed])
         return values.reshape(points.shape[:-1])
 
