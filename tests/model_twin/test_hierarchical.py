@@ -165,7 +165,8 @@ def test_a_density_with_steps_is_refused_for_what_was_found():
         pm.Poisson(
             "y", pm.math.switch(pm.Uniform("s", 0, 110) >= years, early, late), observed=counts
         )
-    with pytest.raises(bt.InputError, match=r"search for modes.*or steps"):
+    # On a flat step, rounding decides whether a climb ends or wanders, and so which is said.
+    with pytest.raises(bt.InputError, match=r"'s'.*or steps|has steps.*'s'"):
         bt.twin(model)
 
 
