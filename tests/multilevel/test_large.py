@@ -206,6 +206,9 @@ def test_real_studies_have_the_mle_of_lme4(data, name):
 
 def test_the_twins_agree_on_pixel(data):
     arguments, X, y = real_study(data, "pixel")
-    result = bt.compare(Model(**arguments), X, y, seed=1)
+    result = bt.compare(Model(**arguments), X, y, draws=2000, seed=1)
     assert result.estimator.posterior_.error < 0.05
+    # This tail is where the dogs' own heights hardly differ, and their sides make up for it.
+    tail = result.draws["posterior"]["group_correlation"] < -0.98
+    assert float(tail.mean()) > 0.01
     assert result.verdict == "pass", result.reasons

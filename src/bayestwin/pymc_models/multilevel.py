@@ -86,10 +86,11 @@ class _Parameters:
         height = intercept - constant(f"height_{g}", centre[-1])
         if coef is not None:
             height = height + (constant(f"centre_{g}", centre[1:-1]) * coef).sum(axis=-1)
-        return height[..., None] + sum(
-            effects[nest.outer][..., constant(f"holders_{g}_{nest.outer}", nest.holders)]
-            for nest in nests
-        )
+        total = height[..., None]
+        for nest in nests:
+            held = effects[nest.outer][..., constant(f"holders_{g}_{nest.outer}", nest.holders)]
+            total = total + (held * constant(f"terms_{g}_{nest.outer}", nest.terms)).sum(axis=-2)
+        return total
 
     def add(self, constant: Constant) -> tuple[Any, Any, Any, Any]:
         """Add the intercept, any coefficients, the effects, and the noise's or the rows' sd."""
@@ -107,12 +108,10 @@ class _Parameters:
             pm.Deterministic("noise_variance", noise_sd**2)
         factors, inner = self.statistics.factors, {nest.inner for nest in self.nests}
         added: dict[int, Any] = {}
-        heights: dict[int, Any] = {}
+        flat: dict[int, Any] = {}
         for g in sorted(range(len(factors)), key=lambda g: (g in inner) * len(factors[g].levels)):
-            added[g] = self._grouping(
-                g, constant, self._around(g, intercept, coef, heights, constant)
-            )
-            heights[g] = added[g][2][0]
+            added[g] = self._grouping(g, constant, self._around(g, intercept, coef, flat, constant))
+            flat[g] = pt.concatenate(added[g][2])
         group_sds, correlations, effects = (
             list(chain(*each)) for each in zip(*(added[g] for g in sorted(added)), strict=True)
         )
@@ -163,7 +162,7 @@ class _Parameters:
         if self.statistics.row_effects:
             entry, volume = _free_sd("row_sd", self.prior.group_sd[ROW], sds[..., -1])
             free |= entry
-        heights = np.split(effects, np.cumsum([each.size for each in self.statistics.factors]), -1)
+        flat = np.split(effects, np.cumsum([each.size for each in self.statistics.factors]), -1)
         correlations = iter(np.moveaxis(values.get("group_correlation", sds), -1, 0))
         for g, factor in enumerate(self.statistics.factors):
             q, leading = len(factor.terms), sds.shape[:-1]
@@ -183,7 +182,7 @@ class _Parameters:
                 root = np.sqrt(squares)[..., None] * np.eye(q)
             own = move @ own.reshape(*leading, q, -1)
             offsets = np.linalg.solve(root, own)
-            around = self._around(g, values["intercept"], values.get("coef"), heights, _as_it_is)
+            around = self._around(g, values["intercept"], values.get("coef"), flat, _as_it_is)
             for k, label in enumerate(factor.labels):
                 sd = np.linalg.norm(root[..., k, :], axis=-1)
                 entry, change = _free_sd(f"sd_{g}_{k}", self.prior.group_sd[label], sd)

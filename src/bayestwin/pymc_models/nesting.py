@@ -13,19 +13,26 @@ _DISTINCT = 10.0  # a ratio of mean squares, past which NUTS needs no help
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """The positions of two groupings, and the outer group that holds each inner one.
+    """The positions of two groupings, of which the outer's groups hold the inner's.
 
-    ``information`` is the precision with which each outer effect is seen through the inner ones.
+    Attributes
+    ----------
+    holders, terms
+        Of shape (outer terms, inner groups): the outer effects that bear on each inner group, and
+        the means there of the columns that they multiply.
+    information
+        The precision with which each outer height is seen through the inner ones.
     """
 
     inner: int
     outer: int
     holders: Integers
+    terms: Floats
     information: Floats
 
 
 def faint_nests(statistics: MultilevelStatistics) -> list[Nest]:
-    """Find them by a rough analysis of variance. An outer grouping with slopes does not count."""
+    """Find them by a rough analysis of variance."""
     factors, cells, rows = statistics.factors, statistics.cells.T, statistics.uncentred
     nests = []
     for inner, outer in permutations(range(len(factors)), 2):
@@ -33,12 +40,15 @@ def faint_nests(statistics: MultilevelStatistics) -> list[Nest]:
         holders[cells[inner]] = cells[outer]
         counts, codes = np.bincount(holders), statistics.codes[:, inner]
         spare = len(holders) - len(counts)
-        if spare <= 0 or factors[outer].slopes or (holders[cells[inner]] != cells[outer]).any():
+        if spare <= 0 or (holders[cells[inner]] != cells[outer]).any():
             continue
         residuals = rows[:, -1] - rows[:, :-1] @ np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
-        means = np.bincount(codes, rows[:, 0] * residuals) / np.bincount(codes, rows[:, 0] ** 2)
+        columns = [residuals, *rows[:, factors[outer].terms].T]
+        sums = np.array([np.bincount(codes, rows[:, 0] * each) for each in columns])
+        means, terms = sums[0] / sums[1], sums[1:] / sums[1]
         outer_means = np.bincount(holders, means) / counts
         within = ((means - outer_means[holders]) ** 2).sum() / spare
         if counts @ outer_means**2 < _DISTINCT * within * (len(counts) - 1):
-            nests.append(Nest(inner, outer, holders, counts / within))
+            places = holders + len(counts) * np.arange(len(terms))[:, None]
+            nests.append(Nest(inner, outer, places, terms, counts / within))
     return nests
