@@ -138,8 +138,9 @@ def test_extreme_units_are_named(rng, unit):
 
 
 @pytest.mark.parametrize(("unit", "y_unit"), [(1e-55, 1e55), (1e55, 1e-55)])
-def test_units_just_short_of_extreme_work(rng, unit, y_unit):
-    X, y = correlated_columns(rng, 9)
+@pytest.mark.parametrize("n_rows", [6, 9], ids=["integrated", "conjugate"])
+def test_units_just_short_of_extreme_work(rng, unit, y_unit, n_rows):
+    X, y = correlated_columns(rng, n_rows)
     table = Regression().fit(X * unit, y * y_unit).summary()
     assert_allclose(table[1:-1] * (unit / y_unit), Regression().fit(X, y).summary()[1:-1])
 

@@ -17,10 +17,17 @@ from bayestwin.marginals.scores import invert_scores
 # ruff: noqa: D102
 
 
-def _monotone(x: Floats, y: Floats) -> Any:
-    from scipy.interpolate import PchipInterpolator
+class _Monotone:
+    """SciPy's monotone cubic, in a unit of x in which its coefficients cannot overflow."""
 
-    return PchipInterpolator(x, y)
+    def __init__(self, x: Floats, y: Floats) -> None:
+        from scipy.interpolate import PchipInterpolator
+
+        self._unit = np.ldexp(1.0, np.frexp(np.ptp(x))[1])
+        self._cubic = PchipInterpolator(x / self._unit, y)
+
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        return self._cubic(x / self._unit, derivative) / self._unit**derivative
 
 
 class Curve:
@@ -35,8 +42,8 @@ class Curve:
         self._scores = scores[first]
 
     @cached_property
-    def _curve(self) -> Any:
-        return None if self.constant else _monotone(self.knots, self._scores)
+    def _curve(self) -> _Monotone | None:
+        return None if self.constant else _Monotone(self.knots, self._scores)
 
     def score(self, x: Floats) -> Floats:
         """Return normal scores. Past the knots the tails are unknown, and scores grow slowly."""
