@@ -7,9 +7,11 @@ from scipy import integrate as adaptive
 from scipy import optimize, stats
 
 from bayestwin.integration import find_modes, quadrature
+from bayestwin.integration.importance import importance_sample
 from bayestwin.integration.many_mixtures import many_mixtures
 from bayestwin.integration.nodes import without_field
 from bayestwin.marginals import Mixture, Normal
+from tests.integration.toys import Toy
 
 COUNT = 6000
 
@@ -50,6 +52,24 @@ def test_quantities_unlike_the_probed_ones_are_right(rule, odd):
     assert_allclose(many.cdf(-1.3), expected, atol=1e-5)
     upper = optimize.brentq(lambda value: odd_cdf(value) - 0.975, 0, 9)
     assert_allclose(many.quantile(0.975), np.where(is_odd, upper, 1.959964 * plain), atol=5e-5)
+
+
+def test_a_far_tail_takes_only_a_part_of_a_large_importance_sample():
+    toy = Toy(lambda x: (1.5 * x - np.exp(x)).sum(axis=1), np.ones(5), np.exp)
+    nodes, sizes = importance_sample(toy, tolerance=0.002), []
+
+    def given(entries, points):
+        sizes.append(len(points))
+        variances = np.exp(points[:, :1]) + 0 * entries
+        return 0 * variances, variances
+
+    def below(variance):
+        return stats.gamma.pdf(variance, 1.5) * stats.norm.cdf(-7 / variance**0.5)
+
+    expected = stats.norm.ppf(adaptive.quad(below, 0, 60)[0])
+    assert expected < -3.5
+    assert_allclose(many_mixtures(nodes, given, 3).normal_scores(-7.0), expected, atol=0.1)
+    assert max(sizes) < len(nodes.weights) / 4
 
 
 def test_quantiles_of_mixtures_near_and_far_from_normal():

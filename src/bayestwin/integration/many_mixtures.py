@@ -28,6 +28,7 @@ from bayestwin.marginals import Marginals, Mixture, Normal
 
 _MOST_TRIES = 4
 _FIRST_RESAMPLE = 10  # nodes in a set, for each axis
+_TAIL_RESAMPLE = 1024  # the same in all, for the far tails of a large importance sample
 _SCORES = np.array([-3.3, -2, -0.7, 0.7, 2, 3.3])
 
 type Part = tuple[Integers, Mixture, list[Mixture]]
@@ -163,11 +164,22 @@ class ManyMixtures(Marginals):
             confirmed[at] = self._confirmed(gaps)
         result = np.concatenate(answers, axis=-1)
         if far.any():
-            result[..., far] = self._in_full(ask, x, np.flatnonzero(far))
+            result[..., far] = self._in_the_tails(ask, x, np.flatnonzero(far))
         if (doubtful := ~far & ~confirmed).any():
             rest = replace(self, probed=self._probes).take(doubtful)
             result[..., doubtful] = ask(rest, x[..., doubtful])
         return result
+
+    def _in_the_tails(self, ask: Question, x: Floats, at: Integers) -> Floats:
+        """Answer as `_in_full` does, but on only some thousands of a large sample's draws."""
+        nodes = self.nodes
+        if isinstance(nodes, Lattice) or len(nodes.weights) < 32 * _TAIL_RESAMPLE:
+            return self._in_full(ask, x, at)
+        (own, weights), answers = resampled_sets(nodes, _TAIL_RESAMPLE)[0], []
+        for part in in_parts(at, len(own)):
+            given = self.conditional(self.entries[part], nodes.points[own])
+            answers.append(ask(_normals(weights, *given), x[..., part]))
+        return np.concatenate(answers, axis=-1)
 
     @cached_property
     def _moments(self) -> Floats:
