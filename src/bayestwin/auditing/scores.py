@@ -29,6 +29,7 @@ from bayestwin.posterior import Posterior
 IMPOSSIBLE = 37.0  # the score of a value with no probability beyond it
 _SATURATED = 7.0  # a score that chance gives once in 1e12 draws
 _FAR = 4.0  # a score past which a tabulated CDF may be coarse
+_SCORED_AT_ONCE = 2**21  # values
 _END_WIDTH = 0.05  # in sds: how much of each end of such a table is taken as one bin
 
 
@@ -73,7 +74,9 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
     saturated, undefined, left_out = np.zeros((3, len(joint_of)), bool)
     at_zero = False
     with np.errstate(all="ignore"):
-        for block in blocks(*rows.shape):
+        # A numerical marginal costs much for each call, and little for each draw.
+        runs = blocks(*rows.shape, _SCORED_AT_ONCE) if posterior.error else blocks(*rows.shape)
+        for block in runs:
             atoms = _Atoms(rows[block], spread, precision)
             at_zero |= bool((atoms.found & (atoms.nearest == 0) & free).any())
             scores = _marginal_scores(rows[block], atoms, marginals, rng)
@@ -82,11 +85,9 @@ def normal_scores(draws: Draws, posterior: Posterior, free: Mask) -> Scores:
             saturated |= usable & _saturated(scores)
             undefined |= usable & np.isnan(scores).any(axis=0)
             joint[:, block] = _bounded(scores).T
-        for own, component in (
-            zip(marginal, marginal_of.tolist(), strict=True) if posterior.error else ()
-        ):
-            width = max(_END_WIDTH, 2 * posterior.error) * spread[component]
-            _bin_ends(own, rows[:, component], marginals, component, width, rng)
+        if posterior.error:
+            widths = max(_END_WIDTH, 2 * posterior.error) * spread
+            _bin_ends(marginal, rows, marginals, marginal_of, widths, rng)
         for block in blocks(*rows.shape) if at_zero or saturated.any() else ():
             exact = posterior.sample(len(rows[block]), rng)
             rounded = _Atoms(exact, spread, precision)
@@ -161,26 +162,27 @@ def _marginal_scores(
 
 def _bin_ends(
     scores: NDArray[np.floating],
-    values: Floats,
+    rows: Floats,
     marginals: Marginals,
-    component: int,
-    width: float,
+    components: Integers,
+    widths: Floats,
     rng: np.random.Generator,
 ) -> None:
     """Spread the scores of draws that pile up at an end of a numerical marginal, in place.
 
     Where a density has a spike at a bound, as that of ``1 - r**2`` has, an error in the value that
-    is far below the reference's own is a great one in the score. So the draws within ``width`` of
+    is far below the reference's own is a great one in the score. So the draws within a width of
     such an end are known only to lie in that bin, and share its probability evenly.
     """
-    for side in (-1, 1):
-        outward = side * values
-        piled = (outward == outward.max()).mean() > 0.002
-        if not (piled or (side * scores).max() > _FAR):
+    for side, extremes in ((-1, rows.min(axis=0)), (1, rows.max(axis=0))):
+        piled = (rows == extremes).mean(axis=0)[components] > 0.002
+        far = (scores.max(axis=1) if side > 0 else -scores.min(axis=1)) > _FAR
+        if not (suspect := np.flatnonzero(piled | far)).size:
             continue
-        marginal = marginals.take([component])
-        end = side * marginal.quantile(special.ndtr(side * _SATURATED)).item()
-        if (inside := abs(outward - end) <= width).any():
-            share = (marginal.sf if side > 0 else marginal.cdf)(np.array([side * (end - width)]))
-            beyond = share * (1 - rng.random(inside.sum()))
-            scores[inside] = _bounded(-side * special.ndtri(beyond))
+        ends = marginals.take(components[suspect]).quantile(special.ndtr(side * _SATURATED))
+        for at, component, end in zip(suspect, components[suspect], ends, strict=True):
+            if (inside := abs(rows[:, component] - end) <= widths[component]).any():
+                marginal, edge = marginals.take([component]), end - side * widths[[component]]
+                share = marginal.sf(edge) if side > 0 else marginal.cdf(edge)
+                beyond = share * (1 - rng.random(inside.sum()))
+                scores[at, inside] = _bounded(-side * special.ndtri(beyond))

@@ -62,10 +62,13 @@ def _normals(weights: Floats, means: Floats, variances: Floats) -> Mixture:
     return Mixture(weights, Normal, (means, np.sqrt(variances)), moments)
 
 
-def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats) -> Floats:
-    """Return how far two sets of mixtures differ, in sds, given the first's scores at values."""
+def _gaps(first: Mixture, second: Mixture, values: Floats, scores: Floats, slack: Any) -> Floats:
+    """Return how far two sets of mixtures differ, in sds, given the first's scores at values.
+
+    The gap at each value is divided by its ``slack``.
+    """
     moments = np.subtract(first.moments, second.moments) / first.moments[1]
-    scores = np.where(np.isfinite(values), scores - second.normal_scores(values), 0)
+    scores = np.where(np.isfinite(values), (scores - second.normal_scores(values)) / slack, 0)
     gaps: Floats = np.vstack([moments, scores.reshape(-1, len(first))])
     return abs(gaps).max(axis=0)
 
@@ -149,6 +152,7 @@ class ManyMixtures(Marginals):
         x = np.asarray(x, dtype=float) + np.zeros(len(self))
         if self._sets is None:
             return self._in_full(ask, x, np.arange(len(self)))
+        on_lattice = isinstance(self.nodes, Lattice)
         answers, (far, confirmed) = [], np.empty((2, len(self)), dtype=bool)
         for at, first, others in self._held or self._parts(self._sets):
             answers.append(ask(first, own := x[..., at]))
@@ -156,7 +160,9 @@ class ManyMixtures(Marginals):
             scores = special.ndtri(own) if inverse else first.normal_scores(own)
             outside = np.isfinite(values) & (abs(scores) > _SCORES.max())
             far[at] = outside.reshape(-1, len(at)).any(axis=0)
-            gaps = np.array([_gaps(first, other, values, scores) for other in others])
+            # Past the ends of an interval, the error of any sample grows about like this.
+            slack = 1 if on_lattice else np.exp(np.clip(scores**2 / 4 - 1, 0, 50))
+            gaps = np.array([_gaps(first, other, values, scores, slack) for other in others])
             for gap, other in zip(gaps, others if self.for_densities else (), strict=False):
                 change = np.zeros(own.shape)
                 np.subtract(answers[-1], ask(other, own), change, where=np.isfinite(own))
