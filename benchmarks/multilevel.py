@@ -4,7 +4,7 @@
     python -m benchmarks.multilevel coverage [400]   # so many simulated studies of each design
     python -m benchmarks.multilevel twin             # needs BAYESTWIN_REFERENCE_DATA
     python -m benchmarks.multilevel lme4             # needs that too, and races R's lme4 if it can
-    python -m benchmarks.multilevel growth           # with ten times the rows, or the groups
+    python -m benchmarks.multilevel growth           # crossed designs of more rows, and more groups
 
 `fit` integrates the posterior, and `summary` adds the MLE, the MAP and every group's interval.
 """
@@ -147,19 +147,31 @@ def lme4():
         print(f"| {name} | {cells} |", flush=True)
 
 
+def crossed(n_rows, n_first, n_second, local):
+    """Return crossed groups. A ``local`` share of the rows keeps to a district of ten seconds."""
+    rng = np.random.default_rng(0)
+    first, anywhere = (rng.integers(0, n, n_rows) for n in (n_first, n_second))
+    near = first * n_second // n_first // 10 * 10 + anywhere % 10
+    X = pd.DataFrame({"a": first, "b": np.where(rng.random(n_rows) < local, near, anywhere)})
+    X["x"] = rng.normal(size=n_rows)
+    return X, rng.normal(X["x"] + sum(rng.normal(0, 0.5, n_first)[X[name]] for name in "ab"))
+
+
 def growth():
-    print("| Rows | Groups | Crossed with | CPU | Peak MB |\n|--:|--:|--:|--:|--:|")
-    for n_rows, *sizes in ((10_000, 300, 100), (100_000, 300, 100), (100_000, 3000, 1000)):
-        rng = np.random.default_rng(0)
-        X = pd.DataFrame(
-            {name: rng.integers(0, n, n_rows) for name, n in zip("ab", sizes, strict=True)}
-        )
-        X["x"] = rng.normal(size=n_rows)
-        y = rng.normal(X["x"] + sum(rng.normal(0, 0.5, sizes[0])[X[name]] for name in "ab"))
+    print("| Rows | Groups | Crossed with | Local | CPU | Peak MB | lmer |\n|" + "--:|" * 7)
+    for *sizes, local, raced in (
+        (10_000, 300, 100, 0, True),
+        (100_000, 300, 100, 0, True),
+        (100_000, 3_000, 1_000, 0, True),
+        (60_000, 15_000, 5_000, 0.98, True),
+        (60_000, 15_000, 5_000, 0, False),
+    ):
+        X, y = crossed(*sizes, local)
         seconds, _, peak = timed(["a", "b"], X, y)
+        theirs = lmer_seconds("y ~ x + (1 | a) + (1 | b)", X.assign(y=y)) if raced else np.nan
+        cells = " | ".join(f"{each:,}" for each in sizes)
         print(
-            f"| {n_rows:,} | {sizes[0]:,} | {sizes[1]:,} | {seconds:.1f} s | {peak:.0f} |",
-            flush=True,
+            f"| {cells} | {local:.0%} | {seconds:.1f} s | {peak:.0f} | {theirs:.1f} s |", flush=True
         )
 
 
