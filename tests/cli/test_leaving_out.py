@@ -33,6 +33,12 @@ def test_fit_gives_each_groups_density(cli, plots, name, model, columns):
     assert_allclose(table["log_density"], expected, atol=1e-3)
 
 
+def test_two_columns_can_make_the_groups(cli, plots):
+    plots.assign(half=[0] * 16 + [1] * 16).to_csv("d.csv", index=False)
+    found = cli("fit regression d.csv --target y --by plot:half --json").json
+    assert (found["columns"], len(found["summaries"]["left_out"])) == (["x"], 8)
+
+
 def test_compare_prints_and_reports_them(cli, plots, tmp_path):
     ran = cli("compare regression d.csv --target y --by plot --seed 1 --out r --figures none")
     assert "'plot' holds the groups to leave out" in ran.out

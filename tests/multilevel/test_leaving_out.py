@@ -188,6 +188,30 @@ def test_a_group_leaves_as_if_the_rest_were_fitted_and_predicted_it(kind, n_grou
         assert densities[group] == pytest.approx(mean, abs=0.05 + 3 * error)
 
 
+@pytest.mark.parametrize("kind", [bt.BayesianLinearRegression, bt.BayesianLogisticRegression])
+def test_a_group_without_which_the_posterior_is_improper_is_refused(kind):
+    X = pd.DataFrame({"z": [1] * 6 + [0] * 18, "site": np.repeat(list("abcd"), 6)})
+    y = np.array([0, 1, 0, 1, 1, 0] * 4)
+    with pytest.raises(bt.InputError, match="without the group 'a' the posterior is improper"):
+        kind(prior="reference").fit(X[["z"]], y).leave_one_out(X, y, by="site")
+    assert np.isfinite(kind().fit(X[["z"]], y).leave_one_out(X, y, by="site")).all()
+
+
+@pytest.mark.parametrize("kind", [bt.BayesianLinearRegression, bt.BayesianRobustRegression])
+def test_a_by_that_cannot_be_used_is_refused_with_its_cause(kind):
+    X, y = clinics()
+    X = X[["dose", "clinic"]]
+    model = kind().fit(X[["dose"]], y)
+    with pytest.raises(bt.InputError, match="not fitted on 'ward'"):
+        model.leave_one_out(X.assign(ward=1), y, by="clinic")
+    with pytest.raises(bt.InputError, match=r"must name one column of X.*not be a Series$"):
+        model.leave_one_out(X, y, by=X["clinic"])
+    with pytest.raises(bt.InputError, match="give X as a frame"):
+        bt.compare(kind(), X.to_numpy(), y, by="x1")
+    with pytest.raises(bt.InputError, match="unknown column 'Clinic'"):
+        bt.compare(kind(), X.assign(clinic=pd.to_datetime(X["clinic"])), y, by="Clinic")
+
+
 @pytest.mark.parametrize("grouped", [True, False])
 def test_a_comparison_reports_the_groups_left_out(grouped):
     X, y = clinics()

@@ -106,8 +106,11 @@ def _open(analysis: Analysis) -> tuple[Source, Roles, list[str]]:
         if columns:
             raise InputError(f"{analysis.model} takes one target or some columns, but not both")
         columns, target = [target], None
-    has_groups = isinstance(analysis.estimator, HasGroups)
-    apart = [] if analysis.by is None or has_groups else [tidy(analysis.by)]
+    apart = []
+    if analysis.by is not None and not isinstance(analysis.estimator, HasGroups):
+        by = tidy(analysis.by)
+        whole = ":" not in by or by in open_source(analysis.data, analysis.read).columns
+        apart = [by] if whole else by.split(":")
     named = [*columns, *drop, *filter(None, (target, weights)), *analysis.per_row.values(), *apart]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(

@@ -21,7 +21,7 @@ from bayestwin.decision.assessment import require_classifier
 from bayestwin.decision.loss import loss_table
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, listing
 from bayestwin.estimators.base import TwinEstimator
-from bayestwin.estimators.regression_groups import without_columns
+from bayestwin.estimators.regression_groups import named_grouping, without_columns
 from bayestwin.inference.engine import Engine
 from bayestwin.interface.model_choice import require_leaving_out
 from bayestwin.interface.pair import TwinPair
@@ -37,7 +37,6 @@ from bayestwin.settings import (
     check_choice,
     fixed_seed,
 )
-from bayestwin.sufficient_statistics.multilevel.groupings import label_columns
 from bayestwin.tables.table import as_table
 
 _TEXTBOOK_CELLS = 5_000_000  # past this many, the textbook model is checked on a subsample
@@ -145,7 +144,7 @@ def compare(
         require_leaving_out(estimator, by)
         if not isinstance(estimator, HasGroups):
             table = as_table(X)
-            rows = replace(rows, X=without_columns(table, label_columns(by, table.names)))
+            rows = replace(rows, X=without_columns(table, named_grouping(by, table).columns))
     fitted = rows.fit(estimator)
     return compare_fitted(
         fitted,

@@ -150,6 +150,7 @@ class NonconjugateEstimator(LinearModel):
     @override
     def _was_fitted_on(self, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]) -> bool:
         """Say whether a fit on these rows has this fit's mode and spread, which files keep too."""
+        self.fitted_table(X)  # for its refusal of other columns
         try:
             again = self._refitted(X, y, sample_weight, per_row)
         except InputError:
@@ -168,16 +169,23 @@ class NonconjugateEstimator(LinearModel):
     def _left_out(
         self, leaving: Floats, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]
     ) -> float:
-        """Return the log evidence that so many copies of each row add, or else NaN."""
+        """Return the log evidence that so many copies of each row add, or NaN if it is unknown.
+
+        It is minus infinity if the posterior is improper without them.
+        """
         weights = self.row_weights(X, y, sample_weight)
         if (weights < leaving).any() or not isinstance(self.posterior_, IntegratedPosterior):
             return np.nan
         weights = np.where(leaving > 0, np.maximum(weights - leaving, _NO_WEIGHT), weights)
         try:
-            without = self._refitted(X, y, weights, per_row, prior=self.prior_).posterior_
+            without = self._refitted(X, y, weights, per_row, prior=self.prior_).solution_
         except InputError:
             return np.nan
-        return self.posterior_.log_integral - getattr(without, "log_integral", np.nan)
+        # Under a flat prior, only the vanishing weights hold a parameter that spreads so far.
+        growth = without.density.spread() / self._density.spread()
+        if np.isnan(self.log_evidence_) and growth.max() > _NO_WEIGHT**-0.5 / 100:
+            return -np.inf
+        return self.posterior_.log_integral - getattr(without.posterior, "log_integral", np.nan)
 
     def leave_one_out(
         self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None, **per_row: Any
@@ -210,6 +218,10 @@ class NonconjugateEstimator(LinearModel):
             sets, index = coded_groups(groups.iloc[rows])
             leaving, shares = weights[rows], np.ones(len(index))
             log_densities = _summed(log_densities, sets, leaving, len(points))
+
+        def named(label: Any) -> tuple[str, Any]:
+            return ("row ", Row(label)) if by is None else ("group ", quote(label))
+
         estimates, shapes = _reweighted(log_densities, shares, len(points))
         # A whole group moves the fit more than a row does, so its estimate is trusted less.
         worst = _WORST_K if by is None else _WORST_GROUP_K
@@ -217,14 +229,16 @@ class NonconjugateEstimator(LinearModel):
             left = np.bincount(rows, leaving * (sets == at), len(weights))
             if np.isfinite(exact := self._left_out(left, X, y, sample_weight, per_row)):
                 estimates[at], shapes[at] = exact, 0
+            elif exact == -np.inf:
+                remark = " the posterior is improper; use a more informative prior"
+                raise InputError("without the ", *named(index.tolist()[at]), remark)
         series = pd.Series(estimates, index=index, name="log_density")
         series.attrs["notes"] = [f"Leave-one-out is estimated from {len(points):,} draws."]
         if unreliable := index[shapes > _WORST_K].tolist():
-            first = ("row ", Row(unreliable[0])) if by is None else ("group ", quote(unreliable[0]))
             more = f", like {len(unreliable) - 1:,} more," if len(unreliable) > 1 else ""
             remark = f"{more} moves the fit too far for that (Pareto k is over {_WORST_K})"
             series.attrs["notes"].append(
-                Message("The ", *first, remark, ", so its score may be too high.")
+                Message("The ", *named(unreliable[0]), remark, ", so its score may be too high.")
             )
         return series
 

@@ -12,16 +12,36 @@ from bayestwin.closed_form.solution import Solution
 from bayestwin.errors import ImproperPosteriorError, InputError, Option, quote
 from bayestwin.posterior import Posterior
 from bayestwin.sufficient_statistics.moments import Moments
-from bayestwin.sufficient_statistics.multilevel.groupings import read_groups, with_dates_as_text
+from bayestwin.sufficient_statistics.multilevel.groupings import (
+    Grouping,
+    read_groups,
+    with_dates_as_text,
+)
 from bayestwin.sufficient_statistics.regression import regression_moments
 from bayestwin.tables.labels import label_array
 from bayestwin.tables.table import FILL_OR_REMOVE, Schema, Table, as_table
 
 
+def named_grouping(by: Any, table: Table) -> Grouping:
+    """Return the one grouping that the argument names."""
+    if not isinstance(by, str) or len(groupings := read_groups(by, table.schema)) > 1:
+        given = quote(by) if isinstance(by, str) else f"a {type(by).__name__}"
+        raise InputError(
+            Option("by"), f" must name one column of X, or two as 'a:b', and not be {given}"
+        )
+    return groupings[0]
+
+
 def without_columns(table: Table, names: Collection[str]) -> Table:
-    """Return a frame's table without these columns. An array keeps all of its own."""
-    if not (names and table.series):
+    """Return the table without columns that only hold groups."""
+    if not names:
         return table
+    if not table.series:
+        raise InputError(
+            "a column that only holds the groups of ",
+            Option("by"),
+            " needs a name; give X as a frame",
+        )
     pairs = zip(table.names, table.series, strict=True)
     columns = {name: values.array for name, values in pairs if name not in names}
     return as_table(pd.DataFrame(columns, index=range(table.n_rows)))
@@ -31,12 +51,10 @@ def without_grouping(
     X: Any, by: Any, fitted: Schema, row_weights: Callable[..., Floats], *rest: Any
 ) -> tuple[Table, pd.Series]:
     """Return the table without any columns that only hold its groups, and each row's group."""
-    table = as_table(X)
-    if not isinstance(by, str) or len(groupings := read_groups(by, table.schema)) > 1:
-        raise InputError(Option("by"), f" must name one grouping, unlike {quote(by)}")
-    own = without_columns(table, set(groupings[0].columns) - set(fitted.names))
-    dated = with_dates_as_text(table, groupings)
-    labels = groupings[0].labels(dated, FILL_OR_REMOVE, row_weights(own, *rest))
+    grouping = named_grouping(by, table := as_table(X))
+    own = without_columns(table, set(grouping.columns) - set(fitted.names))
+    dated = with_dates_as_text(table, (grouping,))
+    labels = grouping.labels(dated, FILL_OR_REMOVE, row_weights(own, *rest))
     return own, pd.Series(label_array(labels.levels)[labels.codes], name=by)
 
 
