@@ -1,9 +1,11 @@
 """The five rules that hold for every model, over every family."""
 
+import gc
 import inspect
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -199,3 +201,22 @@ def test_a_bound_method_can_be_sent_to_a_worker(name):
     for member, function in inspect.getmembers(type(model), inspect.isfunction):
         if not member.startswith(("_", "set_")):
             assert pickle.loads(pickle.dumps(getattr(model, member))).__func__ is function
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_new_rows_are_freed_without_the_garbage_collector(name):
+    """Or else a stream's batches pile up, since arrays hardly count towards a collection."""
+    model, X, y = fitted(name)
+    supervised = ("predict", "predict_proba", "predict_interval")
+    for method in ("score_samples",) if y is None else supervised:
+        if hasattr(model, method):
+            getattr(model, method)(X)  # whatever is imported or cached at first may be in cycles
+            batch = X.copy()
+            alive = weakref.ref(batch)
+            gc.disable()
+            try:
+                getattr(model, method)(batch)
+                del batch
+                assert alive() is None, method
+            finally:
+                gc.enable()

@@ -1,6 +1,6 @@
 """What the linear models share: columns that become terms, and a line through them."""
 
-import inspect
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -53,8 +53,7 @@ def by_term[M: LinearModel](coef: Callable[[M], Floats]) -> Callable[[M], Floats
 
     @wraps(coef)
     def guarded(model: M) -> Floats:
-        values, frame = coef(model), inspect.currentframe()
-        reader = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
+        values, reader = coef(model), sys._getframemodulename(1) or ""  # noqa: SLF001
         if reader.startswith("sklearn.feature_selection") and (
             values.shape[-1] != model.n_features_in_
             or any(len(levels) > 2 for levels in model.fitted_levels().values())
