@@ -17,7 +17,7 @@ from bayestwin.estimators.arguments import as_points, posterior_points
 from bayestwin.estimators.linear import LinearModel, by_term
 from bayestwin.estimators.regression_groups import coded_groups, without_grouping
 from bayestwin.integration import IntegratedPosterior
-from bayestwin.integration.weights import pareto_k
+from bayestwin.integration.weights import WORST_K, pareto_k
 from bayestwin.interface.summaries import tail_probabilities
 from bayestwin.layout import Layout
 from bayestwin.posterior import Posterior
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 _DEFAULT_DRAWS = 4000
-_WORST_K, _WORST_GROUP_K = 0.7, 0.4
+_WORST_GROUP_K = 0.4
 _MOST_REFITS = 50
 _NO_WEIGHT = 1e-12  # a row that weighs this says nothing, but its level and class stay in the fit
 
@@ -167,13 +167,12 @@ class NonconjugateEstimator(LinearModel):
         """Return the `RowDensities` of the counted rows. Per-row arguments come as keywords."""
 
     def _left_out(
-        self, leaving: Floats, X: Any, y: Any, sample_weight: Any, per_row: dict[str, Any]
+        self, leaving: Floats, X: Any, y: Any, weights: Floats, per_row: dict[str, Any]
     ) -> float:
         """Return the log evidence that so many copies of each row add, or NaN if it is unknown.
 
         It is minus infinity if the posterior is improper without them.
         """
-        weights = self.row_weights(X, y, sample_weight)
         if (weights < leaving).any() or not isinstance(self.posterior_, IntegratedPosterior):
             return np.nan
         weights = np.where(leaving > 0, np.maximum(weights - leaving, _NO_WEIGHT), weights)
@@ -224,19 +223,19 @@ class NonconjugateEstimator(LinearModel):
 
         estimates, shapes = _reweighted(log_densities, shares, len(points))
         # A whole group moves the fit more than a row does, so its estimate is trusted less.
-        worst = _WORST_K if by is None else _WORST_GROUP_K
+        worst = WORST_K if by is None else _WORST_GROUP_K
         for at in np.argsort(-shapes)[: min(np.sum(shapes > worst), _MOST_REFITS)]:
             left = np.bincount(rows, leaving * (sets == at), len(weights))
-            if np.isfinite(exact := self._left_out(left, X, y, sample_weight, per_row)):
+            if np.isfinite(exact := self._left_out(left, X, y, weights, per_row)):
                 estimates[at], shapes[at] = exact, 0
             elif exact == -np.inf:
                 remark = " the posterior is improper; use a more informative prior"
                 raise InputError("without the ", *named(index.tolist()[at]), remark)
         series = pd.Series(estimates, index=index, name="log_density")
         series.attrs["notes"] = [f"Leave-one-out is estimated from {len(points):,} draws."]
-        if unreliable := index[shapes > _WORST_K].tolist():
+        if unreliable := index[shapes > WORST_K].tolist():
             more = f", like {len(unreliable) - 1:,} more," if len(unreliable) > 1 else ""
-            remark = f"{more} moves the fit too far for that (Pareto k is over {_WORST_K})"
+            remark = f"{more} moves the fit too far for that (Pareto k is over {WORST_K})"
             series.attrs["notes"].append(
                 Message("The ", *named(unreliable[0]), remark, ", so its score may be too high.")
             )

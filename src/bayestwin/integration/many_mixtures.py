@@ -116,8 +116,10 @@ class ManyMixtures(Marginals):
         if nodes.points.shape[1] == 1 or len(self.probed) == _MOST_TRIES:
             return None
         given = self.conditional(np.concatenate(self._probes), usable_points(nodes))
-        kinds = (_figures, _densities) if self.for_densities else (_figures,)
-        figures = np.hstack([kind(*given, *nodes.moments(*given)) for kind in kinds])
+        moments = nodes.moments(*given)
+        figures = _figures(*given, *moments)
+        if self.for_densities:
+            figures = np.hstack([figures, _densities(*given, *moments)])
         return two_sets(nodes, figures.reshape(len(figures), -1))
 
     def _parts(self, sets: Sets) -> Iterator[Part]:

@@ -8,7 +8,8 @@ from bayestwin.integration.nodes import end_figures, weighted_moments
 from bayestwin.integration.proposal import REPLICATES
 from bayestwin.integration.tally import pseudovalues, standard_errors
 
-_WORST_K = 0.7
+WORST_K = 0.7
+"""The `pareto_k` past which an average under the weights cannot be trusted."""
 
 
 def pareto_k(ratios: Floats) -> float:
@@ -46,7 +47,7 @@ def tailed_moments(
 def unseen_error(weights: Floats, n_modes: int) -> float:
     """Return the error, in sds, from mass that weights with too heavy a tail have yet to show."""
     # Weights that are all alike have no tail, whatever shape is fitted to it.
-    if weights.max() * len(weights) < 10 * n_modes or pareto_k(weights) <= _WORST_K:
+    if weights.max() * len(weights) < 10 * n_modes or pareto_k(weights) <= WORST_K:
         return 0.0
     return 10 * float(weights.max())
 

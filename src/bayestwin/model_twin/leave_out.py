@@ -19,13 +19,13 @@ from bayestwin.errors import InputError, listing, quote
 from bayestwin.inference.graphs import as_tensors
 from bayestwin.inference.isolation import isolated
 from bayestwin.integration import IntegratedPosterior
+from bayestwin.integration.weights import WORST_K
 from bayestwin.model_twin.graph import Graph
 from bayestwin.model_twin.integrands import ModelIntegrand
 from bayestwin.model_twin.model_copy import frozen
 from bayestwin.model_twin.solve import solve
 
 _DRAWS = 8000
-_WORST_K = 0.7
 
 
 def _integral_without(integrand: ModelIntegrand, name: str, entry: int) -> float:
@@ -56,7 +56,7 @@ def leave_one_out(integrand: ModelIntegrand, posterior: IntegratedPosterior) -> 
             weights, shapes[at] = array_stats.psislw(own)
         densities[at] = special.logsumexp(weights + own, axis=1)
 
-    doubtful = np.flatnonzero(~(shapes <= _WORST_K))
+    doubtful = np.flatnonzero(~(shapes <= WORST_K))
     limits.TWIN_REFITS.check(len(doubtful))
     for row in doubtful:
         try:

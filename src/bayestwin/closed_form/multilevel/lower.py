@@ -46,11 +46,11 @@ def crossed_pattern(order: Ordering, factors: list[Factor]) -> Pattern | None:
         for term in range(len(factors[at].terms))
     ]
     rows = np.tile(order.cells[:, [order.first, *order.nested][-1]], len(columns))
-    members = sparse.csr_array((np.ones(len(rows), bool), (rows, np.concatenate(columns))))
+    entries = np.ones(len(rows), bool), (rows, np.concatenate(columns))
+    members = sparse.csr_array(entries, (rows.max() + 1, size))
     most = _SPARSE_SHARE * size**2
     if np.diff(members.indptr).max() > most**0.5:
         return None
-    members.resize(members.shape[0], size)
     if (places := (members.T @ members + sparse.eye_array(size, dtype=bool)).tocsc()).nnz > most:
         return None
     from bayestwin.integration.sparsity import ordering
